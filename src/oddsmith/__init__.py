@@ -1,0 +1,56 @@
+"""Probabilistic classification: logistic regression, Gaussian discriminants, Bayes decisions."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oddsmith.errors import (
+    ConvergenceWarning,
+    DataError,
+    DataWarning,
+    MissingExtraError,
+    ModelFileError,
+    OddsmithError,
+    OddsmithWarning,
+    ParameterError,
+    SeparationError,
+    SeparationWarning,
+)
+
+if TYPE_CHECKING:
+    from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
+    from oddsmith.estimators.logistic import LogisticRegression
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that the command never pays for importing scikit-learn.
+_HOMES = {
+    "GaussianDiscriminantAnalysis": "estimators.gaussian",
+    "LogisticRegression": "estimators.logistic",
+}
+
+__all__ = [
+    "ConvergenceWarning",
+    "DataError",
+    "DataWarning",
+    "GaussianDiscriminantAnalysis",
+    "LogisticRegression",
+    "MissingExtraError",
+    "ModelFileError",
+    "OddsmithError",
+    "OddsmithWarning",
+    "ParameterError",
+    "SeparationError",
+    "SeparationWarning",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("oddsmith.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'oddsmith' has no attribute {name!r}")
+    return getattr(import_module(f"oddsmith.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot"]

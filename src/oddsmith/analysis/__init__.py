@@ -1,0 +1,1 @@
+"""Inference, metrics and comparison: models and rows in, tables out."""

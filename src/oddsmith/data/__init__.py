@@ -1,0 +1,1 @@
+"""Blocks, rows, schemas and readers. This layer knows no model."""

@@ -1,0 +1,142 @@
+"""A design of dense numbers and of categories that stay as codes.
+
+Each category puts one code in each row. The code names a slot: a term's indicator, the base level
+(which has no term), or the column's average level, which stands for the levels' training shares.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oddsmith.data.dense import Dense
+from oddsmith.data.design import Bounds
+from oddsmith.data.sparse import Sparse
+from oddsmith.numeric.types import Floats, Indices, Matrix
+
+
+@dataclass(frozen=True, slots=True)
+class Factor:
+    """A category whose levels after the base are the terms from `first_term` on."""
+
+    first_term: int
+    shares: Floats  # One per level, the base first.
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """Where the numbers and the categories stand among the terms."""
+
+    n_terms: int
+    number_terms: Indices
+    factors: tuple[Factor, ...]
+
+    def design(self, numbers: Matrix, codes: Sequence[Indices]) -> "Dense | Coded":
+        """Join rows × numbers with each factor's codes: 0 to L − 1 are levels, L is the average."""
+        if not self.factors:
+            return Dense.of(numbers)
+        n_rows, n_factors = len(numbers), len(self.factors)
+        # After the terms come one slot for each average, and one that all base levels share.
+        slots = np.empty((n_rows, n_factors), np.int32)
+        averages = np.zeros((n_factors, self.n_terms + 1))
+        for index, (factor, column) in enumerate(zip(self.factors, codes, strict=True)):
+            terms = factor.first_term + np.arange(len(factor.shares) - 1)
+            lookup = np.r_[self.n_terms + n_factors, terms, self.n_terms + index]
+            slots[:, index] = lookup.astype(np.int32)[column]
+            averages[index, terms + 1] = factor.shares[1:]
+        starts = np.arange(n_rows + 1) * n_factors
+        ones = np.ones(slots.size, np.float32)
+        levels = Sparse(ones, slots.ravel(), starts, self.n_terms + n_factors + 1)
+        return Coded(Dense.of(numbers), levels, self.number_terms, averages)
+
+
+@dataclass(frozen=True, slots=True)
+class Coded:
+    numbers: Dense
+    levels: Sparse
+    number_terms: Indices
+    averages: Floats  # factors × (1 + terms): what each average slot stands for
+
+    @property
+    def n_rows(self) -> int:
+        return self.numbers.n_rows
+
+    @property
+    def n_terms(self) -> int:
+        return int(self.averages.shape[1]) - 1
+
+    @property
+    def width(self) -> float:
+        return self.numbers.width + self.levels.width
+
+    def scores(self, coef: Floats, origin: Floats) -> Floats:
+        by_slot = np.hstack([coef, coef @ self.averages.T, np.zeros((len(coef), 1))])
+        by_slot[:, 0] = 0
+        out = self.levels.scores(by_slot, self._slot_origin(origin))
+        out += self.numbers.scores(coef.take(self._dense, axis=1), origin[self.number_terms])
+        return out
+
+    def sums(self, values: Floats, origin: Floats) -> Floats:
+        out = self._to_terms(self.levels.sums(values, self._slot_origin(origin)))
+        out[:, self._dense] = self.numbers.sums(values, origin[self.number_terms])
+        return out
+
+    def gram(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
+        slot_origin, number_origin = self._slot_origin(origin), origin[self.number_terms]
+        out = self._to_terms(self._to_terms(self.levels.gram(weight, slot_origin)).T).T
+        weighted = (self.numbers.array() - number_origin).T * weight
+        mixed = self._to_terms(self.levels.sums(weighted, slot_origin))
+        out[self.number_terms + 1], out[:, self.number_terms + 1] = mixed, mixed.T
+        out[np.ix_(self._dense, self._dense)] = self.numbers.gram(
+            weight, number_origin, rough=rough
+        )
+        return out
+
+    def squares(self, weight: Floats, origin: Floats) -> Floats:
+        counts = self.levels.sums(weight[None], np.zeros(self.levels.n_terms))[0]
+        plain, averaged = counts[: self.n_terms + 1], counts[self.n_terms + 1 : -1]
+        out: Floats = plain + averaged @ self.averages**2
+        out[1:] -= origin * (2 * (plain + averaged @ self.averages)[1:] - counts[0] * origin)
+        out[self._dense] = self.numbers.squares(weight, origin[self.number_terms])
+        return out
+
+    def bounds(self) -> Bounds:
+        low, high, numbers = np.zeros(self.n_terms), np.ones(self.n_terms), self.numbers.bounds()
+        low[self.number_terms], high[self.number_terms] = numbers.low, numbers.high
+        return Bounds(low, high)
+
+    def cut(self, start: int, stop: int) -> Self:
+        return self._with(self.numbers.cut(start, stop), self.levels.cut(start, stop))
+
+    def take(self, rows: Indices) -> Self:
+        return self._with(self.numbers.take(rows), self.levels.take(rows))
+
+    def stack(self, others: Sequence[Self]) -> Self:
+        numbers = self.numbers.stack([other.numbers for other in others])
+        return self._with(numbers, self.levels.stack([other.levels for other in others]))
+
+    def array(self) -> Floats:
+        out = self._to_terms(np.hstack([np.ones((self.n_rows, 1)), self.levels.array()]))[:, 1:]
+        out[:, self.number_terms] = self.numbers.array()
+        return out
+
+    @property
+    def _dense(self) -> Indices:
+        """The positions of the constant and the numbers."""
+        return np.concatenate(([0], self.number_terms + 1))
+
+    def _with(self, numbers: Dense, levels: Sparse) -> Self:
+        return replace(self, numbers=numbers, levels=levels)
+
+    def _slot_origin(self, origin: Floats) -> Floats:
+        out = np.concatenate([origin, np.zeros(len(self.averages) + 1)])
+        out[self.number_terms] = 0
+        return out
+
+    def _to_terms(self, by_slot: Floats) -> Floats:
+        """Share the average slots out among their levels, in place, and drop the extra slots."""
+        out, averaged = by_slot[:, : self.n_terms + 1], by_slot[:, self.n_terms + 1 : -1]
+        if averaged.any():
+            out += averaged @ self.averages
+        return out

@@ -1,0 +1,135 @@
+"""A design held as a NumPy array, which is never copied whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.data.design import Bounds
+from oddsmith.numeric import dense, logit
+from oddsmith.numeric.types import Floats, Indices, Matrix
+
+_BUFFER_CELLS = 1 << 16  # A copy of this size stays in the second cache.
+_BOUNDS_RUN = 256  # Long enough for the loop over it to vectorise well.
+
+
+@dataclass(frozen=True, slots=True)
+class Dense:
+    """The rows `start` to `stop` of an array of any numeric type and memory order."""
+
+    values: NDArray[Any]
+    start: int
+    stop: int
+
+    @classmethod
+    def of(cls, values: NDArray[Any]) -> Self:
+        view = values.view()
+        view.flags.writeable = False  # Numba compiles apart for writable arrays.
+        return cls(view, 0, len(view))
+
+    @property
+    def n_rows(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def n_terms(self) -> int:
+        return int(self.values.shape[1])
+
+    @property
+    def width(self) -> float:
+        return self.n_terms
+
+    def for_kernels(self) -> tuple[Matrix, int]:
+        """A contiguous float array that holds these rows, and the position of the first."""
+        values = self.values
+        if values.dtype.char in "df" and values.flags.forc and values.dtype.isnative:
+            return values, self.start
+        return Dense.of(values[self.start : self.stop].astype(np.float64)).values, 0
+
+    def scores(self, coef: Floats, origin: Floats) -> Floats:
+        out = np.empty((len(coef), self.n_rows))
+        if len(coef) == 1:
+            logit.dense_scores(*self.for_kernels(), origin, coef[0], out[0])
+            return out
+        for run in self._runs():
+            np.matmul(coef[:, 1:], self._from(origin, run).T, out=out[:, run])
+        out += coef[:, :1]
+        return out
+
+    def sums(self, values: Floats, origin: Floats) -> Floats:
+        out = np.zeros((len(values), self.n_terms + 1))
+        if len(values) == 1:
+            logit.dense_sums(*self.for_kernels(), origin, values[0], out[0])
+            return out
+        out[:, 0] = values.sum(axis=1)
+        for run in self._runs():
+            out[:, 1:] += values[:, run] @ self._from(origin, run)
+        return out
+
+    def gram(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
+        root = np.sqrt(weight)
+        out = np.zeros((self.n_terms + 1, self.n_terms + 1))
+        for run in self._runs(shortest=2 * self.n_terms):
+            scaled = self._scaled(root, origin, run, np.float32 if rough else np.float64)
+            out += scaled.T @ scaled
+        return out
+
+    def squares(self, weight: Floats, origin: Floats) -> Floats:
+        root = np.sqrt(weight)
+        out = np.zeros(self.n_terms + 1)
+        for run in self._runs():
+            scaled = self._scaled(root, origin, run, np.float64)
+            out += np.einsum("ij,ij->j", scaled, scaled)
+        return out
+
+    def bounds(self) -> Bounds:
+        x, start = self.for_kernels()
+        rows = x[start : start + self.n_rows]
+        if not x.flags.c_contiguous or not rows.size:
+            low, high = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
+            return Bounds(low.astype(np.float64), high.astype(np.float64))
+        shape = (
+            -(-_BOUNDS_RUN // (8 * self.n_terms)) * 8 if self.n_terms < 256 else 1,
+            self.n_terms,
+        )
+        low, high = np.full(shape, np.inf, x.dtype), np.full(shape, -np.inf, x.dtype)
+        dense.widen_bounds(rows.ravel(), low.ravel(), high.ravel())
+        return Bounds(low.min(axis=0).astype(np.float64), high.max(axis=0).astype(np.float64))
+
+    def cut(self, start: int, stop: int) -> Self:
+        return type(self)(self.values, self.start + start, self.start + stop)
+
+    def take(self, rows: Indices) -> Self:
+        x, start = self.for_kernels()
+        if x.flags.c_contiguous:
+            return self.of(x[start : start + self.n_rows].take(rows, axis=0))
+        out = np.empty((self.n_terms, len(rows)), x.dtype)
+        dense.take_columns(x.T, rows + start, out)
+        return self.of(out.T)
+
+    def stack(self, others: Sequence[Self]) -> Self:
+        return self.of(np.concatenate([d.values[d.start : d.stop] for d in (self, *others)]))
+
+    def array(self) -> Floats:
+        return self.values[self.start : self.stop].astype(np.float64, copy=False)
+
+    def _runs(self, shortest: int = 256) -> list[slice]:
+        size = max(_BUFFER_CELLS // (self.n_terms + 1), shortest, 1)
+        return [slice(at, min(at + size, self.n_rows)) for at in range(0, self.n_rows, size)]
+
+    def _from(self, origin: Floats, run: slice) -> Floats:
+        rows = self.cut(run.start, run.stop).array()
+        return rows - origin if origin.any() else rows
+
+    def _scaled(self, factor: Floats, origin: Floats, run: slice, dtype: type[Any]) -> Matrix:
+        x, start = self.cut(run.start, run.stop).for_kernels()
+        shape = (run.stop - run.start, self.n_terms + 1)
+        if x.flags.c_contiguous:
+            out = np.empty(shape, dtype)
+            dense.scale_rows(x, start, origin, factor[run], out)
+            return out
+        out = np.empty(shape[::-1], dtype)
+        dense.scale_columns(x, start, origin, factor[run], out)
+        return out.T

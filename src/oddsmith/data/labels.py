@@ -1,0 +1,117 @@
+"""Class labels: from values of any type to sorted classes and 16-bit codes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.data import limits
+from oddsmith.data.block import Block
+from oddsmith.errors import DataError, listed, suggestion
+from oddsmith.numeric import labels
+from oddsmith.numeric.compiled import optional
+from oddsmith.numeric.types import Codes, Floats, Indices, Labels
+
+
+@dataclass(frozen=True, slots=True)
+class ClassCounts:
+    """Per class: the rows of positive weight, and their total weight."""
+
+    rows: Indices
+    weights: Floats
+
+    @classmethod
+    def of(cls, block: Block, n_classes: int) -> Self:
+        counts = cls(np.zeros(n_classes, np.int64), np.zeros(n_classes))
+        labels.count_classes(block.codes, optional(block.weight), counts.rows, counts.weights)
+        return counts
+
+    def __add__(self, other: Self) -> "ClassCounts":
+        return ClassCounts(self.rows + other.rows, self.weights + other.weights)
+
+    @property
+    def shares(self) -> Floats:
+        return self.weights / float(self.weights.sum())
+
+
+def find_classes(y: Labels) -> tuple[Labels, Codes]:
+    """The sorted distinct labels, and each row's position among them."""
+    if y.dtype.char in "?bhilqBHILfd" and y.dtype.isnative and y.size:
+        codes = np.empty(len(y), np.int16)
+        low, high, exact = labels.narrow(y.view(np.uint8) if y.dtype == bool else y, codes)
+        if exact and high - low <= 1:  # The usual two classes need no search.
+            if low:
+                codes -= low
+            return np.arange(low, high + 1).astype(y.dtype), codes
+        if exact and high - low < 32767:
+            codes -= low
+            present = np.bincount(codes) > 0
+            classes = (np.flatnonzero(present) + low).astype(y.dtype)
+            check_classes(classes)
+            return classes, (np.cumsum(present) - 1).astype(np.int16)[codes]
+    _refuse_gaps(y)
+    try:
+        classes, positions = np.unique(y, return_inverse=True)
+    except TypeError as error:
+        kinds = sorted({type(label).__name__ for label in y})
+        raise DataError(f"y mixes labels of types {listed(kinds)}. Use one type.") from error
+    check_classes(classes)
+    return classes, positions.astype(np.int16)
+
+
+def codes_in(classes: Labels, y: Labels) -> Codes:
+    """Each label's position among known classes."""
+    found, codes = find_classes(y)
+    positions = [class_position(classes, label, "The label") for label in found.tolist()]
+    if positions == list(range(len(found))):
+        return codes
+    return np.array(positions, np.int16)[codes]
+
+
+def class_position(classes: Labels, label: Any, role: str) -> int:
+    """Where a label stands among the classes. Its text, as typed in a command, matches too."""
+    known = classes.tolist()
+    if label in known:
+        return int(known.index(label))
+    spellings = [_spelling(name) for name in known]
+    if spellings.count(_spelling(label)) == 1:
+        return spellings.index(_spelling(label))
+    raise DataError(f"{role} `{label}` is not one of the classes. {suggestion(label, known)}")
+
+
+def _spelling(label: object) -> str:
+    return str(label).strip().lower().removesuffix(".0")
+
+
+def check_classes(classes: Labels) -> None:
+    """Refuse a target that is a quantity or an identifier."""
+    most = limits.MOST_CLASSES
+    if classes.dtype.kind in "iuf":
+        whole = classes.dtype.kind != "f" or bool((classes % 1 == 0).all())
+        most = limits.MOST_NUMERIC_CLASSES if whole else limits.MOST_FRACTIONAL_CLASSES
+        if len(classes) > most:
+            raise DataError(
+                f"The target holds {len(classes):,} distinct numbers, so it is a continuous "
+                "quantity and not a class label. Choose another target, group its values into "
+                "classes, or write the labels as text."
+            )
+    if len(classes) > most:
+        raise DataError(
+            f"The target holds {len(classes):,} distinct values, and the limit is {most:,} "
+            "classes. Choose another target, or merge its rare classes."
+        )
+
+
+def _refuse_gaps(y: Labels) -> None:
+    if y.dtype.kind not in "fO":
+        return
+    try:
+        gaps = ~np.isfinite(y) if y.dtype.kind == "f" else (y != y) | np.equal(y, np.array(None))
+    except TypeError:  # pandas.NA is neither equal nor unequal to itself.
+        gaps = np.array([not isinstance(label == label, bool | np.bool_) for label in y])
+    if gaps.any():
+        row = int(gaps.argmax())
+        raise DataError(
+            f"y holds {y[row]} at row {row}, and NaN, None or infinity is no class. Remove such "
+            "rows, or pass X as a table, where rows with no target are dropped and counted."
+        )

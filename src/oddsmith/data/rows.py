@@ -1,0 +1,108 @@
+"""Rows: the one way in which the mathematics reaches data.
+
+A statistic is a pure function from a block to a value that adds. Blocks depend on the data's shape
+alone and are added in order, so the thread count never changes a result.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar
+
+from oddsmith.data.block import Block
+from oddsmith.numeric.threads import run_in_order
+
+
+class Addable(Protocol):
+    def __add__(self, other: Any, /) -> Any: ...
+
+
+S = TypeVar("S", bound=Addable)
+T = TypeVar("T")
+
+_BLOCK_CELLS = 1 << 20
+_SMALLEST_SPLIT = 1 << 17  # Cells. Below it, waking a second thread costs more than it saves.
+_LONGEST_BLOCK = 1 << 16  # Rows. It bounds the per-row temporaries of a narrow design.
+
+
+class Rows(Protocol):
+    """Blocks in memory, in files or on a cluster. There is at least one, though it may be empty."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def sum(self, statistic: Callable[[Block], S]) -> S: ...
+
+    def map(self, function: Callable[[Block], T]) -> Iterator[T]:
+        """The function's value on each block, in row order."""
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryRows:
+    blocks: Sequence[Block]
+    threads: int = 1
+
+    @classmethod
+    def of(cls, whole: Block, threads: int = 1) -> Self:
+        return cls(split(whole), threads)
+
+    @property
+    def n_rows(self) -> int:
+        return sum(block.n_rows for block in self.blocks)
+
+    def sum(self, statistic: Callable[[Block], S]) -> S:
+        if len(self.blocks) == 1:
+            return statistic(self.blocks[0])
+        total: list[S] = []
+
+        def add(part: S) -> None:
+            total.append(total.pop() + part if total else part)
+
+        run_in_order(statistic, self.blocks, add, self.threads)
+        return total[0]
+
+    def map(self, function: Callable[[Block], T]) -> Iterator[T]:
+        if len(self.blocks) == 1:
+            yield function(self.blocks[0])
+            return
+        wave = 16 * self.threads
+        for first in range(0, len(self.blocks), wave):
+            results: list[T] = []
+            run_in_order(function, self.blocks[first : first + wave], results.append, self.threads)
+            yield from results
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedRows:
+    """Other rows, with a change (new weights, say) made to each block as it is read."""
+
+    source: Rows
+    change: Callable[[Block], Block]
+
+    @property
+    def n_rows(self) -> int:
+        return self.source.n_rows
+
+    def sum(self, statistic: Callable[[Block], S]) -> S:
+        return self.source.sum(partial(_after, self.change, statistic))
+
+    def map(self, function: Callable[[Block], T]) -> Iterator[T]:
+        return self.source.map(partial(_after, self.change, function))
+
+
+def _after(change: Callable[[Block], Block], function: Callable[[Block], T], block: Block) -> T:
+    return function(change(block))
+
+
+def split(whole: Block) -> list[Block]:
+    """Cut rows into an even number of equal blocks, each far larger than its own results."""
+    n_rows, x = whole.n_rows, whole.x
+    cells = n_rows * (x.width + 4)
+    if cells < _SMALLEST_SPLIT or n_rows < 2:
+        return [whole]
+    longest = min(_BLOCK_CELLS / (x.width + 4), _LONGEST_BLOCK)
+    result = x.n_terms * min(x.n_terms, 2048) if x.n_terms <= 4096 else 16 * x.n_terms
+    longest = max(longest, min(2 * result / (x.width + 4), 16 * _LONGEST_BLOCK), 1)
+    count = min(2 * int(-(-n_rows // (2 * longest))), n_rows)
+    edges = [n_rows * index // count for index in range(count + 1)]
+    return [whole.cut(edges[index], edges[index + 1]) for index in range(count)]

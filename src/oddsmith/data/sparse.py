@@ -1,0 +1,103 @@
+"""A design held as compressed sparse rows. The origin enters by algebra, so zeros stay zeros."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oddsmith.data.design import Bounds
+from oddsmith.numeric import sparse
+from oddsmith.numeric.types import Floats, Indices, Matrix
+
+
+@dataclass(frozen=True, slots=True)
+class Sparse:
+    """Row i holds `values[starts[i]:starts[i + 1]]`, in distinct `columns`."""
+
+    values: Matrix
+    columns: Indices
+    starts: Indices
+    n_terms: int
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def width(self) -> float:
+        return float(self.starts[-1] - self.starts[0]) / max(self.n_rows, 1)
+
+    def scores(self, coef: Floats, origin: Floats) -> Floats:
+        out = np.empty((len(coef), self.n_rows))
+        for line, target in zip(coef, out, strict=True):
+            target[:] = line[0] - line[1:] @ origin
+            sparse.add_scores(self.values, self.columns, self.starts, line[1:], target)
+        return out
+
+    def sums(self, values: Floats, origin: Floats) -> Floats:
+        out = np.zeros((len(values), self.n_terms + 1))
+        for line, target in zip(np.ascontiguousarray(values), out, strict=True):
+            target[0] = line.sum()
+            sparse.add_sums(self.values, self.columns, self.starts, line, target[1:])
+            target[1:] -= target[0] * origin
+        return out
+
+    def gram(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:  # noqa: ARG002
+        out = np.zeros((self.n_terms + 1, self.n_terms + 1))
+        sparse.add_gram(self.values, self.columns, self.starts, weight, out)
+        out[0] = out[:, 0] = self.sums(weight[None], np.zeros(self.n_terms))[0]
+        moved = np.flatnonzero(origin)
+        out[moved + 1] -= np.outer(origin[moved], out[0])
+        out[:, moved + 1] -= np.outer(out[:, 0], origin[moved])
+        return out
+
+    def squares(self, weight: Floats, origin: Floats) -> Floats:
+        out = np.zeros(self.n_terms + 1)
+        out[0] = weight.sum()
+        sparse.add_squares(self.values, self.columns, self.starts, weight, out[1:])
+        if origin.any():
+            out[1:] -= origin * (2 * self.sums(weight[None], origin)[0, 1:] + out[0] * origin)
+        return out
+
+    def bounds(self) -> Bounds:
+        low, high = np.full(self.n_terms, np.inf), np.full(self.n_terms, -np.inf)
+        seen = np.zeros(self.n_terms, np.int64)
+        sparse.widen_bounds(self.values[self._stored], self.columns[self._stored], low, high, seen)
+        zero = seen < self.n_rows
+        return Bounds(
+            np.minimum(low, 0, out=low, where=zero), np.maximum(high, 0, out=high, where=zero)
+        )
+
+    def cut(self, start: int, stop: int) -> Self:
+        return replace(self, starts=self.starts[start : stop + 1])
+
+    def take(self, rows: Indices) -> Self:
+        sources = self.starts[rows]
+        starts = self._starts_of(self.starts[rows + 1] - sources)
+        values = np.empty(starts[-1], self.values.dtype)
+        columns = np.empty(starts[-1], self.columns.dtype)
+        sparse.take_rows(self.values, self.columns, sources, starts, values, columns)
+        return replace(self, values=values, columns=columns, starts=starts)
+
+    def stack(self, others: Sequence[Self]) -> Self:
+        parts = (self, *others)
+        return replace(
+            self,
+            values=np.concatenate([part.values[part._stored] for part in parts]),
+            columns=np.concatenate([part.columns[part._stored] for part in parts]),
+            starts=self._starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
+        )
+
+    def array(self) -> Floats:
+        out = np.zeros((self.n_rows, self.n_terms))
+        rows = np.repeat(np.arange(self.n_rows), np.diff(self.starts))
+        out[rows, self.columns[self._stored]] = self.values[self._stored]
+        return out
+
+    @property
+    def _stored(self) -> slice:
+        return slice(self.starts[0], self.starts[-1])
+
+    def _starts_of(self, lengths: Indices) -> Indices:
+        return np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)

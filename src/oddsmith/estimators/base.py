@@ -1,0 +1,105 @@
+"""What the estimators share: the translation between scikit-learn's conventions and a `Model`."""
+
+import sys
+import warnings
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from oddsmith.data.arrays import ArraySchema
+from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
+from oddsmith.data.rows import Rows
+from oddsmith.errors import DataError, listed
+from oddsmith.models.model import Fit, Model
+from oddsmith.notices import showing_progress
+from oddsmith.numeric.threads import thread_count
+from oddsmith.numeric.types import Floats, Labels
+
+F = TypeVar("F", bound=Fit)
+
+
+class Classifier(ClassifierMixin, BaseEstimator, Generic[F]):
+    event: Any
+    categorical: Any
+    missing: str
+    n_jobs: int | None
+    verbose: bool
+    _model: Model[F]
+
+    @property
+    def model_(self) -> Model[F]:
+        """The fitted model, free of scikit-learn."""
+        try:
+            return self._model
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} is not fitted yet. Call `fit` first.") from None
+
+    @property
+    def classes_(self) -> Labels:
+        return self.model_.classes
+
+    @property
+    def terms_(self) -> list[str]:
+        return list(self.model_.encoding.schema.terms)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.model_.encoding.schema.columns)
+
+    @property
+    def feature_names_in_(self) -> Labels:
+        schema = self.model_.encoding.schema
+        if isinstance(schema, ArraySchema):
+            raise AttributeError("The model was fitted on an array, which has no column names.")
+        return np.array(schema.columns, dtype=object)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The probability of each class, as rows × `classes_`."""
+        return self.model_.probabilities(self._rows(X, offset))
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The log probabilities, which stay finite where the probabilities round to 0."""
+        return self.model_.log_probabilities(self._rows(X, offset))
+
+    def predict(self, X: Any, *, offset: Any = None) -> Labels:
+        """The most probable class of each row."""
+        return self.classes_.take(self.predict_proba(X, offset=offset).argmax(axis=1))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def _rows(self, X: Any, offset: Any = None) -> Rows:
+        return self.model_.rows(Given(X, offset=offset), thread_count(self.n_jobs))
+
+    def _table_options(self) -> TableOptions:
+        named = self.categorical
+        categorical = () if named is None else (named,) if isinstance(named, str) else tuple(named)
+        return TableOptions(categorical=categorical, missing=self.missing)
+
+    def _training_data(self, given: Given, classes: Any = None) -> Dataset:
+        if getattr(given.y, "ndim", 1) == 2 and given.y.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return training_data(given, self._table_options(), thread_count(self.n_jobs), classes)
+
+    def _next_batch(self, given: Given, classes: Any) -> Dataset:
+        """The data for `partial_fit`. The first batch fixes the encoding."""
+        if not self.__sklearn_is_fitted__():
+            return self._training_data(given, classes)
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise DataError(
+                f"`classes` differs from the earlier ones, {listed(self.classes_)}. Name every "
+                "class in the first call."
+            )
+        return self.model_.labelled(given, thread_count(self.n_jobs), as_fitted=True)
+
+    def _progress(self) -> AbstractContextManager[None]:
+        return showing_progress(_print_progress) if self.verbose else nullcontext()
+
+
+def _print_progress(message: str) -> None:
+    print(message, file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Fits that take rows and return frozen results, their posteriors, and decisions."""

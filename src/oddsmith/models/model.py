@@ -1,0 +1,117 @@
+"""A fitted model: an encoding and a fit. Both front ends score through it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from oddsmith.data.arrays import refuse_values
+from oddsmith.data.block import Block
+from oddsmith.data.dataset import Dataset, Encoding, Given
+from oddsmith.data.labels import ClassCounts, class_position
+from oddsmith.data.rows import MemoryRows, Rows
+from oddsmith.errors import DataError
+from oddsmith.models import posterior
+from oddsmith.numeric.types import Floats, Labels
+
+
+class Fit(Protocol):
+    @property
+    def class_rates(self) -> Floats:
+        """The class rates that the posteriors carry: priors, weights and class weights included."""
+
+    @property
+    def has_offset(self) -> bool: ...
+
+    def scores(self, block: Block) -> Floats:
+        """A new array: 1 × rows log-odds of the second class, or classes × rows log posteriors,
+        each row's up to a constant."""
+
+
+F = TypeVar("F", bound=Fit, covariant=True)
+G = TypeVar("G", bound=Fit)
+
+
+@dataclass(frozen=True)
+class Model(Generic[F]):
+    encoding: Encoding
+    counts: ClassCounts
+    event: int  # The position of the class that summaries and thresholds speak of.
+    fit: F
+
+    @staticmethod
+    def of(data: Dataset, fit: G, event: int) -> "Model[G]":
+        return Model(data.encoding, data.counts, event, fit)
+
+    @property
+    def classes(self) -> Labels:
+        return self.encoding.classes
+
+    def rows(self, given: Given, threads: int = 1) -> Rows:
+        """The rows to score."""
+        return self.encoding.rows(self._with_offset(given), threads)
+
+    def labelled(self, given: Given, threads: int = 1, *, as_fitted: bool = False) -> Dataset:
+        """The rows to judge the model on. The target's name is remembered from `fit`."""
+        if given.y is None:
+            given = replace(given, y=self.encoding.roles.target)
+        return self.encoding.labelled(self._with_offset(given), threads, as_fitted=as_fitted)
+
+    def probabilities(self, rows: Rows) -> Floats:
+        """Rows × classes posteriors."""
+        return fill_rows(rows, len(self.classes), partial(_write_probabilities, self.fit))
+
+    def log_probabilities(self, rows: Rows) -> Floats:
+        return fill_rows(rows, len(self.classes), partial(_write_log_probabilities, self.fit))
+
+    def _with_offset(self, given: Given) -> Given:
+        if self.fit.has_offset == (given.offset is not None):
+            return given
+        if given.offset is not None:
+            raise DataError("The model was fitted without an offset. Leave `offset` out.")
+        if self.encoding.roles.offset is None:
+            raise DataError(
+                "The model was fitted with an offset, so it needs one here: pass offset=."
+            )
+        return replace(given, offset=self.encoding.roles.offset)
+
+
+def event_position(classes: Labels, event: Any) -> int:
+    return 1 if event is None else class_position(classes, event, "The event")
+
+
+def finite_scores(fit: Fit, block: Block) -> Floats:
+    """The block's scores, refusing rows that hold NaN or infinity."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        scores = fit.scores(block)
+    if not np.isfinite(scores.max(axis=0)).all():
+        refuse_values(block)
+    return scores
+
+
+def fill_rows(rows: Rows, n_columns: int, write: Callable[[Block, Floats], None]) -> Floats:
+    """A rows × columns array, of which `write` fills each block's part."""
+    if not isinstance(rows, MemoryRows):
+        return np.concatenate(list(rows.map(partial(_filled, n_columns, write))))
+    out, first = np.empty((rows.n_rows, n_columns)), rows.blocks[0].start
+    for _ in rows.map(lambda block: write(block, out[block.start - first :][: block.n_rows])):
+        pass
+    return out
+
+
+def _filled(n_columns: int, write: Callable[[Block, Floats], None], block: Block) -> Floats:
+    out = np.empty((block.n_rows, n_columns))
+    write(block, out)
+    return out
+
+
+def _write_probabilities(fit: Fit, block: Block, out: Floats) -> None:
+    with np.errstate(invalid="ignore", over="ignore"):
+        if not posterior.write_probabilities(fit.scores(block), out):
+            refuse_values(block)
+
+
+def _write_log_probabilities(fit: Fit, block: Block, out: Floats) -> None:
+    out[:] = posterior.log_probabilities(finite_scores(fit, block))

@@ -1,0 +1,30 @@
+"""From scores to posteriors: the sigmoid of one line of log-odds, or the softmax of several."""
+
+import numpy as np
+
+from oddsmith.numeric import logit
+from oddsmith.numeric.types import Floats
+
+
+def write_probabilities(scores: Floats, out: Floats) -> bool:
+    """Fill the rows × classes `out`, using up `scores`; tell whether every row could be scored."""
+    if len(scores) == 1:
+        return logit.binary_probabilities(scores[0], out.reshape(-1))
+    scored = bool(np.isfinite(logit.softmax(scores)).all()) and bool(np.isfinite(scores.sum()))
+    out[:] = scores.T
+    return scored
+
+
+def probabilities(scores: Floats) -> Floats:
+    """Rows × classes probabilities."""
+    out = np.empty((scores.shape[1], max(len(scores), 2)))
+    write_probabilities(np.array(scores, np.float64, order="C"), out)
+    return out
+
+
+def log_probabilities(scores: Floats) -> Floats:
+    """Rows × classes log probabilities, which stay finite where the probabilities underflow."""
+    if len(scores) == 1:
+        return -np.logaddexp(0.0, np.column_stack([scores[0], -scores[0]]))
+    shifted = scores - scores.max(axis=0)
+    return np.ascontiguousarray((shifted - logit.softmax(shifted.copy())).T)

@@ -1,0 +1,74 @@
+"""How deep code speaks to the user: warnings, progress, and the spelling of options.
+
+The listeners are context variables, so fits on different threads do not hear each other.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from types import FrameType
+from typing import TypeVar
+
+from oddsmith.errors import DataWarning, OddsmithWarning
+
+T = TypeVar("T")
+
+_collector: ContextVar[list[OddsmithWarning] | None] = ContextVar("collector", default=None)
+_progress: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
+_in_command: ContextVar[bool] = ContextVar("in_command", default=False)
+
+
+def warn(message: str, category: type[OddsmithWarning] = DataWarning) -> None:
+    """Give a warning that points at the user's own line, unless warnings are being collected."""
+    collected = _collector.get()
+    if collected is not None:
+        collected.append(category(message))
+        return
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").startswith(("oddsmith.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def progress(message: str) -> None:
+    """Say what is under way, if anyone listens."""
+    if listener := _progress.get():
+        listener(message)
+
+
+def option(in_python: str, in_command: str) -> str:
+    """An option as the user would type it: `option("firth=True", "--firth")`."""
+    return in_command if _in_command.get() else in_python
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+@contextmanager
+def collecting() -> Iterator[list[OddsmithWarning]]:
+    """Gather warnings in a list instead of giving them."""
+    collected: list[OddsmithWarning] = []
+    with _setting(_collector, collected):
+        yield collected
+
+
+@contextmanager
+def showing_progress(listener: Callable[[str], None] | None) -> Iterator[None]:
+    with _setting(_progress, listener):
+        yield
+
+
+@contextmanager
+def command_spelling() -> Iterator[None]:
+    """Make messages name options as the command spells them."""
+    with _setting(_in_command, True):
+        yield

@@ -1,0 +1,1 @@
+"""Compiled kernels, scaled factorisations and threads."""

@@ -1,0 +1,102 @@
+"""A thread pool for kernels that release the GIL. It survives a fork, which OpenMP does not."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from functools import cache
+from itertools import count
+from numbers import Integral
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from oddsmith.errors import ParameterError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """The threads to use. Negative values count back from all cores, as in joblib."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = cores or 1
+    if n_jobs is None:
+        limit = os.environ.get("OMP_NUM_THREADS", "")
+        return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ParameterError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="oddsmith")
+
+
+@cache
+def _blas_owner() -> threading.Lock:
+    return threading.Lock()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  SciPy has a BLAS of its own, found only once it is loaded.
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_blas_owner.cache_clear)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS off the cores that our threads use.
+
+    The limit is process-wide and overlapping limits leave it stuck, so only one caller owns it.
+    """
+    owner = _blas_owner()
+    if not owner.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        owner.release()
+
+
+def run_in_order(
+    function: Callable[[T], R], items: Sequence[T], consume: Callable[[R], None], threads: int
+) -> None:
+    """Apply `function` on several threads, and hand the results to `consume` in item order."""
+    tickets, lock = count(), threading.Lock()
+    waiting: dict[int, R] = {}
+    failures: dict[int, BaseException] = {}
+    consumed = 0
+
+    def work() -> None:
+        nonlocal consumed
+        while not failures and (index := next(tickets)) < len(items):
+            try:
+                waiting[index] = function(items[index])
+                with lock:
+                    while consumed in waiting:
+                        consume(waiting.pop(consumed))
+                        consumed += 1
+            except BaseException as error:
+                failures[index] = error
+
+    with single_threaded_blas():
+        spare = range(min(threads, len(items)) - 1)
+        helpers = [_pool().submit(copy_context().run, work) for _ in spare]
+        work()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    if failures:
+        raise failures[min(failures)]

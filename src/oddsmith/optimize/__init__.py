@@ -1,0 +1,1 @@
+"""One ascent loop, its directions and penalties. This layer knows no data."""

@@ -1,0 +1,1 @@
+"""Plots of models and their results, on Matplotlib."""
