@@ -1,4 +1,4 @@
-"""A fitted model: an encoding and a fit. Both front ends score through it."""
+"""A fitted model: an encoding, a fit and perhaps a decision. Both front ends score through it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,6 +14,7 @@ from oddsmith.data.labels import ClassCounts, class_position
 from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.errors import DataError
 from oddsmith.models import posterior
+from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
 from oddsmith.numeric.types import Floats, Labels
 
 
@@ -35,11 +36,28 @@ G = TypeVar("G", bound=Fit)
 
 
 @dataclass(frozen=True)
+class CorrectedFit:
+    """A fit whose posteriors are moved to other class rates."""
+
+    source: Fit
+    class_rates: Floats
+    shift: Floats
+
+    @property
+    def has_offset(self) -> bool:
+        return self.source.has_offset
+
+    def scores(self, block: Block) -> Floats:
+        return shifted(self.source.scores(block), self.shift)
+
+
+@dataclass(frozen=True)
 class Model(Generic[F]):
     encoding: Encoding
     counts: ClassCounts
     event: int  # The position of the class that summaries and thresholds speak of.
     fit: F
+    decision: Decision | None = None
 
     @staticmethod
     def of(data: Dataset, fit: G, event: int) -> "Model[G]":
@@ -48,6 +66,18 @@ class Model(Generic[F]):
     @property
     def classes(self) -> Labels:
         return self.encoding.classes
+
+    @property
+    def scorer(self) -> Fit:
+        """The fit, corrected to the decision's priors if it has any."""
+        if self.decision is None or self.decision.priors is None or self.decision.shift is None:
+            return self.fit
+        return CorrectedFit(self.fit, self.decision.priors, self.decision.shift)
+
+    def decide(self, options: DecisionOptions) -> "Model[F]":
+        """The same fit with this decision, in place of any that it had."""
+        rates, shares = self.fit.class_rates, self.counts.shares
+        return replace(self, decision=options.decision(self.classes, self.event, rates, shares))
 
     def rows(self, given: Given, threads: int = 1) -> Rows:
         """The rows to score."""
@@ -60,11 +90,17 @@ class Model(Generic[F]):
         return self.encoding.labelled(self._with_offset(given), threads, as_fitted=as_fitted)
 
     def probabilities(self, rows: Rows) -> Floats:
-        """Rows × classes posteriors."""
-        return fill_rows(rows, len(self.classes), partial(_write_probabilities, self.fit))
+        """Rows × classes posteriors, corrected to the decision's priors."""
+        return fill_rows(rows, len(self.classes), partial(_write_probabilities, self.scorer))
 
     def log_probabilities(self, rows: Rows) -> Floats:
-        return fill_rows(rows, len(self.classes), partial(_write_log_probabilities, self.fit))
+        return fill_rows(rows, len(self.classes), partial(_write_log_probabilities, self.scorer))
+
+    def predictions(self, probabilities: Floats) -> Labels:
+        """The label of the action for each row of `probabilities`."""
+        if self.decision is None:
+            return self.classes.take(most_probable(probabilities))
+        return self.decision.labels(self.classes).take(self.decision.actions(probabilities))
 
     def _with_offset(self, given: Given) -> Given:
         if self.fit.has_offset == (given.offset is not None):

@@ -1,0 +1,245 @@
+"""Bayes decisions: from posteriors to the action of least expected cost.
+
+With r the class rates that a model carries and π those where it is used, the corrected posterior is
+p′ₖ ∝ pₖ·πₖ/rₖ, and the action taken is the a that minimises Σₖ costs[a, k]·p′ₖ.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data.labels import class_position
+from oddsmith.errors import DataError, ParameterError, listed
+from oddsmith.models.checks import check_fraction
+from oddsmith.notices import option
+from oddsmith.numeric.types import Floats, Indices, Labels
+
+_PRIOR_SLACK = 1e-6
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A rule from corrected probabilities to actions. The actions are the classes, then abstaining.
+
+    With a `threshold`, the event is chosen when its probability is at least that. Otherwise the
+    least expected cost wins, and a tie goes to the first action, so never to abstaining.
+    """
+
+    event: int  # The position of the class that a threshold speaks of.
+    costs: Floats  # actions × actual classes
+    priors: Floats | None = None  # The class rates that probabilities are corrected to.
+    shift: Floats | None = None  # log(π / r), added to the log posteriors; None with no priors.
+    threshold: float | None = None
+    abstain_label: Any = None  # It names the last row of `costs`, when that row is no class.
+
+    @property
+    def abstains(self) -> bool:
+        return self.costs.shape[0] > self.costs.shape[1]
+
+    @property
+    def has_costs(self) -> bool:
+        """Whether the costs are more than a count of errors."""
+        return not np.array_equal(self.costs, error_costs(self.costs.shape[1]))
+
+    @property
+    def cutoff(self) -> float | None:
+        """For two classes, the event's probability above which it beats the other class."""
+        if self.threshold is not None or self.costs.shape[1] > 2:
+            return self.threshold
+        event, other = self.event, 1 - self.event
+        false_alarm = max(self.costs[event, other] - self.costs[other, other], 0.0)
+        miss = max(self.costs[other, event] - self.costs[event, event], 0.0)
+        return float(false_alarm / (false_alarm + miss))
+
+    def expected_costs(self, probabilities: Floats) -> Floats:
+        """Rows × actions, from rows × classes corrected probabilities."""
+        return probabilities @ self.costs.T
+
+    def actions(self, probabilities: Floats) -> Indices:
+        """The position of each row's action."""
+        if self.threshold is not None:
+            is_event = probabilities[:, self.event] >= self.threshold
+            return (is_event if self.event else ~is_event).astype(np.intp)
+        if not self.has_costs:
+            return most_probable(probabilities)
+        return most_probable(probabilities @ -self.costs.T)
+
+    def labels(self, classes: Labels) -> Labels:
+        """The actions' labels. Objects hold them where one type would change a value."""
+        if not self.abstains:
+            return classes
+        kinds = {classes.dtype.kind, np.asarray(self.abstain_label).dtype.kind}
+        alike = len(kinds) == 1 and kinds < set("Uif")
+        return np.array([*classes.tolist(), self.abstain_label], None if alike else object)
+
+    def describe(self, classes: Labels) -> str:
+        """The rule in plain words."""
+        rule = "Predict the most probable class"
+        if self.has_costs:
+            rule = "Take the action of least expected cost"
+        if self.abstains:
+            rule += f", or answer `{self.abstain_label}` at a cost of {self.costs[-1, 0]:g}"
+        elif self.cutoff is not None:
+            reach = "exceeds" if self.threshold is None and self.event else "is at least"
+            rule = f"Predict `{classes[self.event]}` when its probability {reach} {self.cutoff:.4g}"
+        if self.priors is None:
+            return f"{rule}."
+        rates = (f"`{name}` {rate:.4g}" for name, rate in zip(classes, self.priors, strict=True))
+        return f"{rule}. Probabilities are corrected to the class rates {', '.join(rates)}."
+
+
+@dataclass(frozen=True)
+class DecisionOptions:
+    """What the user asked for, with classes named by their labels."""
+
+    costs: Any = None
+    priors: Any = None
+    threshold: float | None = None
+    abstain_cost: float | None = None
+    abstain_label: Any = "abstain"
+
+    def decision(self, classes: Labels, event: int, carried: Floats, shares: Floats) -> Decision:
+        """The rule for a model that carries the rates `carried` and was trained on `shares`."""
+        threshold = self._checked_threshold(len(classes))
+        costs, label = cost_matrix(self.costs, classes), None
+        if self.abstain_cost is not None:
+            costs = np.vstack([costs, np.full(len(classes), self._checked_abstain_cost(classes))])
+            label = self.abstain_label
+            label = label.item() if isinstance(label, np.generic) else label
+        if self.priors is None:
+            return Decision(event, costs, threshold=threshold, abstain_label=label)
+        check_carried(classes, carried)
+        priors = complete_priors(self.priors, classes, shares)
+        return Decision(event, costs, priors, np.log(priors) - np.log(carried), threshold, label)
+
+    def _checked_threshold(self, n_classes: int) -> float | None:
+        if self.threshold is None:
+            return None
+        name, costs = option("threshold", "--threshold"), option("costs", "--cost")
+        check_fraction(name, self.threshold)
+        if self.costs is not None or self.abstain_cost is not None:
+            other = "abstain_cost" if self.costs is None else costs
+            raise ParameterError(
+                f"{name} and {other} contradict each other: costs set the threshold themselves. "
+                "Give one of the two."
+            )
+        if n_classes > 2:
+            raise ParameterError(
+                f"{name} needs two classes, and the model has {n_classes}. Use {costs} instead."
+            )
+        return float(self.threshold)
+
+    def _checked_abstain_cost(self, classes: Labels) -> float:
+        cost, label = _finite(self.abstain_cost, "abstain_cost"), self.abstain_label
+        if cost < 0:
+            raise ParameterError(f"abstain_cost must be 0 or more, not {cost:g}.")
+        if not (label is None or isinstance(label, str | Real | np.bool_)):
+            raise ParameterError(f"abstain_label must be text, a number or None, not {label!r}.")
+        if label in classes.tolist() or str(label) in map(str, classes.tolist()):
+            raise ParameterError(f"abstain_label `{label}` is also a class. Choose another label.")
+        return cost
+
+
+def most_probable(probabilities: Floats) -> Indices:
+    """Each row's first largest column."""
+    if probabilities.shape[1] == 2:  # NumPy's argmax is slow on rows this short.
+        return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
+    return probabilities.argmax(axis=1)
+
+
+def shifted(scores: Floats, shift: Floats) -> Floats:
+    """Add a shift per class, in place, to a line of log-odds or to classes × rows log scores."""
+    scores += shift[1] - shift[0] if len(scores) == 1 else shift[:, None]
+    return scores
+
+
+def error_costs(n_classes: int) -> Floats:
+    return 1 - np.eye(n_classes)
+
+
+def cost_matrix(given: Any, classes: Labels) -> Floats:
+    """Predicted × actual costs. A listed pair overrides the cost of its actual class."""
+    name, costs = option("costs", "--cost"), error_costs(len(classes))
+    if given is None:
+        return costs
+    if not isinstance(given, Mapping):
+        raise ParameterError(
+            f"{name} must be a mapping, {{actual: cost}} or {{(actual, predicted): cost}}, "
+            f"not a {type(given).__name__}."
+        )
+    for key, value in sorted(given.items(), key=lambda item: isinstance(item[0], tuple)):
+        cost = _finite(value, f"The cost of `{key}`")
+        if not isinstance(key, tuple):
+            actual = _position(classes, key, name)
+            costs[np.arange(len(classes)) != actual, actual] = cost
+        elif len(key) == 2:
+            costs[_position(classes, key[1], name), _position(classes, key[0], name)] = cost
+        else:
+            raise ParameterError(f"In {name}, the key {key!r} must be a pair (actual, predicted).")
+    regret = costs - costs.diagonal()
+    if (rewarded := ((costs < 0) & (regret < 0)).any(axis=0)).any():
+        raise ParameterError(
+            f"In {name}, getting {listed(classes[rewarded])} wrong has a negative cost, which "
+            "rewards the error. Give a cost of 0 or more."
+        )
+    if not (regret > 0).any():
+        raise ParameterError(f"In {name}, no error costs more than a right answer. Raise one.")
+    return costs
+
+
+def complete_priors(given: Any, classes: Labels, shares: Floats) -> Floats:
+    """A rate for every class. Those that a mapping leaves out divide the rest by `shares`."""
+    name, priors = option("priors", "--prior"), np.zeros(len(classes))
+    if not hasattr(given, "items"):
+        if np.shape(given) != classes.shape:
+            raise ParameterError(
+                f"{name} must be a mapping from class to rate, or one rate for each of "
+                f"{listed(classes)}, not {given!r}."
+            )
+        given = dict(zip(classes.tolist(), given, strict=True))
+    for label, value in given.items():
+        position, rate = _position(classes, label, name), _finite(value, f"The prior of `{label}`")
+        if not 0 < rate <= 1:
+            raise ParameterError(
+                f"In {name}, `{label}` has {rate:g}. A prior must be above 0 and below 1."
+            )
+        if priors[position]:
+            raise ParameterError(f"In {name}, `{classes[position]}` is given twice. Keep one.")
+        priors[position] = rate
+    left_out, total = priors == 0, float(priors.sum())
+    if not left_out.any():
+        if abs(total - 1) > _PRIOR_SLACK:
+            raise ParameterError(f"In {name}, the rates add up to {total:.7g}. Make them sum to 1.")
+        return priors / total
+    if total >= 1 or not shares[left_out].all():
+        raise ParameterError(
+            f"In {name}, the rates add up to {total:.7g} and leave no share for "
+            f"{listed(classes[left_out])}. Give every class a rate above 0, summing to 1."
+        )
+    priors[left_out] = (1 - total) * shares[left_out] / shares[left_out].sum()
+    return priors
+
+
+def check_carried(classes: Labels, carried: Floats) -> None:
+    if not (seen := carried > 0).all():
+        raise DataError(
+            f"The model gives {listed(classes[~seen])} a rate of 0, which no prior can correct. "
+            "Fit it with rows of every class, and with priors and class weights above 0."
+        )
+
+
+def _position(classes: Labels, label: Any, name: str) -> int:
+    try:
+        return class_position(classes, label, f"In {name}, the label")
+    except DataError as error:
+        raise ParameterError(str(error)) from None
+
+
+def _finite(value: Any, name: str) -> float:
+    if isinstance(value, bool) or not (isinstance(value, Real) and math.isfinite(value)):
+        raise ParameterError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
