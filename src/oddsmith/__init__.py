@@ -17,6 +17,7 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
+    from oddsmith.estimators.decision import BayesDecision
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
     from oddsmith.estimators.logistic import LogisticRegression
 
@@ -24,11 +25,13 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that the command never pays for importing scikit-learn.
 _HOMES = {
+    "BayesDecision": "estimators.decision",
     "GaussianDiscriminantAnalysis": "estimators.gaussian",
     "LogisticRegression": "estimators.logistic",
 }
 
 __all__ = [
+    "BayesDecision",
     "ConvergenceWarning",
     "DataError",
     "DataWarning",

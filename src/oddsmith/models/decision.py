@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -102,6 +102,18 @@ class DecisionOptions:
     abstain_cost: float | None = None
     abstain_label: Any = "abstain"
 
+    @classmethod
+    def of(cls, decision: Decision, classes: Labels) -> Self:
+        """The options that make this decision again."""
+        labels, costs = classes.tolist(), decision.costs
+        unusual = np.argwhere(costs[: len(labels)] != error_costs(len(labels)))
+        pairs = {(labels[k], labels[a]): float(costs[a, k]) for a, k in unusual}
+        priors = None
+        if decision.priors is not None:
+            priors = dict(zip(labels, decision.priors.tolist(), strict=True))
+        abstaining = (float(costs[-1, 0]), decision.abstain_label) if decision.abstains else ()
+        return cls(pairs or None, priors, decision.threshold, *abstaining)
+
     def decision(self, classes: Labels, event: int, carried: Floats, shares: Floats) -> Decision:
         """The rule for a model that carries the rates `carried` and was trained on `shares`."""
         threshold = self._checked_threshold(len(classes))
@@ -191,9 +203,9 @@ def cost_matrix(given: Any, classes: Labels) -> Floats:
     return costs
 
 
-def complete_priors(given: Any, classes: Labels, shares: Floats) -> Floats:
+def complete_priors(given: Any, classes: Labels, shares: Floats, name: str = "") -> Floats:
     """A rate for every class. Those that a mapping leaves out divide the rest by `shares`."""
-    name, priors = option("priors", "--prior"), np.zeros(len(classes))
+    name, priors = name or option("priors", "--prior"), np.zeros(len(classes))
     if not hasattr(given, "items"):
         if np.shape(given) != classes.shape:
             raise ParameterError(

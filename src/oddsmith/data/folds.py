@@ -1,0 +1,64 @@
+"""Folds for cross-validation: stratified by class, whole groups together, the same on every run."""
+
+import numpy as np
+
+from oddsmith.errors import DataError, counted
+from oddsmith.numeric.types import Codes, Floats, Indices
+
+_SEED = 0
+_MOST_BALANCED_GROUPS = 2_000  # Each is placed by a search; smaller ones are dealt in turn.
+
+
+def assign_folds(
+    y: Codes, n_folds: int, group: Indices | None = None, weight: Floats | None = None
+) -> Indices:
+    """Each row's fold, from 0 to `n_folds` − 1. Rows of weight 0 do not move the others."""
+    if weight is not None and not weight.all():
+        kept, folds = weight > 0, np.zeros(len(y), np.intp)
+        folds[kept] = assign_folds(y[kept], n_folds, None if group is None else group[kept])
+        return folds
+    if group is None:
+        _check_enough(len(y), "row", n_folds)
+        return _dealt(y, n_folds)
+    group = np.unique(group, return_inverse=True)[1]
+    _check_enough(int(group.max()) + 1, "group", n_folds)
+    return _group_folds(y, group, n_folds)[group]
+
+
+def _dealt(strata: Codes, n_folds: int) -> Indices:
+    """Shuffle, then deal each stratum's members to the folds in turn."""
+    order = np.random.default_rng(_SEED).permutation(len(strata))
+    order = order[np.argsort(strata[order], kind="stable")]
+    folds = np.empty(len(strata), np.intp)
+    folds[order] = np.arange(len(strata)) % n_folds
+    return folds
+
+
+def _group_folds(y: Codes, group: Indices, n_folds: int) -> Indices:
+    """Each group's fold. From the largest down, a group goes where its classes are scarcest."""
+    n_groups, n_classes = int(group.max()) + 1, int(y.max()) + 1
+    share = 1 / np.bincount(y)[y]  # Of its class, which makes a rare class count as much.
+    order = np.random.default_rng(_SEED).permutation(n_groups)
+    order = order[np.argsort(-np.bincount(group, share)[order], kind="stable")]
+    large, small = order[:_MOST_BALANCED_GROUPS], order[_MOST_BALANCED_GROUPS:]
+
+    folds, a_class = np.empty(n_groups, np.intp), np.empty(n_groups, np.int16)
+    a_class[group] = y
+    folds[small] = _dealt(a_class[small], n_folds)
+    rank = np.argsort(order)[group]
+    placed = rank < len(large)
+    cells = rank[placed] * n_classes + y[placed]
+    loads = np.bincount(cells, share[placed], len(large) * n_classes).reshape(-1, n_classes)
+    held = np.zeros((n_folds, n_classes))
+    for index, load in zip(large, loads, strict=True):
+        folds[index] = np.lexsort((held.sum(axis=1), held @ load))[0]
+        held[folds[index]] += load
+    return folds
+
+
+def _check_enough(count: int, noun: str, n_folds: int) -> None:
+    if count < n_folds:
+        raise DataError(
+            f"{n_folds} folds need at least {n_folds} {noun}s, and the data has "
+            f"{counted(count, noun)}. Use fewer folds."
+        )

@@ -1,0 +1,260 @@
+"""`BayesDecision`, and the `decide` method of oddsmith's own classifiers."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
+
+from oddsmith.data.arrays import as_vector, as_weights
+from oddsmith.data.dataset import Given
+from oddsmith.estimators import foreign
+from oddsmith.models import posterior
+from oddsmith.models.decision import Decision, DecisionOptions, shifted
+from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.numeric.types import Floats, Labels
+
+
+class Deciding:
+    """Gives a classifier that has a `model_` its `decide`."""
+
+    def decide(
+        self,
+        *,
+        costs: Any = None,
+        priors: Any = None,
+        threshold: float | None = None,
+        abstain_cost: float | None = None,
+        abstain_label: Any = "abstain",
+    ) -> "BayesDecision":
+        """A fitted `BayesDecision` on this model, with the same options. Nothing is refitted.
+
+        Examples
+        --------
+        >>> model = LogisticRegression(event="bad").fit(loans, "status")
+        >>> rule = model.decide(costs={"bad": 5, "good": 1}, priors={"bad": 0.05})
+        >>> rule.predict(new_loans)
+        """
+        options = DecisionOptions(costs, priors, threshold, abstain_cost, abstain_label)
+        decided = self.model_.decide(options)  # type: ignore[attr-defined]
+        rule = BayesDecision(copy(self), **vars(options))
+        return rule._settle(rule.estimator, decided.decision)
+
+
+class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Take the action of least expected cost, at the class rates where the model is used.
+
+    Parameters
+    ----------
+    estimator : classifier
+        Any that has `predict_proba`. `fit` fits a clone of it.
+    costs : mapping, optional
+        `{actual: cost of getting it wrong}` or `{(actual, predicted): cost}`. An error that is not
+        listed costs 1, and a right answer 0.
+    priors : mapping or sequence, optional
+        The class rates to correct the probabilities to. Classes that are left out share the rest
+        in their training proportions.
+    threshold : float, optional
+        For two classes and no costs: predict the event when its probability is at least this.
+    abstain_cost : float, optional
+        The cost of giving no answer, which is chosen when every answer is expected to cost more.
+    abstain_label : default "abstain"
+        What `predict` gives for no answer.
+    event : label, optional
+        The class that thresholds speak of. By default the estimator's event, or the second class.
+    trained_priors : mapping or sequence, optional
+        The class rates that another library's classifier carries, where they cannot be worked out.
+
+    Attributes
+    ----------
+    estimator_ : classifier
+    classes_ : array
+    actions_ : array
+        The classes, then the abstain label if there is one.
+    threshold_ : float
+        For two classes, the event's probability above which it beats the other class.
+
+    Examples
+    --------
+    >>> rule = BayesDecision(LogisticRegression(), costs={1: 500, 0: 1}).fit(X, y)
+    >>> round(rule.threshold_, 6)
+    0.001996
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        costs: Any = None,
+        priors: Any = None,
+        threshold: float | None = None,
+        abstain_cost: float | None = None,
+        abstain_label: Any = "abstain",
+        event: Any = None,
+        trained_priors: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.costs = costs
+        self.priors = priors
+        self.threshold = threshold
+        self.abstain_cost = abstain_cost
+        self.abstain_label = abstain_label
+        self.event = event
+        self.trained_priors = trained_priors
+
+    @classmethod
+    def of(cls, fitted: Any, decision: Decision) -> Self:
+        """A fitted rule from a fitted classifier and a decision that was made for it."""
+        options = DecisionOptions.of(decision, fitted.classes_)
+        return cls(fitted, **vars(options))._settle(fitted, decision)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit a clone of the estimator, to which `fit_params` (such as `offset`) are passed."""
+        foreign.check_classifier(self.estimator)
+        given = Given(X, y, sample_weight)
+        if not foreign.is_own(self.estimator):
+            given = foreign.without_names(given)
+        fitted = clone(self.estimator)
+        fitted.fit(given.X, given.y, **foreign.weight_argument(fitted, given.weight), **fit_params)
+        classes, inner = np.asarray(fitted.classes_), foreign.inner_model(fitted)
+        event = inner.event if inner and self.event is None else event_position(classes, self.event)
+        carried, shares = foreign.training_rates(fitted, given, self.trained_priors)
+        if carried is None and self.priors is not None:
+            raise foreign.unknown_rates(fitted)
+        options = DecisionOptions(
+            self.costs, self.priors, self.threshold, self.abstain_cost, self.abstain_label
+        )
+        decision = options.decision(classes, event, shares if carried is None else carried, shares)
+        return self._settle(fitted, decision, carried)
+
+    @property
+    def decision_(self) -> Decision:
+        """The rule as plain values."""
+        return self._fitted.decision
+
+    @property
+    def estimator_(self) -> Any:
+        return self._fitted.estimator
+
+    @property
+    def model_(self) -> Model[Fit]:
+        """The fitted model with its decision, free of scikit-learn."""
+        if self._fitted.own is None:
+            raise AttributeError(
+                f"This decision wraps a {type(self.estimator_).__name__}, which is not an oddsmith "
+                "model, so it cannot be saved or exported. Use pickle or joblib."
+            )
+        return self._fitted.own.model_  # type: ignore[no-any-return]
+
+    @property
+    def classes_(self) -> Labels:
+        return np.asarray(self.estimator_.classes_)
+
+    @property
+    def actions_(self) -> Labels:
+        return self.decision_.labels(self.classes_)
+
+    @property
+    def threshold_(self) -> float:
+        if (cutoff := self.decision_.cutoff) is None:
+            raise AttributeError("Only a decision between two classes has a `threshold_`.")
+        return cutoff
+
+    @property
+    def priors_(self) -> Floats:
+        """The class rates that `predict_proba` carries."""
+        rates = self._fitted.carried if self.decision_.priors is None else self.decision_.priors
+        if rates is None:
+            raise AttributeError(str(foreign.unknown_rates(self.estimator_)))
+        return rates
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self.estimator_.n_features_in_)
+
+    @property
+    def feature_names_in_(self) -> Labels:
+        return np.asarray(self.estimator_.feature_names_in_)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The probability of each class, corrected to `priors`, as rows × `classes_`."""
+        if own := self._fitted.own:
+            return own.predict_proba(X, offset=offset)  # type: ignore[no-any-return]
+        if self.decision_.shift is None:
+            given = self.estimator_.predict_proba(X, **_passed(offset))
+            return foreign.checked_probabilities(given, self.classes_)
+        return posterior.probabilities(self._foreign_scores(X, offset))
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
+        """The corrected log probabilities."""
+        if own := self._fitted.own:
+            return own.predict_log_proba(X, offset=offset)  # type: ignore[no-any-return]
+        return posterior.log_probabilities(self._foreign_scores(X, offset))
+
+    def predict(self, X: Any, *, offset: Any = None) -> Labels:
+        """Each row's action, from `actions_`."""
+        if own := self._fitted.own:
+            return own.predict(X, offset=offset)  # type: ignore[no-any-return]
+        return self.actions_.take(self.decision_.actions(self.predict_proba(X, offset=offset)))
+
+    def expected_cost(self, X: Any, *, offset: Any = None) -> Floats:
+        """The expected cost of each action, as rows × `actions_`."""
+        return self.decision_.expected_costs(self.predict_proba(X, offset=offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that get the right class. An abstention is not right."""
+        given = foreign.without_names(Given(X, y, sample_weight))
+        predicted = self.predict(X if self._fitted.own else given.X)
+        right = predicted == as_vector(given.y, "y", len(predicted)).astype(object)
+        weight = None if given.weight is None else as_weights(given.weight, len(predicted))
+        return float(np.average(right, weights=weight))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    @property
+    def _fitted(self) -> "_Fitted":
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This BayesDecision is not fitted yet. Call `fit` first.")
+        return self._state
+
+    def _settle(self, fitted: Any, decision: Decision, carried: Floats | None = None) -> Self:
+        own = None
+        if foreign.is_own(fitted):
+            own = copy(foreign.thawed(fitted))
+            own._model = replace(own.model_, event=decision.event, decision=decision)
+            carried = own.model_.fit.class_rates if carried is None else carried
+        self._state = _Fitted(fitted, decision, carried, own)
+        return self
+
+    def _foreign_scores(self, X: Any, offset: Any) -> Floats:
+        """Classes × rows corrected log scores."""
+        with np.errstate(divide="ignore"):
+            if hasattr(self.estimator_, "predict_log_proba"):
+                logs = np.asarray(self.estimator_.predict_log_proba(X, **_passed(offset)), float)
+            else:
+                logs = np.log(self.estimator_.predict_proba(X, **_passed(offset)), dtype=float)
+        foreign.checked_probabilities(np.exp(logs), self.classes_)
+        shift = self.decision_.shift
+        return logs.T if shift is None else shifted(logs.T.copy(), shift)
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    estimator: Any
+    decision: Decision
+    carried: Floats | None  # The estimator's class rates, where they are known.
+    own: Any  # A copy of an oddsmith estimator whose model holds the decision, or else None.
+
+
+def _passed(offset: Any) -> dict[str, Any]:
+    return {} if offset is None else {"offset": offset}
