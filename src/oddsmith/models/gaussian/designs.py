@@ -1,0 +1,47 @@
+"""Ways to read a design that neither expand it whole nor lose a far column's digits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.data.coded import Coded
+from oddsmith.data.design import Design
+from oddsmith.data.sparse import Sparse
+from oddsmith.numeric.types import Floats
+
+_RUN_CELLS = 1 << 15  # A few copies of this size stay in the second cache.
+
+
+def runs(n_rows: int, n_columns: int, shortest: int = 16) -> Iterator[slice]:
+    """Runs of rows that are small enough to copy."""
+    size = max(_RUN_CELLS // n_columns, shortest)
+    return (slice(at, min(at + size, n_rows)) for at in range(0, n_rows, size))
+
+
+def shifted(x: Design, origin: Floats) -> tuple[Sparse, Floats]:
+    """Sparse rows less a shift, and that shift: the origin in the columns that no row skips."""
+    rows = _coded_as_sparse(x) if isinstance(x, Coded) else x
+    assert isinstance(rows, Sparse)
+    stored = slice(rows.starts[0], rows.starts[-1])
+    columns = rows.columns[stored]
+    shift = np.where(np.bincount(columns, minlength=x.n_terms) == x.n_rows, origin, 0.0)
+    values = rows.values[stored].astype(np.float64, copy=False)
+    values = values - shift[columns] if shift.any() else values
+    return replace(rows, values=values, columns=columns, starts=rows.starts - stored.start), shift
+
+
+def _coded_as_sparse(x: Coded) -> Sparse:
+    from scipy import sparse
+
+    n_numbers, slots = len(x.number_terms), x.levels
+    meanings = sparse.vstack(
+        [sparse.eye_array(x.n_terms), x.averages[:, 1:], np.zeros((1, x.n_terms))], format="csr"
+    )
+    stored = slice(slots.starts[0], slots.starts[-1])
+    parts = slots.values[stored], slots.columns[stored], slots.starts - stored.start
+    levels = sparse.csr_array(parts, shape=(x.n_rows, slots.n_terms)) @ meanings
+    starts = np.arange(x.n_rows + 1) * n_numbers
+    parts = x.numbers.array().ravel(), np.tile(x.number_terms, x.n_rows), starts
+    rows = levels + sparse.csr_array(parts, shape=levels.shape)
+    return Sparse(rows.data, rows.indices, rows.indptr.astype(np.int64), x.n_terms)

@@ -1,0 +1,102 @@
+"""From moments to a fit: which terms are shared, and the shrinkage that a singular covariance needs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.data.dataset import Encoding
+from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.models.gaussian.fit import GaussianFit
+from oddsmith.models.gaussian.moments import Moments
+from oddsmith.models.gaussian.normals import without_variance
+from oddsmith.models.gaussian.settings import GaussianSettings
+from oddsmith.models.gaussian.spread import LEAST_SHRINKAGE, SingularError
+from oddsmith.notices import option, warn
+from oddsmith.numeric.types import Indices
+
+
+def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding) -> GaussianFit:
+    """The fit that these moments give. They may hold more than the settings need.
+
+    It has no held-out distances, and `pooling` must be a number: both take rows.
+    """
+    form = "diagonal" if settings.shrinkage == 1 else moments.form
+    moments = moments.as_planned(replace(moments.plan, per_class=settings.per_class, form=form))
+    _check(moments, settings, encoding)
+    own_terms = np.zeros(moments.means.shape[1], bool)
+    if settings.per_class:
+        own_terms = ~without_variance(moments).any(axis=0)
+        own_terms[encoding.schema.indicators] = False
+    priors = settings.class_priors(encoding.classes, moments.weights)
+    fit = GaussianFit(settings, moments, priors, own_terms, 0.0, float(settings.pooling))
+    if form == "diagonal":
+        return replace(fit, shrinkage=1.0)
+    if settings.shrinkage == "auto":
+        return replace(fit, shrinkage=fit.normals.oracle_shrinkage())
+    if settings.shrinkage:
+        fit = replace(fit, shrinkage=float(settings.shrinkage))
+    cause = _singularity(fit, encoding) if fit.shrinkage < LEAST_SHRINKAGE else None
+    if cause is None:
+        return fit
+    fit = replace(fit, shrinkage=fit.normals.oracle_shrinkage())
+    way_out = option(
+        ' Pass shrinkage="auto" or a number to choose that yourself.',
+        " --model naive-bayes needs no covariance.",
+    )
+    warn(
+        f"{cause}, so the covariance is singular. Used shrinkage {fit.shrinkage:.3g} toward its "
+        f"diagonal.{way_out}"
+    )
+    return fit
+
+
+def _check(moments: Moments, settings: GaussianSettings, encoding: Encoding) -> None:
+    n_classes, n_terms = moments.means.shape
+    if not moments.weights.any():
+        raise DataError("Every weight is zero, so no rows count. Give some a positive weight.")
+    if (settings.n_components or 0) > (most := min(n_classes - 1, n_terms)):
+        raise ParameterError(
+            f"n_components is {settings.n_components}, but {n_classes} classes and "
+            f"{counted(n_terms, 'term')} have {counted(most, 'axis', 'axes')}. Ask for fewer."
+        )
+    spare = moments.weights - (moments.weights > 0)
+    spare = spare if settings.per_class else spare.sum(keepdims=True)
+    if settings.unbiased and ((spare < 0) | ((spare == 0) & moments.squares.any(axis=1))).any():
+        raise DataError(
+            "unbiased=True takes one row from each class, but the weights sum to no more than "
+            "that. Weights are frequencies: scale them up, or use unbiased=False."
+        )
+    if settings.per_class and (single := moments.rows == 1).any():
+        warn(
+            f"The class {listed(encoding.classes[single])} has only one row, and no covariance "
+            "of its own, so all classes share one. Add rows, or merge rare classes."
+        )
+
+
+def _singularity(fit: GaussianFit, encoding: Encoding) -> str | None:
+    """Why no exact fit exists, if none does."""
+    moments = fit.moments
+
+    def named(terms: Indices) -> str:
+        return listed(encoding.schema.terms[term] for term in terms)
+
+    n_rows, n_terms = int(moments.rows.sum()), len(fit.own_terms)
+    if moments.form == "factor" or n_rows - np.count_nonzero(moments.rows) < n_terms:
+        return f"{counted(n_rows, 'row is', 'rows are')} too few for {counted(n_terms, 'term')}"
+    if len(constant := np.flatnonzero(without_variance(moments).all(axis=0))):
+        verb = "is" if len(constant) == 1 else "are"
+        return f"{named(constant)} {verb} constant within every class"
+    small = (moments.rows > 0) & (moments.rows <= fit.own_terms.sum())
+    if small.any() and not fit.pooling:
+        return (
+            f"The class {listed(encoding.classes[small])} has too few rows for "
+            f"{counted(int(fit.own_terms.sum()), 'term')}"
+        )
+    try:
+        fit.scoring  # noqa: B018  Factorises the covariances, and keeps the result.
+    except SingularError as error:
+        verb = "is a combination" if len(error.terms) == 1 else "are combinations"
+        position = error.position
+        place = "every class" if position is None else f"the class `{encoding.classes[position]}`"
+        return f"{named(error.terms)} {verb} of other terms within {place}"
+    return None

@@ -1,0 +1,109 @@
+"""From rows to a fit, in one pass that gathers the moments and a bounded sample of the rows.
+
+The sample is what is held out, to choose `pooling` and to set the cutoff for unusual rows.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oddsmith.data.block import Block, stack
+from oddsmith.data.dataset import Dataset
+from oddsmith.errors import ParameterError
+from oddsmith.models.gaussian.estimation import fit_moments
+from oddsmith.models.gaussian.fit import GaussianFit
+from oddsmith.models.gaussian.gathering import block_moments
+from oddsmith.models.gaussian.moments import Moments
+from oddsmith.models.gaussian.novelty import Tail, held_out_distances
+from oddsmith.models.gaussian.pooling import best_pooling
+from oddsmith.models.gaussian.settings import GaussianSettings, Plan, plan_moments
+from oddsmith.notices import progress
+from oddsmith.numeric.threads import single_threaded_blas
+from oddsmith.numeric.types import Indices
+
+_SAMPLE_ROWS = 4096
+_SAMPLE_CELLS = 1 << 21
+_FEWEST_SAMPLE_ROWS = 200
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def fit_gaussian(
+    data: Dataset, settings: GaussianSettings, earlier: GaussianFit | None = None
+) -> GaussianFit:
+    """Fit the rows of `data`, together with those that `earlier` was fitted on."""
+    counts = data.counts if earlier is None else data.counts + earlier.moments.counts
+    plan = plan_moments(settings, counts, len(data.terms))
+    if earlier is not None:
+        plan = _continued(plan, earlier.moments.plan, settings)
+    progress("Gathering class moments")
+    with single_threaded_blas():
+        moments, sample = gather(data, plan)
+        if earlier is not None:
+            moments = earlier.moments.as_planned(plan) + moments
+        chosen = settings
+        if settings.pooling == "auto":
+            progress("Cross-validating the pooling")
+            pooling = best_pooling(moments, sample, settings, data.encoding)
+            chosen = replace(settings, pooling=pooling)
+        fit = fit_moments(moments.rotated(), chosen, data.encoding)
+        # A later batch is measured against a better model, so it counts for more.
+        scale = counts.weights.sum() * data.counts.weights.sum() / (sample.weights().sum() or 1)
+        distances = held_out_distances(fit.normals, sample)
+    tail = Tail() if earlier is None else earlier.tail
+    final = replace(
+        fit, settings=settings, tail=tail.with_rows(distances, scale * sample.weights())
+    )
+    vars(final)["normals"] = fit.normals  # The factorisations are the same.
+    return final
+
+
+def gather(data: Dataset, plan: Plan) -> tuple[Moments, Block]:
+    """The moments, and a sample of the rows of positive weight. Wide data is its own sample."""
+    if plan.form == "factor":
+        sample = stack(list(data.rows.map(_counted_rows)))
+        return block_moments(plan, sample), sample
+    picks = _spread_picks(data.rows.n_rows, len(data.terms))
+    gathered = data.rows.sum(partial(_Gathered.of, plan, picks))
+    return gathered.moments, stack(gathered.sample)
+
+
+def _continued(plan: Plan, earlier: Plan, settings: GaussianSettings) -> Plan:
+    if settings.pooling == "auto":
+        raise ParameterError('pooling="auto" needs all rows at once. Give a number, or use `fit`.')
+    lost = earlier.form == "diagonal" and plan.form != "diagonal"
+    if lost or (plan.per_class and not earlier.per_class):
+        raise ParameterError(
+            "The model did not keep the moments that these settings need. Continue with the "
+            "earlier `covariance` and `shrinkage`, or start again with `fit`."
+        )
+    return replace(plan, form="full") if (plan.form, earlier.form) == ("factor", "full") else plan
+
+
+@dataclass(frozen=True, slots=True)
+class _Gathered:
+    moments: Moments
+    sample: list[Block]
+
+    @classmethod
+    def of(cls, plan: Plan, picks: Indices, block: Block) -> "_Gathered":
+        first, stop = np.searchsorted(picks, [block.start, block.start + block.n_rows])
+        sample = _counted_rows(block.take(picks[first:stop] - block.start))
+        return cls(block_moments(plan, block), [sample])
+
+    def __add__(self, other: "_Gathered") -> "_Gathered":
+        return _Gathered(self.moments + other.moments, self.sample + other.sample)
+
+
+def _counted_rows(block: Block) -> Block:
+    if block.weight is None or block.weight.all():
+        return block
+    return block.take(np.flatnonzero(block.weight))
+
+
+def _spread_picks(n_rows: int, n_terms: int) -> Indices:
+    """One row from each of equal stretches, at a place that keeps step with no pattern."""
+    size = min(max(_SAMPLE_CELLS // n_terms, _FEWEST_SAMPLE_ROWS), _SAMPLE_ROWS, n_rows)
+    edges = np.arange(size + 1) * n_rows // max(size, 1)
+    picks: Indices = edges[:-1] + (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
+    return picks

@@ -1,0 +1,130 @@
+"""The moments of a block. Sums run from a row of the data, which keeps the digits of far columns
+and leaves exact zeros in constant ones.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from oddsmith.data.block import Block
+from oddsmith.data.dense import Dense
+from oddsmith.data.labels import ClassCounts
+from oddsmith.data.rows import Rows
+from oddsmith.models.gaussian.designs import runs, shifted
+from oddsmith.models.gaussian.moments import Moments, by_scatter, remainder
+from oddsmith.models.gaussian.settings import Plan
+from oddsmith.models.gaussian.spread import SPREADS
+from oddsmith.numeric import gaussian
+from oddsmith.numeric.compiled import optional
+from oddsmith.numeric.types import Floats
+
+_FAR = 1e3  # Squared standard deviations. An origin further from the mean costs digits.
+
+
+def block_moments(plan: Plan, block: Block) -> Moments:
+    counts = ClassCounts.of(block, plan.n_classes)
+    if plan.form == "factor":
+        return _factor_moments(plan, block, counts)
+    if not isinstance(block.x, Dense):
+        return _sparse_moments(plan, block, counts)
+    origins = _first_rows(plan, block)
+    moments = _dense_moments(plan, block, counts, origins)
+    drift = counts.weights[:, None] * (moments.means - origins) ** 2
+    if (drift > _FAR * moments.squares).any():
+        return _dense_moments(plan, block, counts, moments.means)
+    return moments
+
+
+def moments_by_group(rows: Rows, plan: Plan, n_groups: int) -> tuple[Moments, ...]:
+    """The moments of each value of `block.group`, in one pass."""
+    return rows.sum(partial(_group_moments, plan, n_groups)).parts
+
+
+@dataclass(frozen=True, slots=True)
+class _Groups:
+    parts: tuple[Moments, ...]
+
+    def __add__(self, other: "_Groups") -> "_Groups":
+        return _Groups(tuple(a + b for a, b in zip(self.parts, other.parts, strict=True)))
+
+
+def _group_moments(plan: Plan, n_groups: int, block: Block) -> _Groups:
+    members = (np.flatnonzero(block.group == group) for group in range(n_groups))
+    return _Groups(tuple(block_moments(plan, block.take(rows)) for rows in members))
+
+
+def _first_rows(plan: Plan, block: Block) -> Floats:
+    firsts = np.full(plan.n_classes, -1)
+    gaussian.first_rows(block.codes, optional(block.weight), firsts)
+    origins = np.zeros((plan.n_classes, block.x.n_terms))
+    for k in np.flatnonzero(firsts >= 0).tolist():
+        origins[k] = block.x.cut(firsts[k], firsts[k] + 1).array()[0]
+    return origins
+
+
+def _centred(plan: Plan, block: Block, origins: Floats, sums: Floats) -> list[Floats]:
+    """Each scatter's rows, as √weight·(row − origin). Their weighted sums are added to `sums`."""
+    x = block.x if isinstance(block.x, Dense) else Dense.of(block.x.array())
+    ends = np.empty(plan.n_classes if plan.per_class else 1, np.int64)
+    out = np.empty((x.n_rows, x.n_terms))
+    weight = optional(block.weight)
+    gaussian.centre_rows(*x.for_kernels(), block.codes, weight, origins, sums, ends, out)
+    edges = [0, *ends.tolist()]
+    return [out[edges[k] : edges[k + 1]] for k in range(len(ends))]
+
+
+def _offsets(sums: Floats, counts: ClassCounts) -> Floats:
+    return sums / np.where(counts.weights > 0, counts.weights, 1)[:, None]
+
+
+def _dense_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floats) -> Moments:
+    n_terms, of_rows = block.x.n_terms, SPREADS[plan.form].of_rows
+    sums, copies = np.zeros_like(origins), plan.n_classes if plan.per_class else 1
+    products = [of_rows(origins[:0]) for _ in range(copies)]
+    shortest = 16 if plan.form == "diagonal" else copies * min(max(2 * n_terms, 128), 1024)
+    for run in runs(block.n_rows, (n_terms + 1) // 2, shortest):
+        parts = _centred(plan, block.cut(run.start, run.stop), origins, sums)
+        for total, rows in zip(products, parts, strict=True):
+            if len(rows):
+                total += of_rows(rows)
+    return _about_means(plan, counts, origins, sums, products)
+
+
+def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts) -> Moments:
+    zeros = np.zeros(block.x.n_terms)
+    origins, sums = _first_rows(plan, block), np.zeros((plan.n_classes, block.x.n_terms))
+    weight, parts = block.weights(), []
+    for k in range(plan.n_classes):
+        members = np.flatnonzero((block.codes == k) & (weight > 0))
+        x, origins[k] = shifted(block.x.take(members), origins[k])
+        sums[k] = x.sums(weight[members][None], zeros)[0, 1:]
+        parts.append((x, weight[members]))
+    if not plan.per_class:
+        designs, weights = zip(*parts, strict=True)
+        parts = [(designs[0].stack(designs[1:]), np.concatenate(weights))]
+    products = [
+        x.squares(w, zeros)[1:] if plan.form == "diagonal" else x.gram(w, zeros)[1:, 1:]
+        for x, w in parts
+    ]
+    return _about_means(plan, counts, origins, sums, products)
+
+
+def _about_means(
+    plan: Plan, counts: ClassCounts, origins: Floats, sums: Floats, products: list[Floats]
+) -> Moments:
+    offsets = _offsets(sums, counts)
+    lines = by_scatter(offsets * np.sqrt(counts.weights)[:, None], plan.per_class)
+    excess = map(SPREADS[plan.form].of_rows, lines)
+    scatter = tuple(map(remainder, products, excess))
+    return Moments(plan.form, counts.rows, counts.weights, origins + offsets, scatter)
+
+
+def _factor_moments(plan: Plan, block: Block, counts: ClassCounts) -> Moments:
+    origins = _first_rows(plan, block)
+    sums = np.zeros_like(origins)
+    for run in runs(block.n_rows, block.x.n_terms):
+        _centred(plan, block.cut(run.start, run.stop), origins, sums)
+    means = origins + _offsets(sums, counts)
+    factors = _centred(plan, block, means, sums)
+    return Moments("factor", counts.rows, counts.weights, means, tuple(factors))

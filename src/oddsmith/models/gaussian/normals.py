@@ -1,0 +1,155 @@
+"""The classes' normal distributions, from moments, a shrinkage s and a pooling λ.
+
+With Σ the pooled covariance, class k has (1 − λ)Σₖ + λΣ, and each is shrunk to (1 − s)Σ + s·diag(Σ).
+Shared terms follow the pooled covariance. The other terms are regressed on them, and what is left
+follows the class's covariance. So the density is a shared part times a part of the class's own.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from oddsmith.models.gaussian.metric import Metric
+from oddsmith.models.gaussian.moments import Moments
+from oddsmith.models.gaussian.spread import (
+    LEAST_SHRINKAGE,
+    Diagonal,
+    Regression,
+    SingularError,
+    Spread,
+)
+from oddsmith.numeric.types import Floats, Mask
+
+VARIANCE_FLOOR = 1e-9  # Of a column's overall variance.
+_NO_VARIANCE = 1e-24
+
+
+def without_variance(moments: Moments) -> Mask:
+    """Scatters × terms: where a term is constant within the class, or within every class."""
+    weights = moments.weights if moments.plan.per_class else moments.weights.sum(keepdims=True)
+    constant: Mask = moments.squares <= _NO_VARIANCE * np.outer(weights, moments.overall_variances)
+    return constant[weights > 0]
+
+
+@dataclass(frozen=True)
+class Normals:
+    moments: Moments
+    unbiased: bool
+    own_terms: Mask  # The terms that have a covariance per class.
+    shrinkage: float
+    pooling: float
+
+    @cached_property
+    def means(self) -> Floats:
+        """The class means. A class that has no rows yet stands at the centre."""
+        return np.where(self.moments.weights[:, None] > 0, self.moments.means, self.moments.centre)
+
+    @cached_property
+    def divisors(self) -> Floats:
+        """What each class's scatter is divided by. Their sum divides the pooled one."""
+        weights = self.moments.weights
+        return weights - self.unbiased * (weights > 0)
+
+    @cached_property
+    def pooled(self) -> Spread:
+        share = 1 / (self.divisors.sum() or 1)  # With one row a class, there is no scatter.
+        return self.moments.blend(np.full(len(self.moments.scatter), share))
+
+    @cached_property
+    def variances(self) -> Floats:
+        """The pooled variances, floored where they are zero."""
+        floor = VARIANCE_FLOOR * self.moments.overall_variances
+        return np.where(without_variance(self.moments).all(axis=0), floor, self.pooled.variances)
+
+    @cached_property
+    def class_variances(self) -> Floats:
+        """Classes × terms: the diagonal of each `of_class`."""
+        own = self.moments.squares / np.where(self.divisors > 0, self.divisors, 1)[:, None]
+        return (1 - self.pooling) * own + self.pooling * self.pooled.variances
+
+    def of_class(self, position: int) -> Spread:
+        """The class's covariance after pooling, and before shrinking."""
+        if self.divisors[position] <= 0:
+            return self.pooled
+        shares = np.full(len(self.divisors), self.pooling / self.divisors.sum())
+        shares[position] += (1 - self.pooling) / self.divisors[position]
+        return self.moments.blend(shares)
+
+    @cached_property
+    def shared(self) -> Metric:
+        """The metric of the shared terms. A column that never varied is in no metric."""
+        terms = ~self.own_terms & (self.variances > 0)
+        spread = self.pooled if terms.any() else Diagonal(self.variances)
+        return spread.metric(self.shrinkage, self.variances, terms)
+
+    @cached_property
+    def own(self) -> tuple[Metric, ...]:
+        """Each class's metric of the other terms, if there are any."""
+        if not self.own_terms.any():
+            return ()
+        return tuple(map(self._own_metric, range(len(self.divisors))))
+
+    def _own_metric(self, position: int) -> Metric:
+        spread, regression = self.of_class(position), Regression(self.pooled, self.shared)
+        try:
+            if self.shared.terms.any():
+                return spread.residual_metric(self.shrinkage, self.own_terms, regression)
+            return spread.metric(self.shrinkage, spread.variances, self.own_terms)
+        except SingularError as error:
+            raise SingularError(error.terms, position) from None
+
+    def oracle_shrinkage(self) -> float:
+        """The OAS estimate on the correlations (Chen et al., 2010); per class, the mean of them."""
+        weights, total = self.moments.weights, self.moments.weights.sum()
+        if not self.own_terms.any():
+            return _oracle(self.pooled, total)
+        own = (1 - self.pooling) ** 2  # Pooling lends a class some of the others' rows.
+        estimates = [
+            _oracle(self.of_class(k), 1 / (own / weights[k] + (1 - own) / total))
+            for k in np.flatnonzero(weights).tolist()
+        ]
+        return float(np.mean(estimates))
+
+    def covariance(self, position: int | None = None) -> Floats:
+        """The terms × terms covariance that the model gives a class, or the shared one."""
+        pooled = self._shrunk(self.pooled, self.variances)
+        if position is None or not self.own_terms.any():
+            return pooled
+        spread, own = self.of_class(position), np.ix_(self.own_terms, self.own_terms)
+        slopes = self.shared.solve(pooled[self.own_terms])
+        residuals = np.eye(len(pooled))[self.own_terms] - slopes
+        within = residuals @ self._shrunk(spread, spread.variances) @ residuals.T
+        pooled[own] = within + slopes @ pooled @ slopes.T
+        return pooled
+
+    def draw(self, position: int, count: int, generator: np.random.Generator) -> Floats:
+        """Rows × terms from one class."""
+        rows = self._noise(self.pooled, self.variances, count, generator)
+        if self.own_terms.any():
+            spread = self.of_class(position)
+            own = self._noise(spread, spread.variances, count, generator)
+            own += (1 - self.shrinkage) * self.pooled.times(self.shared.solve(rows - own))
+            rows = np.where(self.own_terms, own, rows)
+        rows += self.means[position]
+        return rows
+
+    def _shrunk(self, spread: Spread, variances: Floats) -> Floats:
+        matrix = (1 - self.shrinkage) * spread.times(np.eye(len(variances)))
+        np.fill_diagonal(matrix, variances)
+        return matrix
+
+    def _noise(
+        self, spread: Spread, variances: Floats, count: int, generator: np.random.Generator
+    ) -> Floats:
+        rest = Diagonal(variances - (1 - self.shrinkage) * spread.variances)
+        noise: Floats = np.sqrt(1 - self.shrinkage) * spread.draw(generator, count)
+        return noise + rest.draw(generator, count)
+
+
+def _oracle(spread: Spread, n_rows: float) -> float:
+    n_terms, squares = int(np.count_nonzero(spread.variances)), spread.squared_correlations()
+    if n_terms < 2 or squares <= n_terms:
+        return 1.0
+    estimate = (squares + n_terms**2) / ((n_rows + 1) * (squares - n_terms))
+    return float(min(max(estimate, LEAST_SHRINKAGE), 1))

@@ -1,0 +1,57 @@
+"""The pooling with the least log loss on held-out folds of the sample."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.data.block import Block
+from oddsmith.data.dataset import Encoding
+from oddsmith.models import posterior
+from oddsmith.models.gaussian.designs import runs
+from oddsmith.models.gaussian.estimation import fit_moments
+from oddsmith.models.gaussian.gathering import block_moments
+from oddsmith.models.gaussian.moments import Moments
+from oddsmith.models.gaussian.settings import GaussianSettings
+from oddsmith.notices import collecting
+from oddsmith.numeric.types import Indices
+
+_POOLINGS = (1.0, 0.95, 0.85, 0.7, 0.5, 0.3, 0.15, 0.05, 0.0)  # A tie goes to the simpler model.
+_FOLDS = 5
+
+
+def best_pooling(
+    moments: Moments, sample: Block, settings: GaussianSettings, encoding: Encoding
+) -> float:
+    folds, losses = _folds(moments, sample), np.zeros(len(_POOLINGS))
+    complete = sample.n_rows == moments.rows.sum()
+    for fold in np.unique(folds[folds >= 0]):
+        held = sample.take(np.flatnonzero(folds == fold))
+        if complete:
+            rest = block_moments(moments.plan, sample.take(np.flatnonzero(folds != fold)))
+        else:
+            rest = moments.without(block_moments(moments.plan, held))
+        for index, pooling in enumerate(_POOLINGS):
+            with collecting():  # What holds for a fold alone is of no use to the user.
+                fit = fit_moments(rest, replace(settings, pooling=pooling), encoding)
+            # The rows come at their own rates, whatever priors the user gave.
+            fit = replace(fit, priors=rest.counts.shares) if settings.priors else fit
+            logs = posterior.log_probabilities(fit.scores(held))
+            losses[index] -= held.weights() @ logs[np.arange(held.n_rows), held.codes]
+    return _POOLINGS[int(np.argmax(losses <= losses.min() + 1e-9 * sample.weights().sum()))]
+
+
+def _folds(moments: Moments, sample: Block) -> Indices:
+    """Deal each class out by the rank of a standardised score, so that neither order nor units
+    matter and equal rows stay together. A class too small to spare rows stays in every fit.
+    """
+    spreads = np.sqrt(moments.overall_variances)
+    slopes = np.cos(np.arange(len(spreads))) / np.where(spreads > 0, spreads, np.inf)
+    keys, folds = np.empty(sample.n_rows), np.full(sample.n_rows, -1)
+    for run in runs(sample.n_rows, len(slopes)):
+        rows = sample.x.cut(run.start, run.stop).array()
+        keys[run] = np.multiply(rows - moments.centre, slopes, order="C").sum(axis=1)
+    for k in np.unique(sample.codes).tolist():
+        distinct, ranks = np.unique(keys[sample.codes == k], return_inverse=True)
+        if len(distinct) > 2:
+            folds[sample.codes == k] = (ranks + k) % _FOLDS
+    return folds

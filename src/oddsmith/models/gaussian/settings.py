@@ -1,0 +1,141 @@
+"""The user's choices, and the form of moments that they call for on data of a given shape."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from oddsmith.data.labels import ClassCounts, class_position
+from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.models.checks import check_choice, check_count, check_flag, check_fraction
+from oddsmith.notices import option, warn
+from oddsmith.numeric.types import Floats, Labels
+
+Form: TypeAlias = Literal["diagonal", "full", "factor"]
+
+# The numbers that the covariances may hold: by default, and when a shrinkage is asked for.
+_QUICK_CELLS = 1 << 25
+_MOST_CELLS = 1 << 28
+
+
+@dataclass(frozen=True)
+class GaussianSettings:
+    covariance: str = "shared"
+    priors: Mapping[Any, float] | tuple[float, ...] | None = None
+    shrinkage: float | str | None = None
+    pooling: float | str = 0.0
+    unbiased: bool = False
+    n_components: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("covariance", self.covariance, ("shared", "per_class"))
+        check_flag("unbiased", self.unbiased)
+        if self.shrinkage is not None:
+            _check_fraction_or_auto("shrinkage", self.shrinkage)
+        _check_fraction_or_auto("pooling", self.pooling)
+        if self.pooling != 0 and not self.per_class:
+            raise ParameterError(
+                "pooling moves each class's own covariance toward the shared one. "
+                'Use it with covariance="per_class".'
+            )
+        if self.n_components is not None:
+            check_count("n_components", self.n_components)
+            if self.per_class:
+                raise ParameterError(
+                    'n_components counts discriminant axes, which need covariance="shared".'
+                )
+        if self.priors is not None:
+            object.__setattr__(self, "priors", _plain_priors(self.priors))
+
+    @property
+    def per_class(self) -> bool:
+        return self.covariance == "per_class"
+
+    def class_priors(self, classes: Labels, weights: Floats) -> Floats:
+        """One prior a class. A class that has no rows yet gets none."""
+        priors = weights
+        if isinstance(self.priors, Mapping):
+            priors = _priors_by_label(self.priors, classes, weights)
+        elif self.priors is not None:
+            if len(self.priors) != len(classes):
+                raise ParameterError(
+                    f"priors has {counted(len(self.priors), 'value')}, but the classes are "
+                    f"{listed(classes)}. Give one for each, in that order."
+                )
+            priors = np.array(self.priors)
+        priors = priors * (weights > 0)
+        priors = priors if priors.any() else weights
+        return priors / float(priors.sum())
+
+
+def _check_fraction_or_auto(name: str, value: object) -> None:
+    if isinstance(value, str):
+        check_choice(name, value, ("auto",))
+    else:
+        check_fraction(name, value)
+
+
+def _plain_priors(given: Any) -> dict[Any, float] | tuple[float, ...]:
+    named = hasattr(given, "items")
+    try:
+        values = [float(v) for v in (dict(given.items()).values() if named else given)]
+    except (TypeError, ValueError):
+        raise ParameterError(
+            f"priors must be a mapping or a sequence of probabilities, not {given!r}."
+        ) from None
+    if not all(0 <= value <= 1 for value in values):
+        raise ParameterError(f"priors cannot be negative or above 1, but they are {values}.")
+    if sum(values) > 1 + 1e-6 or (not named and sum(values) < 1 - 1e-6):
+        raise ParameterError(f"priors must sum to 1, not {sum(values):g}.")
+    return dict(zip(dict(given.items()), values, strict=True)) if named else tuple(values)
+
+
+def _priors_by_label(given: Mapping[Any, float], classes: Labels, weights: Floats) -> Floats:
+    """Classes that are left out share the rest in their training proportions."""
+    priors, others = np.zeros(len(classes)), np.ones(len(classes), bool)
+    for label, value in given.items():
+        position = class_position(classes, label, "The prior's label")
+        priors[position], others[position] = value, False
+    rest = 1 - priors.sum()
+    if rest > 1e-6 and not others.any():
+        raise ParameterError(f"priors must sum to 1, not {priors.sum():g}.")
+    if weights[others].any():
+        priors[others] = max(rest, 0) * weights[others] / weights[others].sum()
+    return priors
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """Which moments to gather."""
+
+    n_classes: int
+    per_class: bool
+    form: Form
+
+
+def plan_moments(settings: GaussianSettings, counts: ClassCounts, n_terms: int) -> Plan:
+    """The smallest form that holds what the settings need."""
+    n_classes, n_rows = len(counts.rows), int(counts.rows.sum())
+    if settings.shrinkage == 1:
+        return Plan(n_classes, settings.per_class, "diagonal")
+    wide = n_rows < n_terms
+    copies = n_classes if settings.per_class else 1
+    cells = copies * n_terms * min(n_rows, n_terms)
+    # An exact fit may exist for long data, so it is given up later than a wide one.
+    quick = _QUICK_CELLS if wide and not settings.per_class else 2 * _QUICK_CELLS
+    if cells <= (quick if settings.shrinkage is None else _MOST_CELLS):
+        return Plan(n_classes, settings.per_class, "factor" if wide else "full")
+    cause = f"The covariances of {n_terms:,} terms in {n_rows:,} rows would hold {cells:,} numbers"
+    diagonal = option("shrinkage=1", "--model naive-bayes")
+    penalised = option("LogisticRegressionCV", "--model logistic --penalty ridge")
+    if settings.shrinkage is not None:
+        raise DataError(
+            f"{cause}, and the limit is {_MOST_CELLS:,}. Use {diagonal}, which keeps only the "
+            f"variances, or {penalised}."
+        )
+    warn(
+        f"{cause}, so only the variances are kept (shrinkage 1). Ask for that with {diagonal}, "
+        f"or use {penalised}."
+    )
+    return Plan(n_classes, settings.per_class, "diagonal")
