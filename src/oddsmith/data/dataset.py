@@ -1,11 +1,15 @@
-"""From what the user passes to rows: the one door into the data layer."""
+"""From what the user passes to rows: the one door into the data layer.
+
+The table modules import Polars, so they are loaded only once a table is met.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from oddsmith.data import limits
 from oddsmith.data.arrays import (
     ArraySchema,
     as_design,
@@ -16,41 +20,20 @@ from oddsmith.data.arrays import (
 )
 from oddsmith.data.block import Block
 from oddsmith.data.design import Design
+from oddsmith.data.given import Given, Roles, TableOptions, is_table
 from oddsmith.data.labels import ClassCounts, codes_in, find_classes
 from oddsmith.data.rows import MemoryRows, Rows
+from oddsmith.data.table.schema import Number, TableSchema
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.notices import warn
-from oddsmith.numeric.types import Labels
+from oddsmith.numeric.types import Indices, Labels
 
-Schema: TypeAlias = ArraySchema
+if TYPE_CHECKING:
+    import polars as pl
 
+__all__ = ["Dataset", "Encoding", "Given", "Roles", "Schema", "TableOptions", "training_data"]
 
-@dataclass(frozen=True)
-class TableOptions:
-    """The user's choices about how a table becomes terms."""
-
-    categorical: tuple[str, ...] = ()
-    missing: str = "indicator"
-
-
-@dataclass(frozen=True)
-class Given:
-    """The data as passed: `X`, and for each other field a vector, a column's name, or None."""
-
-    X: Any
-    y: Any = None
-    weight: Any = None
-    offset: Any = None
-    group: Any = None
-
-
-@dataclass(frozen=True)
-class Roles:
-    """The columns that were named at `fit`."""
-
-    target: str | None = None
-    weight: str | None = None
-    offset: str | None = None
+Schema: TypeAlias = ArraySchema | TableSchema
 
 
 @dataclass(frozen=True)
@@ -64,15 +47,49 @@ class Encoding:
 
     def rows(self, given: Given, threads: int = 1) -> Rows:
         """Every row, in order, for scoring. A NaN in an array is left for its score to reveal."""
-        return MemoryRows.of(_block(self.schema.encode(given.X), given), threads)
+        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
+            return MemoryRows.of(_block(self.schema.encode(given.X), given), threads)
+        from oddsmith.data.table.loading import scoring_block
+
+        return MemoryRows.of(scoring_block(self.table_schema, given, threads), threads)
 
     def labelled(self, given: Given, threads: int = 1, *, as_fitted: bool = False) -> "Dataset":
-        """The rows that have a label. With `as_fitted`, rows are dropped as they were at `fit`."""
-        block = _block(self.schema.encode(given.X), given)
-        codes = codes_in(self.classes, _target(given, block.n_rows))
-        rows = MemoryRows.of(replace(block, y=codes), threads)
-        checked_bounds(rows)
-        return Dataset(self, rows, rows.sum(partial(ClassCounts.of, n_classes=len(self.classes))))
+        """The rows that have a label. With `as_fitted`, they are dropped and weighted as at `fit`."""
+        kept, dropped = None, 0
+        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
+            block = _block(self.schema.encode(given.X), given)
+            codes = codes_in(self.classes, _target(given, block.n_rows))
+            rows = MemoryRows.of(replace(block, y=codes), threads)
+            checked_bounds(rows)
+        else:
+            from oddsmith.data.table.loading import labelled_block
+
+            if as_fitted and given.weight is None:
+                given = replace(given, weight=self.roles.weight)
+            fitted = self.options if as_fitted else None
+            block, cases = labelled_block(self.table_schema, self.classes, given, threads, fitted)
+            kept, dropped = cases.kept, cases.dropped
+            rows = MemoryRows.of(block, threads)
+        counts = rows.sum(partial(ClassCounts.of, n_classes=len(self.classes)))
+        return Dataset(self, rows, counts, kept, dropped)
+
+    def flags(self, given: Given, threads: int = 1) -> "pl.DataFrame":
+        """Per row: `unseen_level`, `filled_value`, `outside_range`, and the columns in `detail`."""
+        from oddsmith.data.table.flags import array_flags, table_flags
+
+        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
+            return array_flags(self.schema, self.rows(Given(given.X), threads))
+        return table_flags(self.table_schema, given, threads)
+
+    @property
+    def table_schema(self) -> TableSchema:
+        """The schema in the form that reads tables. An array's allows no gaps, and fills none."""
+        if isinstance(self.schema, TableSchema):
+            return self.schema
+        names = tuple(self.schema.terms)
+        bounds = zip(names, self.schema.low.tolist(), self.schema.high.tolist(), strict=True)
+        features = tuple(Number(name, np.nan, low, high) for name, low, high in bounds)
+        return TableSchema(features, offered=names, from_array=True)
 
 
 @dataclass(frozen=True)
@@ -80,6 +97,8 @@ class Dataset:
     encoding: Encoding
     rows: Rows
     counts: ClassCounts
+    kept: Indices | None = None  # The rows' positions in the table, if some were dropped.
+    dropped: int = 0
 
     @property
     def terms(self) -> Any:
@@ -90,8 +109,15 @@ def training_data(
     given: Given, options: TableOptions, threads: int = 1, classes: Any = None
 ) -> Dataset:
     """Learn the encoding and apply it. Given `classes`, the rows need not hold them all."""
+    if options.categorical or is_table(given.X):
+        return _training_table(given, options, threads, classes)
     block = _block(as_design(given.X), given)
     y = _target(given, block.n_rows)
+    if block.x.n_terms > limits.MOST_ARRAY_TERMS:
+        raise DataError(
+            f"X has {block.x.n_terms:,} columns, and the limit is {limits.MOST_ARRAY_TERMS:,}. "
+            "Remove the empty ones, or hash into fewer."
+        )
     if block.x.n_terms == 0:
         raise DataError(
             f"X has 0 feature(s) (shape=({block.n_rows}, 0)) while a minimum of 1 is required."
@@ -108,15 +134,29 @@ def training_data(
     if classes is None and block.weight is not None and not counts.rows.all():
         known, block = _without_weightless_classes(known, block, counts)
         counts = ClassCounts.of(block, len(known))
+    _refuse_one_class(known, block)
+    rows = MemoryRows.of(block, threads)
+    bounds = checked_bounds(rows)
+    encoding = Encoding(ArraySchema(bounds.low, bounds.high), known, options=options)
+    return Dataset(encoding, rows, counts)
+
+
+def _training_table(given: Given, options: TableOptions, threads: int, classes: Any) -> Dataset:
+    from oddsmith.data.table.loading import training_block
+
+    named = None if classes is None else find_classes(np.asarray(classes))[0]
+    schema, known, roles, block, cases = training_block(given, options, threads, named)
+    _refuse_one_class(known, block)
+    encoding, counts = Encoding(schema, known, roles, options), ClassCounts.of(block, len(known))
+    return Dataset(encoding, MemoryRows.of(block, threads), counts, cases.kept, cases.dropped)
+
+
+def _refuse_one_class(known: Labels, block: Block) -> None:
     if len(known) < 2:
         raise DataError(
             f"The target has only one class, {listed(known)}, in {counted(block.n_rows, 'row')}. "
             "A classifier needs rows of at least two."
         )
-    rows = MemoryRows.of(block, threads)
-    bounds = checked_bounds(rows)
-    encoding = Encoding(ArraySchema(bounds.low, bounds.high), known, options=options)
-    return Dataset(encoding, rows, counts)
 
 
 def _block(x: Design, given: Given) -> Block:

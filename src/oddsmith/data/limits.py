@@ -3,3 +3,7 @@
 MOST_CLASSES = 1_000
 MOST_NUMERIC_CLASSES = 100  # More distinct numbers than this is a quantity, not a label.
 MOST_FRACTIONAL_CLASSES = 10
+MOST_LEVELS = 50_000  # Of one category.
+MOST_TABLE_TERMS = 200_000
+MOST_ARRAY_TERMS = 20_000_000
+MOST_UNPACKED_BYTES = 16 << 30  # Of a compressed file that is read into memory.

@@ -3,7 +3,8 @@
 import sys
 import warnings
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Generic, TypeVar
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -12,16 +13,20 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from oddsmith.data.arrays import ArraySchema
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.rows import Rows
-from oddsmith.errors import DataError, listed
+from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.estimators.decision import Deciding
 from oddsmith.models.model import Fit, Model
-from oddsmith.notices import showing_progress
+from oddsmith.notices import showing_progress, warn
 from oddsmith.numeric.threads import thread_count
 from oddsmith.numeric.types import Floats, Labels
+
+if TYPE_CHECKING:
+    import polars as pl
 
 F = TypeVar("F", bound=Fit)
 
 
-class Classifier(ClassifierMixin, BaseEstimator, Generic[F]):
+class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
     event: Any
     categorical: Any
     missing: str
@@ -48,14 +53,15 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[F]):
 
     @property
     def n_features_in_(self) -> int:
-        return len(self.model_.encoding.schema.columns)
+        schema = self.model_.encoding.schema
+        return len(schema.low if isinstance(schema, ArraySchema) else schema.offered)
 
     @property
     def feature_names_in_(self) -> Labels:
         schema = self.model_.encoding.schema
-        if isinstance(schema, ArraySchema):
+        if isinstance(schema, ArraySchema) or schema.from_array:
             raise AttributeError("The model was fitted on an array, which has no column names.")
-        return np.array(schema.columns, dtype=object)
+        return np.array(schema.offered, dtype=object)
 
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The probability of each class, as rows × `classes_`."""
@@ -67,7 +73,23 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[F]):
 
     def predict(self, X: Any, *, offset: Any = None) -> Labels:
         """The most probable class of each row."""
-        return self.classes_.take(self.predict_proba(X, offset=offset).argmax(axis=1))
+        return self.model_.predictions(self.predict_proba(X, offset=offset))
+
+    def flags(self, X: Any) -> "pl.DataFrame":
+        """The rows whose score deserves a second look, as a table with one row for each of `X`.
+
+        Returns
+        -------
+        polars.DataFrame
+            The booleans `unseen_level`, `filled_value` and `outside_range` (of the training
+            values), and `detail`, which names the columns concerned or is empty.
+
+        Examples
+        --------
+        >>> model = LogisticRegression().fit(loans, "status")
+        >>> model.flags(new_loans).filter("unseen_level")
+        """
+        return self.model_.encoding.flags(Given(X), thread_count(self.n_jobs))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -76,9 +98,7 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[F]):
         return self.model_.rows(Given(X, offset=offset), thread_count(self.n_jobs))
 
     def _table_options(self) -> TableOptions:
-        named = self.categorical
-        categorical = () if named is None else (named,) if isinstance(named, str) else tuple(named)
-        return TableOptions(categorical=categorical, missing=self.missing)
+        return TableOptions(_column_references(self.categorical), self.missing)
 
     def _training_data(self, given: Given, classes: Any = None) -> Dataset:
         if getattr(given.y, "ndim", 1) == 2 and given.y.shape[1] == 1:
@@ -95,10 +115,26 @@ class Classifier(ClassifierMixin, BaseEstimator, Generic[F]):
                 f"`classes` differs from the earlier ones, {listed(self.classes_)}. Name every "
                 "class in the first call."
             )
-        return self.model_.labelled(given, thread_count(self.n_jobs), as_fitted=True)
+        data = self.model_.labelled(given, thread_count(self.n_jobs), as_fitted=True)
+        if data.dropped:
+            warn(f"Dropped {counted(data.dropped, 'row')} of the batch, for gaps.")
+        return data
 
     def _progress(self) -> AbstractContextManager[None]:
         return showing_progress(_print_progress) if self.verbose else nullcontext()
+
+
+def _column_references(named: Any) -> tuple[str | int, ...]:
+    """`categorical` as names and positions. It may be one of them, several, or a mask."""
+    if named is None:
+        return ()
+    items = list(named) if np.iterable(named) and not isinstance(named, str) else [named]
+    masked = [isinstance(item, bool | np.bool_) for item in items]
+    if np.iterable(named) and all(masked):
+        return tuple(position for position, chosen in enumerate(items) if chosen)
+    if any(masked) or not all(isinstance(item, str | Integral) for item in items):
+        raise ParameterError(f"categorical must list column names or positions, not {named!r}.")
+    return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
 
 
 def _print_progress(message: str) -> None:

@@ -1,0 +1,92 @@
+"""Flags: the rows whose score rests on something that the model has not seen."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from oddsmith.data.arrays import ArraySchema, checked_bounds
+from oddsmith.data.block import Block
+from oddsmith.data.given import Given
+from oddsmith.data.rows import Rows
+from oddsmith.data.sparse import Sparse
+from oddsmith.data.table.schema import Number, TableSchema
+from oddsmith.data.table.scoring import checked_clean, matched_table
+from oddsmith.numeric.types import Indices, Mask
+
+Cells: TypeAlias = tuple[Indices, Indices]  # Rows, and columns.
+
+_FLAGS = ("unseen_level", "filled_value", "outside_range")
+_MOST_NAMED = 5
+_NONE = np.empty(0, np.intp)
+
+
+def table_flags(schema: TableSchema, given: Given, threads: int = 1) -> pl.DataFrame:
+    table = matched_table(schema, given)
+    cleaned = list(checked_clean(schema, table, threads).values())
+    outside = [
+        _outside(column.values, feature.low, feature.high) if isinstance(feature, Number) else None
+        for feature, column in zip(schema.features, cleaned, strict=True)
+    ]
+    masks = [column.unseen for column in cleaned], [column.gaps for column in cleaned], outside
+    return _flags(table.n_rows, schema.columns, *map(_cells, masks))
+
+
+def array_flags(schema: ArraySchema, rows: Rows) -> pl.DataFrame:
+    checked_bounds(rows)
+    return pl.concat(rows.map(partial(_block_flags, schema)))
+
+
+def _block_flags(schema: ArraySchema, block: Block) -> pl.DataFrame:
+    if isinstance(block.x, Sparse):
+        outside = _sparse_outside(schema, block.x)
+    else:
+        rows, columns = np.nonzero(_outside(block.x.array(), schema.low, schema.high))
+        outside = rows, columns
+    return _flags(block.n_rows, schema.terms, (_NONE, _NONE), (_NONE, _NONE), outside)
+
+
+def _sparse_outside(schema: ArraySchema, x: Sparse) -> Cells:
+    stored = slice(x.starts[0], x.starts[-1])
+    rows, columns = np.repeat(np.arange(x.n_rows), np.diff(x.starts)), x.columns[stored]
+    outside = _outside(x.values[stored], schema.low[columns], schema.high[columns])
+    # A value that is not stored is 0, which some columns never held.
+    never_zero = np.flatnonzero((schema.low > 0) | (schema.high < 0))
+    zeros, among = np.ones((x.n_rows, len(never_zero)), bool), np.isin(columns, never_zero)
+    zeros[rows[among], np.searchsorted(never_zero, columns[among])] = False
+    zero_rows, zero_columns = np.nonzero(zeros)
+    return np.r_[rows[outside], zero_rows], np.r_[columns[outside], never_zero[zero_columns]]
+
+
+def _outside(values: NDArray[Any], low: Any, high: Any) -> Mask:
+    """Rounding to float32 does not put a value outside."""
+    low, high = low - 1e-7 * np.abs(low), high + 1e-7 * np.abs(high)
+    return np.asarray((values < low) | (values > high))
+
+
+def _cells(masks: Sequence[Mask | None]) -> Cells:
+    rows = [_NONE if mask is None else np.flatnonzero(mask) for mask in masks]
+    return np.concatenate(rows), np.repeat(np.arange(len(rows)), [len(found) for found in rows])
+
+
+def _flags(n_rows: int, names: Sequence[str], *kinds: Cells) -> pl.DataFrame:
+    flags, phrases = {}, []
+    for flag, (rows, columns) in zip(_FLAGS, kinds, strict=True):
+        flags[flag] = np.zeros(n_rows, bool)
+        flags[flag][rows] = True
+        if len(rows):
+            phrases.append(_phrases(flag.replace("_", " "), n_rows, names, (rows, columns)))
+    detail = pl.concat_str(phrases, separator="; ", ignore_nulls=True) if phrases else pl.lit("")
+    return pl.DataFrame(flags).with_columns(detail=detail)
+
+
+def _phrases(words: str, n_rows: int, names: Sequence[str], cells: Cells) -> pl.Series:
+    """Per row, "words: a, b", or null."""
+    named = pl.DataFrame({"row": cells[0], "name": pl.Series(names).gather(cells[1])})
+    lists = named.group_by("row").agg(pl.col("name").head(_MOST_NAMED), more=pl.len() > _MOST_NAMED)
+    tail = pl.when("more").then(pl.lit(", ...")).otherwise(pl.lit(""))
+    text = lists.select(f"{words}: " + pl.col("name").list.join(", ") + tail).to_series()
+    return pl.repeat(None, n_rows, dtype=pl.String, eager=True).scatter(lists["row"], text)

@@ -1,0 +1,180 @@
+"""Learning a schema. The rows are reached only through a profile that adds, chunk by chunk."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+from oddsmith.data import limits
+from oddsmith.data.given import Given, TableOptions
+from oddsmith.data.table.decide import Kind, feature_of, gaps_of, kind_of
+from oddsmith.data.table.describe import left_out_notes
+from oddsmith.data.table.frames import Table
+from oddsmith.data.table.notation import Notation
+from oddsmith.data.table.profile import ColumnProfile, Gaps, profile_column
+from oddsmith.data.table.roles import Cases, refuse_no_rows
+from oddsmith.data.table.schema import Category, Feature, GapTerm, LeftOut, TableSchema
+from oddsmith.data.table.target import LabelWeights
+from oddsmith.errors import DataError, ParameterError, counted
+from oddsmith.notices import option
+
+FEWEST_GAPS = 20  # For a gap term. With fewer, it is often separated.
+_UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Which columns to profile, and on which rows. It needs only the table's names."""
+
+    offered: tuple[str, ...]
+    columns: tuple[str, ...]  # Those offered, less the unnamed ones.
+    categorical: frozenset[str]
+    missing: str
+    notation: Notation
+    from_array: bool
+    complete: tuple[Feature, ...] | None = None  # Only rows without a gap in these count.
+
+    @classmethod
+    def of(cls, table: Table, given: Given, options: TableOptions) -> Self:
+        roles = (given.y, given.weight, given.offset, given.group)
+        taken = {_named(table, role) for role in roles if isinstance(role, str)}
+        named = [_named(table, name) for name in options.features or ()]
+        categorical = frozenset(_named(table, name) for name in options.categorical)
+        if clash := taken.intersection(named):
+            raise ParameterError(
+                f"`{min(clash)}` is the target, weight, offset or grouping, so it cannot be a "
+                "feature too. Remove it from the features."
+            )
+        taken.update(name for name in options.exclude if name in table.names)
+        taken.update(_named(table, name) for name in options.exclude if name not in taken)
+        offered = tuple(name for name in dict.fromkeys(named) or table.names if name not in taken)
+        wanted = categorical.union(named)
+        columns = tuple(name for name in offered if name in wanted or not _UNNAMED.fullmatch(name))
+        return cls(offered, columns, categorical, options.missing, table.notation, table.is_array)
+
+
+def _named(table: Table, name: str | int) -> str:
+    """A column's name as the table spells it."""
+    if isinstance(name, str) or str(name) in table.names:
+        return table.names[table.position(str(name))]
+    if not -len(table.names) <= name < len(table.names):
+        raise ParameterError(
+            f"categorical names position {name}, but X has {counted(len(table.names), 'column')}. "
+            "Positions count from 0."
+        )
+    return table.names[name]
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    columns: Mapping[str, ColumnProfile]
+    labels: LabelWeights
+    without_target: int
+    incomplete: int
+
+    @classmethod
+    def of(cls, cases: Cases, survey: Survey, threads: int = 1) -> Self:
+        """The profile of `Cases.labelled(chunk, given, survey.complete)`."""
+        assert cases.target is not None
+        rows = cases.weighty()
+
+        def profile(name: str) -> ColumnProfile:
+            categorical = name in survey.categorical
+            return profile_column(rows.table, name, rows.weight, categorical=categorical)
+
+        labels = LabelWeights.of(cases.target, cases.weight)
+        profiles = rows.table.each(profile, survey.columns, threads)
+        columns = dict(zip(survey.columns, profiles, strict=True))
+        return cls(columns, labels, cases.without_target, cases.incomplete)
+
+    def __add__(self, other: Self) -> "TableProfile":
+        return TableProfile(
+            {name: column + other.columns[name] for name, column in self.columns.items()},
+            self.labels + other.labels,
+            self.without_target + other.without_target,
+            self.incomplete + other.incomplete,
+        )
+
+
+def learn(
+    survey: Survey, profile_of: Callable[[Survey], TableProfile]
+) -> tuple[TableSchema, LabelWeights]:
+    """The schema and the labels. Dropping incomplete rows takes a second profile."""
+    profile = _checked(profile_of(survey))
+    kinds = {
+        name: kind_of(name, column, survey.notation, categorical=name in survey.categorical)
+        for name, column in profile.columns.items()
+    }
+    schema = _decide(survey, profile, kinds)
+    if survey.missing == "drop":
+        profile = _checked(profile_of(replace(survey, complete=schema.features)))
+        schema = _decide(survey, profile, kinds)
+    if not any(span for _, span in schema.parts):
+        reasons = " ".join(left_out_notes(schema)) or "X has 0 feature(s) besides the target."
+        raise DataError(f"No column is left to fit on, and a minimum of 1 is required. {reasons}")
+    return schema, profile.labels
+
+
+def _checked(profile: TableProfile) -> TableProfile:
+    if not profile.labels.weights:
+        raise refuse_no_rows(profile.without_target, profile.incomplete)
+    if not any(profile.labels.weights.values()):
+        raise DataError("Every weight is zero, so no rows count. Give some a positive weight.")
+    return profile
+
+
+def _decide(survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]) -> TableSchema:
+    features: list[Feature] = []
+    left_out = []
+    patterns = defaultdict(list)
+    for name in survey.offered:
+        kind = kinds.get(name)
+        if kind is None or kind == "identifier" or kind == "empty":
+            left_out.append(LeftOut(name, kind or "unnamed"))
+            continue
+        feature = feature_of(name, kind, profile.columns[name], survey.notation)
+        gaps = gaps_of(kind, profile.columns[name])
+        _check_gaps(name, gaps, survey)
+        marked = survey.missing == "indicator" and gaps.cases >= FEWEST_GAPS
+        dropping = survey.missing == "drop" and gaps.rows
+        if isinstance(feature, Category) and len(feature.levels) == 1 and not (marked or dropping):
+            left_out.append(LeftOut(name, "one level"))
+            continue
+        features.append(feature)
+        if marked:
+            patterns[gaps.rows, gaps.pattern].append(name)
+    _check_size(features)
+    return TableSchema(
+        tuple(features),
+        tuple(GapTerm(tuple(names)) for names in patterns.values()),
+        tuple(left_out),
+        survey.offered,
+        profile.without_target,
+        profile.incomplete,
+        survey.from_array,
+    )
+
+
+def _check_gaps(name: str, gaps: Gaps, survey: Survey) -> None:
+    if gaps.rows and survey.from_array:
+        raise DataError(
+            f"X holds NaN at {gaps.first}, column {name[1:]}. Fill or remove it, or pass a table, "
+            "where gaps are filled and counted."
+        )
+    if gaps.rows and survey.missing == "raise":
+        others = option('missing="indicator" or "drop"', "--missing indicator or drop")
+        raise DataError(
+            f"`{name}` has {counted(gaps.rows, 'missing value')}, the first at {gaps.first}. "
+            f"Fill the gaps, or use {others}."
+        )
+
+
+def _check_size(features: list[Feature]) -> None:
+    widths = {f.name: len(f.levels) - 1 if isinstance(f, Category) else 1 for f in features}
+    if (total := sum(widths.values())) > limits.MOST_TABLE_TERMS:
+        widest = max(widths, key=widths.__getitem__)
+        raise DataError(
+            f"The columns make {total:,} terms (`{widest}` makes {widths[widest]:,}), and the "
+            f"limit is {limits.MOST_TABLE_TERMS:,}. Leave columns out, or group their levels."
+        )

@@ -1,0 +1,111 @@
+"""How gaps, numbers and dates are written as text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.table.schema import OUTER_SPACES, DateOrder
+from oddsmith.numeric.types import Floats, Mask
+
+GAP_MARKERS = ("NA", "n/a", "N/A", "#N/A", "?")
+
+
+@dataclass(frozen=True)
+class Notation:
+    in_file: bool = False  # A frame's text is text on purpose; a file has nothing else.
+    gap_markers: tuple[str, ...] = GAP_MARKERS
+    decimal: str = "."
+    date_order: DateOrder | None = None
+
+    def marks_gap(self, text: pl.Series) -> Mask:
+        """Which spellings are gaps in a column of numbers or dates."""
+        markers = ["", "nan", *(marker.lower() for marker in self.gap_markers)]
+        return text.str.strip_chars(OUTER_SPACES).str.to_lowercase().is_in(markers).to_numpy()
+
+
+def parse_numbers(text: pl.Series, decimal: str) -> Floats:
+    """Each spelling's value, or NaN. Grouped digits, currencies, 5% and (5) are understood."""
+    text = text.str.strip_chars(OUTER_SPACES)
+    plain = text if decimal == "." else text.str.replace_many([".", ","], ["_", "."])
+    values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    rest = np.flatnonzero(np.isnan(values) & text.str.contains(r"^\W*\d[\d\W]*$").to_numpy())
+    if len(rest):
+        values[rest] = _parse_formatted(text.gather(rest), decimal)
+    return values
+
+
+def _parse_formatted(text: pl.Series, decimal: str) -> Floats:
+    group = "[, '’]" if decimal == "." else "[. '’]"
+    digits = rf"(?:[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+|[0-9]*)(?:[{decimal}][0-9]+)?"
+    cell = (
+        pl.first()
+        .str.normalize("NFKC")
+        .str.replace_all("[−–]", "-")
+        .str.replace(r" ?\p{Sc} ?", "")
+        .str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")
+    )
+    number = cell.str.extract(rf"^([-+]?{digits}) ?%?$").str.replace_all(group, "")
+    number = number.str.replace(",", ".", literal=True)
+    number += pl.when(cell.str.ends_with("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
+    return text.to_frame().select(number.cast(pl.Float64, strict=False)).to_series().to_numpy()
+
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
+_DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/ ]|[.年년] ?)"
+    rf"(?<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/ ]|[.,月월] ?)"
+    r"(?<c>[0-9]{4}|[0-9]{1,2})[.日일]?"
+    r"(?:(?:t|,? +)(?<hour>[0-9]{1,2}):(?<minute>[0-9]{2})(?::(?<second>[0-9]{2}(?:\.[0-9]+)?))?"
+    r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?"
+    r"(?:(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
+)
+_NO_DATE = r"^[\d ]+$|^\d\.\d+\.\d\d$|^\d\d\.\d\.\d\d$"  # Lists of numbers, and versions.
+
+
+def parse_dates(text: pl.Series) -> dict[DateOrder, Floats] | None:
+    """Days since 1970 in UTC, or NaN, under each reading of 01/02/2024. None if none is a date."""
+    text = text.str.strip_chars(OUTER_SPACES).str.to_lowercase()
+    dated = (text.str.contains(_DATE) & ~text.str.contains(_NO_DATE)).to_numpy()
+    if not dated.any():
+        return None
+    fields = text.str.extract_groups(_DATE).struct.unnest()
+    clock = np.where(dated, fields.select(_seconds()).to_series().to_numpy() / 86_400, np.nan)
+    days = fields.select(dmy=_days(day_first=True), mdy=_days(day_first=False))
+    return {"dmy": days["dmy"].to_numpy() + clock, "mdy": days["mdy"].to_numpy() + clock}
+
+
+def _days(*, day_first: bool) -> pl.Expr:
+    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
+    year_first = a.str.contains("^[0-9]{4}$")
+    month_first = a.str.contains("^[a-z]") | (
+        ~year_first & b.str.contains("^[0-9]") & (not day_first)
+    )
+    century = pl.when(c < "69").then(pl.lit("20")).otherwise(pl.lit("19"))  # As POSIX has it.
+    year = (
+        pl.when(year_first)
+        .then(a)
+        .when(c.str.len_bytes() == 2)
+        .then(century + c)
+        .when(c.str.len_bytes() == 4)
+        .then(c)
+    )
+    numbers = [str(number) for number in range(1, 13)]
+    month = pl.when(month_first).then(a).otherwise(b).str.head(3).replace(_MONTHS, numbers)
+    day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
+    date = pl.concat_str(year, month, day, separator="-").str.to_date("%Y-%m-%d", strict=False)
+    return date.to_physical().cast(pl.Float64)
+
+
+def _seconds() -> pl.Expr:
+    def field(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Float64).fill_null(0)
+
+    half = pl.col("half")
+    hour = pl.when(half.is_null()).then(field("hour"))
+    hours = hour.otherwise(field("hour") % 12 + 12 * (half == "pm").cast(pl.Float64))
+    zone = field("zone_hour") * 60 + field("zone_minute")
+    minutes = field("minute") + pl.when(pl.col("sign") == "-").then(zone).otherwise(-zone)
+    return hours * 3600 + minutes * 60 + field("second")

@@ -1,0 +1,154 @@
+"""The columns or vectors that are no features: target, weight, offset and group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.data.arrays import as_vector
+from oddsmith.data.block import Block
+from oddsmith.data.design import Design
+from oddsmith.data.given import Given
+from oddsmith.data.table.clean import as_numbers, clean_column, union
+from oddsmith.data.table.columns import Column, as_words, column_of
+from oddsmith.data.table.frames import Table
+from oddsmith.data.table.schema import Feature
+from oddsmith.data.table.target import Target
+from oddsmith.errors import DataError, counted
+from oddsmith.numeric.types import Codes, Floats, Indices, Mask
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A table's usable rows, with what is known of each."""
+
+    table: Table
+    target: Target | None
+    weight: Floats | None
+    offset: Floats | None
+    group: Indices | None
+    kept: Indices | None = None  # Their positions in the table that was given, if not all.
+    without_target: int = 0
+    incomplete: int = 0
+
+    @classmethod
+    def unlabelled(cls, table: Table, given: Given) -> Self:
+        """Every row."""
+        return cls(table, None, *_vectors(table, given, None))
+
+    @classmethod
+    def labelled(
+        cls, table: Table, given: Given, complete: Sequence[Feature] | None = None
+    ) -> Self:
+        """The rows with a target. Given features, only those that are complete in them."""
+        if given.y is None:
+            raise DataError(
+                "This requires y to be passed, but the target y is None. Give the labels, or the "
+                "name of their column."
+            )
+        target = Target.of(_column(table, given.y, "y"), table, _name(given.y, "y"))
+        dropped = target.codes < 0
+        without_target = int(np.count_nonzero(dropped))
+        if complete is not None:
+            dropped |= _incomplete(table, given, complete)
+        if not dropped.any():
+            return cls(table, target, *_vectors(table, given, None))
+        kept = np.flatnonzero(~dropped)
+        incomplete = table.n_rows - len(kept) - without_target
+        vectors = _vectors(table, given, kept)
+        return cls(table.take(kept), target.take(kept), *vectors, kept, without_target, incomplete)
+
+    @property
+    def dropped(self) -> int:
+        return self.without_target + self.incomplete
+
+    def weighty(self) -> Self:
+        """The table and the weights without the rows of weight 0, which teach nothing."""
+        if self.weight is None or self.weight.all():
+            return self
+        rows = np.flatnonzero(self.weight)
+        return replace(self, table=self.table.take(rows), weight=self.weight.take(rows))
+
+    def block(self, x: Design, y: Codes | None = None) -> Block:
+        return Block(x, y, self.weight, self.offset, self.group)
+
+
+def refuse_no_rows(without_target: int, incomplete: int) -> DataError:
+    if incomplete:
+        return DataError(
+            "No rows are left, because each has a gap. Fill the gaps instead, as is the default, "
+            "or leave out the columns that have most."
+        )
+    if without_target:
+        return DataError(
+            f"The target is empty in all {counted(without_target, 'row')}. Choose another column."
+        )
+    return DataError("X has no rows. Check the filter or the file that it came from.")
+
+
+def _incomplete(table: Table, given: Given, features: Sequence[Feature]) -> Mask:
+    gaps = [clean_column(table, feature).gaps for feature in features]
+    for value in (given.weight, given.offset):
+        if isinstance(value, str):
+            gaps.append(as_numbers(table.column(value), table, value).gaps)
+    return union(gaps, table.n_rows)
+
+
+def _vectors(
+    table: Table, given: Given, kept: Indices | None
+) -> tuple[Floats | None, Floats | None, Indices | None]:
+    rows = table if kept is None else table.take(kept)
+
+    def column(value: Any, role: str, *, as_text: bool = False) -> Column:
+        whole = _column(table, value, role, as_text=as_text)
+        return whole if kept is None else whole.take(kept)
+
+    def numbers(value: Any, role: str, least: float) -> Floats | None:
+        if value is None:
+            return None
+        name = _name(value, role)
+        values = np.array(as_numbers(column(value, role), rows, name).values, np.float64)
+        _check_range(values, least, rows, name)
+        return values
+
+    group = None
+    if given.group is not None:
+        words = as_words(column(given.group, "The grouping", as_text=True))
+        _check_range(np.where(words.codes < 0, np.nan, 0), 0, rows, _name(given.group, "grouping"))
+        ranks = words.spellings.str.strip_chars().rank("dense").to_numpy()
+        group = np.unique(ranks.take(words.codes), return_inverse=True)[1]
+    return (
+        numbers(given.weight, "sample_weight", 0),
+        numbers(given.offset, "offset", -np.inf),
+        group,
+    )
+
+
+def _check_range(values: Floats, least: float, table: Table, name: str) -> None:
+    if (usable := np.isfinite(values) & (values >= least)).all():
+        return
+    row = int(usable.argmin())
+    if np.isfinite(values[row]):
+        raise DataError(
+            f"`{name}` is negative ({values[row]:g}) at {table.place(row)}. Weights are "
+            "frequencies, so use 0 or more."
+        )
+    found = "a gap" if np.isnan(values[row]) else values[row]
+    raise DataError(
+        f"`{name}` has {found} at {table.place(row)}, and needs a finite value in every row. "
+        "Correct or remove that row."
+    )
+
+
+def _name(value: Any, role: str) -> str:
+    return value if isinstance(value, str) else role
+
+
+def _column(table: Table, value: Any, role: str, *, as_text: bool = False) -> Column:
+    if isinstance(value, str):
+        return table.column(value, as_text=as_text)
+    if getattr(value, "shape", None) != (table.n_rows,):  # A series keeps its own type.
+        mixed = isinstance(value, list | tuple) and np.asarray(value).dtype.kind == "U"
+        value = as_vector(np.asarray(value, object if mixed else None), role, table.n_rows)
+    return table.tidied(column_of(value, role))

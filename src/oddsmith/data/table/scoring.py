@@ -1,0 +1,91 @@
+"""New rows under a learnt schema: matching their columns, and saying what is new in them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from oddsmith.data.given import Given
+from oddsmith.data.table.clean import Cleaned, clean
+from oddsmith.data.table.columns import as_words
+from oddsmith.data.table.describe import with_counts
+from oddsmith.data.table.frames import Table, as_table
+from oddsmith.data.table.schema import TableSchema
+from oddsmith.errors import DataError, counted, listed, suggestion
+from oddsmith.notices import warn
+from oddsmith.numeric.types import Floats, Mask
+
+
+def matched_table(schema: TableSchema, given: Given) -> Table:
+    """The table, with the schema's names. Where either side has no names, positions count."""
+    table = as_table(given.X)
+    absent = [name for name in schema.columns if not table.has(name)]
+    if not (table.is_array or (absent and schema.from_array)):
+        if absent:
+            others = [name for name in table.names if name not in schema.offered]
+            close = suggestion(absent[0], others)
+            hint = close if close.startswith("Did") else f"It has {listed(table.names, 20)}."
+            raise DataError(f"The model needs {listed(absent)}, which the data lacks. {hint}")
+        return table
+    roles = (given.y, given.weight, given.offset, given.group)
+    taken = {table.position(role) for role in roles if isinstance(role, str)}
+    free = [position for position in range(len(table.names)) if position not in taken]
+    expected = schema.columns if len(free) == len(schema.columns) else schema.offered
+    if len(free) != len(expected):
+        raise DataError(
+            f"X has {len(free)} features, but oddsmith is expecting {len(expected)} features as "
+            f"input. Pass the columns that the model was fitted on, in order: {listed(expected)}."
+        )
+    names = list(table.names)
+    for position, name in zip(free, expected, strict=True):
+        names[position] = name
+    if table.is_array != schema.from_array:
+        unnamed = "X has" if table.is_array else "The model was fitted on an array with"
+        order = expected if table.is_array else [table.names[position] for position in free]
+        warn(f"{unnamed} no column names, so columns were matched by position: {listed(order)}.")
+    return replace(table, names=names)
+
+
+def checked_clean(schema: TableSchema, table: Table, threads: int = 1) -> dict[str, Cleaned]:
+    """The cleaned columns. With an array on either side, a gap is an error."""
+    cleaned = clean(schema, table, threads)
+    if schema.from_array or table.is_array:
+        for name, column in cleaned.items():
+            if column.gaps is not None:
+                raise DataError(
+                    f"X holds NaN at {table.place(int(column.gaps.argmax()))}, column `{name}`. "
+                    "Fill or remove it, or use tables throughout, where gaps are filled."
+                )
+    return cleaned
+
+
+def warn_of_novelty(
+    schema: TableSchema,
+    cleaned: Mapping[str, Cleaned],
+    table: Table,
+    weight: Floats | None = None,
+    *,
+    gaps: bool = True,
+) -> None:
+    """One warning of unseen levels, and of gaps for which the model has no term."""
+
+    def counts(masks: Mapping[str, Mask | None]) -> list[tuple[str, int]]:
+        rows = {name: mask for name, mask in masks.items() if mask is not None}
+        if weight is not None:
+            rows = {name: mask & (weight > 0) for name, mask in rows.items()}
+        return [(name, int(mask.sum())) for name, mask in rows.items() if mask.any()]
+
+    notes = []
+    if unseen := counts({name: column.unseen for name, column in cleaned.items()}):
+        name, mask = unseen[0][0], cleaned[unseen[0][0]].unseen
+        assert mask is not None
+        words = as_words(table.column(name, as_text=True))
+        example = words.spellings[int(words.codes[mask.argmax()])]
+        notes.append(
+            f"Scored {counted(sum(count for _, count in unseen), 'unseen level')}, such as "
+            f"`{example[:60]}`, as the average of the column's levels: {with_counts(unseen)}."
+        )
+    marked = {name for term in schema.gap_terms for name in term.columns}
+    if gaps and (new := counts({n: c.gaps for n, c in cleaned.items() if n not in marked})):
+        total = counted(sum(count for _, count in new), "missing value")
+        notes.append(f"Filled {total} with the training average: {with_counts(new)}.")
+    if notes:
+        warn(" ".join(notes))

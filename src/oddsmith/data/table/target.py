@@ -1,0 +1,133 @@
+"""A table's target: labels of any type, with gaps, and with spellings to be merged."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.data.labels import check_classes, class_position, find_classes
+from oddsmith.data.table.columns import Column, Numbers, Words, as_words
+from oddsmith.data.table.decide import commonest_spellings, is_slip
+from oddsmith.data.table.frames import Table
+from oddsmith.data.table.notation import parse_numbers
+from oddsmith.data.table.profile import first_row, refuse_infinity
+from oddsmith.data.table.schema import OUTER_SPACES, fold
+from oddsmith.errors import DataError, listed
+from oddsmith.notices import warn
+from oddsmith.numeric.types import Codes, Floats, Indices, Labels
+
+
+@dataclass(frozen=True)
+class Target:
+    """Each row's position among the labels as they are spelled, or −1 for a gap."""
+
+    labels: Labels
+    codes: Indices
+
+    @classmethod
+    def of(cls, column: Column, table: Table, name: str) -> Self:
+        if isinstance(column, Words) and table.notation.in_file:
+            column = _numbers_in_file(column, table, name)
+        if isinstance(column, Numbers) and column.source != "date":
+            return cls(*_numeric(column, table, name))
+        words = as_words(column)
+        if len(words.spellings) > 100_000:
+            check_classes(np.flatnonzero(words.counts()).astype(object))
+        labels = (
+            np.array(words.spellings.to_list(), object) if words.labels is None else words.labels
+        )
+        return cls(labels, words.codes)
+
+    def take(self, rows: Indices) -> Self:
+        return replace(self, codes=self.codes.take(rows))
+
+    def counts(self, weight: Floats | None = None) -> Floats:
+        if weight is None and len(self.labels) == 2:
+            second = np.count_nonzero(self.codes)
+            return np.array([len(self.codes) - second, second], np.float64)
+        return np.bincount(self.codes, weight, len(self.labels)).astype(np.float64)
+
+    def codes_in(self, classes: Labels, weight: Floats | None) -> Codes:
+        """Each row's position among the classes. A row of weight 0 may hold any label."""
+        used = self.counts(weight) > 0
+        positions = [
+            class_position(classes, label, "The label") if needed else 0
+            for label, needed in zip(self.labels.tolist(), used, strict=True)
+        ]
+        if positions == list(range(len(positions))):
+            return self.codes.astype(np.int16)
+        return np.array(positions, np.int16).take(self.codes)
+
+
+def _numbers_in_file(words: Words, table: Table, name: str) -> Column:
+    """Labels that are all numbers are numbers, whatever spaces or markers made them text."""
+    if words.source != "text":
+        return words
+    values, rows = parse_numbers(words.spellings, table.notation.decimal), words.counts()
+    stray = np.isnan(values) & (rows > 0)
+    if not stray.any():
+        return Numbers(words.spread(values, np.nan, np.float64))
+    if is_slip(int(rows[stray].sum()), int(rows[~stray].sum())):
+        row = first_row(words, stray)
+        raise DataError(
+            f"The target `{name}` holds numbers, but {table.place(row)} has "
+            f"`{words.spellings[int(words.codes[row])]}`. Correct it, or leave the cell empty."
+        )
+    return words
+
+
+def _numeric(column: Numbers, table: Table, name: str) -> tuple[Labels, Indices]:
+    gaps = column.gaps
+    if not np.isfinite(column.total):
+        refuse_infinity(column, table, name)
+    labels, known = find_classes(column.values if gaps is None else column.values[~gaps])
+    whole = column.source == "whole" or (table.notation.in_file and not (labels % 1).any())
+    if whole and labels.dtype.kind == "f":
+        labels = labels.astype(np.int64)
+    if gaps is None:
+        return labels, known
+    codes = np.full(len(gaps), -1, np.int16)
+    codes[~gaps] = known
+    return labels, codes
+
+
+@dataclass(frozen=True)
+class LabelWeights:
+    """The total weight of each label as it is spelled."""
+
+    weights: Counter[Any]
+    dtype: np.dtype[Any]
+
+    @classmethod
+    def of(cls, target: Target, weight: Floats | None) -> Self:
+        totals = target.counts(weight)
+        used = totals > 0 if weight is None else target.counts() > 0
+        pairs = zip(target.labels[used].tolist(), totals[used].tolist(), strict=True)
+        weights: Counter[Any] = Counter()
+        for label, total in pairs:
+            weights[label] += total
+        return cls(weights, target.labels.dtype)
+
+    def __add__(self, other: Self) -> "LabelWeights":
+        weights = self.weights.copy()
+        weights.update(other.weights)
+        dtypes = [part.dtype for part in (self, other) if part.weights] or [self.dtype]
+        return LabelWeights(weights, np.result_type(*dtypes))
+
+    def classes(self) -> Labels:
+        """The sorted classes. Spellings are merged, and a class without weight is left out."""
+        labels = [label for label, weight in self.weights.items() if weight > 0]
+        if not labels:
+            raise DataError("Every weight is zero, so no rows count. Give some a positive weight.")
+        unused = [label for label, weight in self.weights.items() if weight == 0]
+        if all(isinstance(label, str) for label in self.weights):
+            shown = commonest_spellings({label: self.weights[label] for label in labels})
+            others = [text for text in labels if text.strip(OUTER_SPACES) != shown[fold(text)]]
+            if others:
+                merged = dict.fromkeys(shown[fold(text)] for text in others)
+                warn(f"In the target, read {listed(others)} as {listed(merged)}.")
+            labels, unused = list(shown.values()), [x for x in unused if fold(x) not in shown]
+        if unused and len(labels) > 1:
+            warn(f"Left out the class {listed(unused)}: all its rows have weight 0.")
+        return find_classes(np.fromiter(labels, self.dtype, len(labels)))[0]
