@@ -1,7 +1,8 @@
 """A fitted Gaussian model, and Bayes' rule on it: log p(k | x) = log φₖ + log p(x | k) − log p(x)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from oddsmith.models.gaussian.normals import Normals
 from oddsmith.models.gaussian.novelty import Tail
 from oddsmith.models.gaussian.settings import GaussianSettings
 from oddsmith.numeric.threads import single_threaded_blas
-from oddsmith.numeric.types import Floats, Mask
+from oddsmith.numeric.types import Floats, Indices, Mask
 
 _LOG_OF_ZERO = -1e100  # Finite, so that log probabilities are.
 
@@ -50,6 +51,10 @@ class Axes:
     centre: Floats
     scaling: Floats  # axes × terms
     shares: Floats  # Each axis's share of the trace.
+
+    @property
+    def names(self) -> list[str]:
+        return [f"LD{axis + 1}" for axis in range(len(self.shares))]
 
     def project(self, x: Design) -> Floats:
         """Axes × rows scores."""
@@ -123,6 +128,12 @@ class GaussianFit:
         """The squared distance beyond which a row is unlike a class."""
         return self.tail.cutoff(np.count_nonzero(self.normals.variances))
 
+    def amended(self, **changes: Any) -> "GaussianFit":
+        """A copy with other priors, settings or tail, which keeps the factorised covariances."""
+        fit = replace(self, **changes)
+        vars(fit)["normals"] = self.normals
+        return fit
+
     def scores(self, block: Block) -> Floats:
         return self.scoring.scores(block.x)
 
@@ -146,7 +157,7 @@ class GaussianFit:
         nearest: Floats = self.distances(block.x)[self.moments.weights > 0].min(axis=0)
         return nearest > self.cutoff
 
-    def sample(self, count: int, generator: np.random.Generator) -> tuple[Floats, Floats]:
+    def sample(self, count: int, generator: np.random.Generator) -> tuple[Floats, Indices]:
         """Rows × terms drawn from the model, and the position of each row's class."""
         codes = generator.choice(len(self.priors), size=count, p=self.priors)
         rows = np.empty((count, len(self.own_terms)))

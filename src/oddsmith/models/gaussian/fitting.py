@@ -51,11 +51,7 @@ def fit_gaussian(
         scale = counts.weights.sum() * data.counts.weights.sum() / (sample.weights().sum() or 1)
         distances = held_out_distances(fit.normals, sample)
     tail = Tail() if earlier is None else earlier.tail
-    final = replace(
-        fit, settings=settings, tail=tail.with_rows(distances, scale * sample.weights())
-    )
-    vars(final)["normals"] = fit.normals  # The factorisations are the same.
-    return final
+    return fit.amended(settings=settings, tail=tail.with_rows(distances, scale * sample.weights()))
 
 
 def gather(data: Dataset, plan: Plan) -> tuple[Moments, Block]:

@@ -68,13 +68,17 @@ class Normals:
         own = self.moments.squares / np.where(self.divisors > 0, self.divisors, 1)[:, None]
         return (1 - self.pooling) * own + self.pooling * self.pooled.variances
 
+    def scatter_shares(self, position: int) -> Floats:
+        """What each class's scatter counts for in one class's covariance."""
+        pooling = self.pooling if self.divisors[position] > 0 else 1
+        shares = np.full(len(self.divisors), pooling / self.divisors.sum())
+        if pooling < 1:
+            shares[position] += (1 - pooling) / self.divisors[position]
+        return shares
+
     def of_class(self, position: int) -> Spread:
         """The class's covariance after pooling, and before shrinking."""
-        if self.divisors[position] <= 0:
-            return self.pooled
-        shares = np.full(len(self.divisors), self.pooling / self.divisors.sum())
-        shares[position] += (1 - self.pooling) / self.divisors[position]
-        return self.moments.blend(shares)
+        return self.moments.blend(self.scatter_shares(position))
 
     @cached_property
     def shared(self) -> Metric:

@@ -24,6 +24,7 @@ def best_pooling(
 ) -> float:
     folds, losses = _folds(moments, sample), np.zeros(len(_POOLINGS))
     complete = sample.n_rows == moments.rows.sum()
+    settings = replace(settings, priors=None)  # The rows come at their own rates.
     for fold in np.unique(folds[folds >= 0]):
         held = sample.take(np.flatnonzero(folds == fold))
         if complete:
@@ -33,8 +34,6 @@ def best_pooling(
         for index, pooling in enumerate(_POOLINGS):
             with collecting():  # What holds for a fold alone is of no use to the user.
                 fit = fit_moments(rest, replace(settings, pooling=pooling), encoding)
-            # The rows come at their own rates, whatever priors the user gave.
-            fit = replace(fit, priors=rest.counts.shares) if settings.priors else fit
             logs = posterior.log_probabilities(fit.scores(held))
             losses[index] -= held.weights() @ logs[np.arange(held.n_rows), held.codes]
     return _POOLINGS[int(np.argmax(losses <= losses.min() + 1e-9 * sample.weights().sum()))]

@@ -6,9 +6,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from oddsmith.data.labels import ClassCounts, class_position
-from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.data.labels import ClassCounts
+from oddsmith.errors import DataError, ParameterError
 from oddsmith.models.checks import check_choice, check_count, check_flag, check_fraction
+from oddsmith.models.decision import complete_priors
 from oddsmith.notices import option, warn
 from oddsmith.numeric.types import Floats, Labels
 
@@ -54,18 +55,9 @@ class GaussianSettings:
 
     def class_priors(self, classes: Labels, weights: Floats) -> Floats:
         """One prior a class. A class that has no rows yet gets none."""
-        priors = weights
-        if isinstance(self.priors, Mapping):
-            priors = _priors_by_label(self.priors, classes, weights)
-        elif self.priors is not None:
-            if len(self.priors) != len(classes):
-                raise ParameterError(
-                    f"priors has {counted(len(self.priors), 'value')}, but the classes are "
-                    f"{listed(classes)}. Give one for each, in that order."
-                )
-            priors = np.array(self.priors)
-        priors = priors * (weights > 0)
-        priors = priors if priors.any() else weights
+        if self.priors is None:
+            return weights / float(weights.sum())
+        priors = complete_priors(self.priors, classes, np.maximum(weights, 1e-300)) * (weights > 0)
         return priors / float(priors.sum())
 
 
@@ -77,32 +69,14 @@ def _check_fraction_or_auto(name: str, value: object) -> None:
 
 
 def _plain_priors(given: Any) -> dict[Any, float] | tuple[float, ...]:
-    named = hasattr(given, "items")
     try:
-        values = [float(v) for v in (dict(given.items()).values() if named else given)]
+        if hasattr(given, "items"):
+            return {label: float(value) for label, value in given.items()}
+        return tuple(float(value) for value in given)
     except (TypeError, ValueError):
         raise ParameterError(
             f"priors must be a mapping or a sequence of probabilities, not {given!r}."
         ) from None
-    if not all(0 <= value <= 1 for value in values):
-        raise ParameterError(f"priors cannot be negative or above 1, but they are {values}.")
-    if sum(values) > 1 + 1e-6 or (not named and sum(values) < 1 - 1e-6):
-        raise ParameterError(f"priors must sum to 1, not {sum(values):g}.")
-    return dict(zip(dict(given.items()), values, strict=True)) if named else tuple(values)
-
-
-def _priors_by_label(given: Mapping[Any, float], classes: Labels, weights: Floats) -> Floats:
-    """Classes that are left out share the rest in their training proportions."""
-    priors, others = np.zeros(len(classes)), np.ones(len(classes), bool)
-    for label, value in given.items():
-        position = class_position(classes, label, "The prior's label")
-        priors[position], others[position] = value, False
-    rest = 1 - priors.sum()
-    if rest > 1e-6 and not others.any():
-        raise ParameterError(f"priors must sum to 1, not {priors.sum():g}.")
-    if weights[others].any():
-        priors[others] = max(rest, 0) * weights[others] / weights[others].sum()
-    return priors
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,257 @@
+"""`GaussianDiscriminantAnalysis`: LDA, QDA, naive Bayes and what lies between them."""
+
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.metaestimators import available_if
+
+from oddsmith.data.arrays import ArraySchema
+from oddsmith.data.dataset import Given
+from oddsmith.errors import DataError
+from oddsmith.estimators.base import Classifier
+from oddsmith.models.checks import check_count
+from oddsmith.models.gaussian import GaussianFit, GaussianSettings, densities, fit_gaussian
+from oddsmith.models.gaussian.leave_one_out import leave_one_out
+from oddsmith.models.model import Model, event_position
+from oddsmith.numeric.threads import thread_count
+from oddsmith.numeric.types import Floats, Labels
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from oddsmith.analysis.discriminants import GaussianSummary
+
+
+def _is_linear(estimator: "GaussianDiscriminantAnalysis") -> bool:
+    fitted = estimator.__sklearn_is_fitted__()
+    if (estimator.model_.fit.settings if fitted else estimator).covariance == "per_class":
+        raise AttributeError('Only covariance="shared" has coefficients and discriminant axes.')
+    return True
+
+
+def _can_continue(estimator: "GaussianDiscriminantAnalysis") -> bool:
+    if isinstance(estimator.pooling, str):
+        raise AttributeError('pooling="auto" needs all rows at once. Give a number, or use `fit`.')
+    return True
+
+
+class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
+    """Classify by Bayes' rule, with a normal distribution for each class.
+
+    Parameters
+    ----------
+    covariance : {"shared", "per_class"}
+        One covariance for all classes (LDA), or one for each (QDA). Indicators, and columns that
+        are constant in some class, always take the shared one.
+    priors : mapping or sequence, optional
+        The class rates; by default those of the training rows. They move the intercepts only.
+    shrinkage : float in [0, 1] or "auto", optional
+        Use (1 − s)Σ + s·diag(Σ). "auto" is the OAS estimate. With "per_class", 1 is naive Bayes.
+        The default is the exact fit or, where that is singular, "auto" with a warning.
+    pooling : float in [0, 1] or "auto"
+        Use (1 − λ)Σₖ + λΣ for each class. "auto" picks λ by cross-validated log loss.
+    unbiased : bool
+        Divide scatter by n − K or nₖ − 1 rather than by n or nₖ.
+    n_components : int, optional
+        How many discriminant axes `transform` gives; by default all.
+    event : label, optional
+        The class that thresholds, metrics and plots speak of; by default the second.
+    categorical : list of str, optional
+        Numeric columns to treat as categories.
+    missing : {"indicator", "drop", "raise"}
+        What to do with gaps in a table.
+    n_jobs : int, optional
+        Threads; by default the usable cores.
+    verbose : bool
+        Print progress.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> GaussianDiscriminantAnalysis(covariance="per_class").fit(X, y).score(X, y)
+    0.98
+    """
+
+    def __init__(
+        self,
+        *,
+        covariance: str = "shared",
+        priors: Any = None,
+        shrinkage: float | str | None = None,
+        pooling: float | str = 0.0,
+        unbiased: bool = False,
+        n_components: int | None = None,
+        event: Any = None,
+        categorical: Any = None,
+        missing: str = "indicator",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.covariance = covariance
+        self.priors = priors
+        self.shrinkage = shrinkage
+        self.pooling = pooling
+        self.unbiased = unbiased
+        self.n_components = n_components
+        self.event = event
+        self.categorical = categorical
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit in one pass. With a table, `y` and `sample_weight` may be column names."""
+        settings = self._settings()
+        with self._progress():
+            data = self._training_data(Given(X, y, sample_weight))
+            event = event_position(data.encoding.classes, self.event)
+            self._model = Model.of(data, fit_gaussian(data, settings), event)
+        return self
+
+    @available_if(_can_continue)
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, for the same model as `fit` on all rows so far.
+
+        Give `classes` in the first call if its rows may lack some.
+        """
+        settings = self._settings()
+        with self._progress():
+            data = self._next_batch(Given(X, y, sample_weight), classes)
+            event = event_position(data.encoding.classes, self.event)
+            fit = fit_gaussian(data, settings, self._fit if self.__sklearn_is_fitted__() else None)
+            self._model = replace(Model.of(data, fit, event), counts=fit.moments.counts)
+        return self
+
+    @property
+    def priors_(self) -> Floats:
+        return self._fit.priors.copy()
+
+    @property
+    def means_(self) -> Floats:
+        """Classes × terms."""
+        return self._fit.normals.means.copy()
+
+    @property
+    def covariance_(self) -> Floats:
+        """Terms × terms, or one for each class, after pooling and shrinkage. Built on demand."""
+        fit = self._fit
+        if not fit.settings.per_class:
+            return fit.normals.covariance()
+        return np.array([fit.normals.covariance(k) for k in range(len(fit.priors))])
+
+    @property
+    def shrinkage_(self) -> float:
+        return self._fit.shrinkage
+
+    @property
+    def pooling_(self) -> float:
+        return self._fit.pooling
+
+    @property
+    def cutoff_(self) -> float:
+        """The squared distance beyond which `flags` finds a row unlike a class."""
+        return self._fit.cutoff
+
+    @property
+    def coef_(self) -> Floats:
+        """The slopes of the log-odds of the second class, or one line for each of more classes."""
+        return self._linear_fit.scoring.coef[:, 1:].copy()
+
+    @property
+    def intercept_(self) -> Floats:
+        scoring = self._linear_fit.scoring
+        return scoring.coef[:, 0] - scoring.coef[:, 1:] @ scoring.origin
+
+    @property
+    def scalings_(self) -> Floats:
+        """Terms × axes: the discriminant axes, scaled to unit variance within classes."""
+        return self._linear_fit.axes.scaling.T.copy()
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        """Each axis's share of the trace."""
+        return self._linear_fit.axes.shares.copy()
+
+    def class_log_likelihood(self, X: Any) -> Floats:
+        """log p(x | class), as rows × `classes_`."""
+        return densities.log_likelihoods(self._fit, self._rows(X))
+
+    def score_samples(self, X: Any) -> Floats:
+        """log p(x) for each row."""
+        return densities.log_evidence(self._fit, self._rows(X))
+
+    def mahalanobis(self, X: Any) -> Floats:
+        """The squared Mahalanobis distance from each class's mean, as rows × `classes_`."""
+        return densities.squared_distances(self._fit, self._rows(X))
+
+    def explain(self, X: Any) -> "pl.DataFrame":
+        """Bayes' rule step by step: `prior`, `likelihood` and `posterior` by `row` and `class`."""
+        from oddsmith.analysis.discriminants import explanation
+
+        return explanation(self.model_, self._rows(X))
+
+    def sample(self, n: int = 1, random_state: Any = None) -> tuple[Any, Labels]:
+        """Draw `n` rows and their labels. The rows are a table of terms if `fit` had a table."""
+        check_count("n", n)
+        rows, codes = self._fit.sample(n, np.random.default_rng(random_state))
+        if isinstance(self.model_.encoding.schema, ArraySchema):
+            return rows, self.classes_[codes]
+        import polars as pl
+
+        return pl.from_numpy(rows, self.terms_, orient="row"), self.classes_[codes]
+
+    @available_if(_is_linear)
+    def transform(self, X: Any) -> Floats:
+        """Each row's place on the discriminant axes, from the prior-weighted mean."""
+        return densities.discriminant_scores(self._fit, self._rows(X))
+
+    @available_if(_is_linear)
+    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        return self.fit(X, y, sample_weight).transform(X)
+
+    @available_if(_is_linear)
+    def get_feature_names_out(self, input_features: Any = None) -> Labels:
+        """The axes' names: `LD1`, `LD2`, and so on."""
+        known = getattr(self, "feature_names_in_", input_features)
+        if input_features is not None and (
+            len(input_features) != self.n_features_in_ or list(input_features) != list(known)
+        ):
+            raise DataError("input_features must be the columns that the model was fitted on.")
+        return np.array(self._fit.axes.names, dtype=object)
+
+    def leave_one_out(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
+        """Each training row's posteriors under the fit to the other rows, with the priors kept."""
+        given = Given(
+            X, y, self.model_.encoding.roles.weight if sample_weight is None else sample_weight
+        )
+        return leave_one_out(
+            self._fit, self.model_.labelled(given, thread_count(self.n_jobs), as_fitted=True)
+        )
+
+    def summary(self) -> "GaussianSummary":
+        """The priors, the means, and the discriminant axes with their share of the trace."""
+        from oddsmith.analysis.discriminants import summarize_gaussian
+
+        return summarize_gaussian(self.model_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        if self.covariance == "per_class":
+            tags.transformer_tags = None
+        return tags
+
+    @property
+    def _fit(self) -> GaussianFit:
+        return self.model_.fit
+
+    @property
+    def _linear_fit(self) -> GaussianFit:
+        _is_linear(self)
+        return self._fit
+
+    def _settings(self) -> GaussianSettings:
+        return GaussianSettings(*(getattr(self, field.name) for field in fields(GaussianSettings)))
