@@ -73,17 +73,17 @@ class Coded:
     def scores(self, coef: Floats, origin: Floats) -> Floats:
         by_slot = np.hstack([coef, coef @ self.averages.T, np.zeros((len(coef), 1))])
         by_slot[:, 0] = 0
-        out = self.levels.scores(by_slot, self._slot_origin(origin))
+        out = self.levels.scores(by_slot, self._for_slots(origin))
         out += self.numbers.scores(coef.take(self._dense, axis=1), origin[self.number_terms])
         return out
 
     def sums(self, values: Floats, origin: Floats) -> Floats:
-        out = self._to_terms(self.levels.sums(values, self._slot_origin(origin)))
+        out = self._to_terms(self.levels.sums(values, self._for_slots(origin)))
         out[:, self._dense] = self.numbers.sums(values, origin[self.number_terms])
         return out
 
     def gram(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
-        slot_origin, number_origin = self._slot_origin(origin), origin[self.number_terms]
+        slot_origin, number_origin = self._for_slots(origin), origin[self.number_terms]
         out = self._to_terms(self._to_terms(self.levels.gram(weight, slot_origin)).T).T
         weighted = (self.numbers.array() - number_origin).T * weight
         mixed = self._to_terms(self.levels.sums(weighted, slot_origin))
@@ -100,6 +100,10 @@ class Coded:
         out[1:] -= origin * (2 * (plain + averaged @ self.averages)[1:] - counts[0] * origin)
         out[self._dense] = self.numbers.squares(weight, origin[self.number_terms])
         return out
+
+    def distances(self, scale: Floats, origin: Floats) -> Floats:
+        out = self.levels.distances(self._for_slots(scale), self._for_slots(origin))
+        return out + self.numbers.distances(scale[self.number_terms], origin[self.number_terms])
 
     def bounds(self) -> Bounds:
         low, high, numbers = np.zeros(self.n_terms), np.ones(self.n_terms), self.numbers.bounds()
@@ -129,8 +133,8 @@ class Coded:
     def _with(self, numbers: Dense, levels: Sparse) -> Self:
         return replace(self, numbers=numbers, levels=levels)
 
-    def _slot_origin(self, origin: Floats) -> Floats:
-        out = np.concatenate([origin, np.zeros(len(self.averages) + 1)])
+    def _for_slots(self, by_term: Floats) -> Floats:
+        out = np.concatenate([by_term, np.zeros(len(self.averages) + 1)])
         out[self.number_terms] = 0
         return out
 

@@ -70,6 +70,8 @@ class Dense:
 
     def gram(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
         root = np.sqrt(weight)
+        if rough:  # Subnormal numbers are slow.
+            root[root < 1e-8 * root.max(initial=0.0)] = 0
         out = np.zeros((self.n_terms + 1, self.n_terms + 1))
         for run in self._runs(shortest=2 * self.n_terms):
             scaled = self._scaled(root, origin, run, np.float32 if rough else np.float64)
@@ -77,11 +79,22 @@ class Dense:
         return out
 
     def squares(self, weight: Floats, origin: Floats) -> Floats:
-        root = np.sqrt(weight)
+        x, start = self.for_kernels()
         out = np.zeros(self.n_terms + 1)
-        for run in self._runs():
-            scaled = self._scaled(root, origin, run, np.float64)
-            out += np.einsum("ij,ij->j", scaled, scaled)
+        out[0] = weight.sum()
+        if x.flags.c_contiguous:
+            dense.add_squares_along(x, start, origin, weight, out[1:])
+        else:
+            dense.square_each_run(x.T, start, origin, weight, out[1:])
+        return out
+
+    def distances(self, scale: Floats, origin: Floats) -> Floats:
+        x, start = self.for_kernels()
+        out = np.zeros(self.n_rows)
+        if x.flags.c_contiguous:
+            dense.square_each_line(x, start, origin, scale, out)
+        else:
+            dense.add_squares_across(x.T, start, origin, scale, out)
         return out
 
     def bounds(self) -> Bounds:

@@ -49,6 +49,9 @@ class Design(Protocol):
     def squares(self, weight: Floats, origin: Floats) -> Floats:
         """The diagonal of `gram`."""
 
+    def distances(self, scale: Floats, origin: Floats) -> Floats:
+        """Each row's Σ scale·(x − origin)². A category's average level counts as its base."""
+
     def bounds(self) -> Bounds: ...
 
     def cut(self, start: int, stop: int) -> Self:

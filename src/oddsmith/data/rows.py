@@ -90,6 +90,21 @@ class ChangedRows:
         return self.source.map(partial(_after, self.change, function))
 
 
+def changed(rows: Rows, change: Callable[[Block], Block]) -> Rows:
+    """Rows with a change to their vectors: made once in memory, and at each read elsewhere."""
+    if isinstance(rows, MemoryRows):
+        return MemoryRows(list(rows.map(change)), rows.threads)
+    return ChangedRows(rows, change)
+
+
+def remembered(rows: Rows, function: Callable[[Block], T]) -> Callable[[Block], T]:
+    """The same function of a block of `rows`, computed once where they are in memory."""
+    if not isinstance(rows, MemoryRows):
+        return function
+    known = dict(zip(map(id, rows.blocks), rows.map(function), strict=True))
+    return lambda block: known[id(block)]
+
+
 def _after(change: Callable[[Block], Block], function: Callable[[Block], T], block: Block) -> T:
     return function(change(block))
 

@@ -60,6 +60,11 @@ class Sparse:
             out[1:] -= origin * (2 * self.sums(weight[None], origin)[0, 1:] + out[0] * origin)
         return out
 
+    def distances(self, scale: Floats, origin: Floats) -> Floats:
+        out = np.full(self.n_rows, scale @ origin**2)
+        sparse.add_distances(self.values, self.columns, self.starts, scale, origin, out)
+        return out
+
     def bounds(self) -> Bounds:
         low, high = np.full(self.n_terms, np.inf), np.full(self.n_terms, -np.inf)
         seen = np.zeros(self.n_terms, np.int64)

@@ -6,7 +6,7 @@ and loops over it do not vectorise.
 
 import numpy as np
 
-from oddsmith.numeric.compiled import kernel
+from oddsmith.numeric.compiled import kernel, reduction
 from oddsmith.numeric.types import Floats, Indices, Matrix
 
 
@@ -30,6 +30,44 @@ def scale_columns(x: Matrix, start: int, origin: Floats, factor: Floats, out: Ma
         column, target, at = x.T[j][start : start + size], out[j + 1], origin[j]
         for i in range(size):
             target[i] = (column[i] - at) * factor[i]
+
+
+@kernel
+def add_squares_along(lines: Matrix, first: int, shift: Floats, by: Floats, out: Floats) -> None:
+    """Add Σ by·(line − shift)² over the lines, where `shift` runs along them."""
+    for i in range(by.size):
+        line, factor = lines[first + i], by[i]
+        for j in range(out.size):
+            out[j] += factor * (line[j] - shift[j]) ** 2
+
+
+@reduction
+def square_each_line(lines: Matrix, first: int, shift: Floats, by: Floats, out: Floats) -> None:
+    """Write each line's Σ by·(line − shift)², where `shift` runs along the lines."""
+    for i in range(out.size):
+        line, total = lines[first + i], 0.0
+        for j in range(by.size):
+            total += by[j] * (line[j] - shift[j]) ** 2
+        out[i] = total
+
+
+@kernel
+def add_squares_across(lines: Matrix, first: int, shift: Floats, by: Floats, out: Floats) -> None:
+    """As `add_squares_along`, with one shift for each line, and from position `first` in each."""
+    for j in range(by.size):
+        line, at, factor = lines[j][first : first + out.size], shift[j], by[j]
+        for i in range(out.size):
+            out[i] += factor * (line[i] - at) ** 2
+
+
+@reduction
+def square_each_run(lines: Matrix, first: int, shift: Floats, by: Floats, out: Floats) -> None:
+    """As `square_each_line`, with one shift for each line, and from position `first` in each."""
+    for j in range(out.size):
+        line, at, total = lines[j][first : first + by.size], shift[j], 0.0
+        for i in range(by.size):
+            total += by[i] * (line[i] - at) ** 2
+        out[j] = total
 
 
 @kernel

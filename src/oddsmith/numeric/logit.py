@@ -138,6 +138,24 @@ def softmax(scores: Floats) -> Floats:
     return normaliser
 
 
+@kernel
+def softmax_link(scores: Floats, y: Codes, weight: Floats) -> float:
+    """Return the log-likelihood, and overwrite `scores` with the weighted residuals y − p."""
+    own = np.empty(y.size)
+    for i in range(y.size):
+        own[i] = scores[np.uint16(y[i]), i]
+    normaliser = softmax(scores)
+    loglik = 0.0
+    for i in range(y.size):
+        loglik += (own[i] - normaliser[i]) * (weight[i] if weight.size else 1.0)
+        scores[np.uint16(y[i]), i] -= 1
+    for k in range(scores.shape[0]):
+        line = scores[k]
+        for i in range(y.size):
+            line[i] *= -weight[i] if weight.size else -1.0
+    return loglik
+
+
 @reduction
 def _score_rows(x: Matrix, first: int, origin: Floats, slopes: Floats, out: Floats) -> None:
     last = first + out.size - 1

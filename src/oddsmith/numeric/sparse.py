@@ -41,6 +41,17 @@ def add_squares(values: Matrix, columns: Indices, starts: Indices, by: Floats, o
 
 
 @kernel
+def add_distances(
+    values: Matrix, columns: Indices, starts: Indices, scale: Floats, origin: Floats, out: Floats
+) -> None:
+    """Add to each row what its stored values add to Σ scale·(x − origin)²."""
+    for i in range(out.size):
+        for at in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+            j = np.uintp(columns[at])
+            out[i] += scale[j] * values[at] * (values[at] - 2 * origin[j])
+
+
+@kernel
 def add_gram(values: Matrix, columns: Indices, starts: Indices, by: Floats, out: Floats) -> None:
     """Add Xᵀ·diag(by)·X to `out`, past its first row and column."""
     for i in range(by.size):

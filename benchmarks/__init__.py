@@ -1,0 +1,1 @@
+"""Timings of oddsmith beside its peers. Run `python -m benchmarks --help`."""

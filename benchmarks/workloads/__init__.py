@@ -1,0 +1,1 @@
+"""One module a topic. All data is simulated."""

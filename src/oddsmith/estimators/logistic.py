@@ -1,0 +1,222 @@
+"""`LogisticRegression`."""
+
+import math
+from dataclasses import fields
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.utils.metaestimators import available_if
+
+from oddsmith.data.dataset import Given
+from oddsmith.estimators.base import Classifier
+from oddsmith.models.logistic import LogisticFit, LogisticSettings, fit_logistic
+from oddsmith.models.logistic.online import continue_logistic
+from oddsmith.models.model import Model, event_position, finite_scores
+from oddsmith.numeric.types import Floats
+
+_SETTINGS = tuple(field.name for field in fields(LogisticSettings))
+
+
+class FittedLogistic(Classifier[LogisticFit]):
+    """What every fitted logistic estimator offers."""
+
+    @property
+    def coef_(self) -> Floats:
+        return self.model_.fit.coef[:, 1:].copy()
+
+    @property
+    def intercept_(self) -> Floats:
+        return self.model_.fit.coef[:, 0].copy()
+
+    @property
+    def n_iter_(self) -> int:
+        return self.model_.fit.n_iter
+
+    @property
+    def converged_(self) -> bool:
+        return self.model_.fit.converged
+
+    @property
+    def separated_terms_(self) -> list[str]:
+        return self._named(self.model_.fit.separated)
+
+    @property
+    def aliased_terms_(self) -> list[str]:
+        return self._named(self.model_.fit.aliased)
+
+    @property
+    def history_(self) -> pl.DataFrame:
+        lines = list(self.model_.fit.history)
+        columns: dict[str, Any] = {
+            "iteration": np.arange(len(lines)),
+            "rows": np.array([line.rows for line in lines], np.int64),
+            "mean_loglik": np.array([line.mean_loglik for line in lines]),
+            "step": np.array([line.step for line in lines]),
+        }
+        if lines and lines[0].coef is not None:
+            trail = np.array([line.coef for line in lines])
+            trail = trail[:, 0] if trail.shape[1] == 1 else trail
+            columns |= {"intercept": trail[..., 0], "coef": trail[..., 1:]}
+        return pl.DataFrame(columns)
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
+        """The log-odds of the second class or, with more classes, the score of each."""
+        fit = self.model_.fit
+        scores = np.hstack(list(self._rows(X, offset).map(lambda b: finite_scores(fit, b))))
+        return scores[0] if len(scores) == 1 else scores.T
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _named(self, positions: tuple[int, ...]) -> list[str]:
+        terms = self.model_.encoding.schema.terms
+        return [terms[position] for position in positions]
+
+
+class LogisticRegression(FittedLogistic):
+    """Logistic regression, by default the exact maximum-likelihood fit.
+
+    Parameters
+    ----------
+    C : float, default=inf
+        The inverse strength of the penalty, as in scikit-learn. The intercept is never penalised.
+    l1_ratio : float, default=0.0
+        The lasso's share of the penalty: 0 is ridge, and 1 is lasso.
+    standardize : bool, default=False
+        Penalise the columns as if they had unit standard deviation. Coefficients stay in the
+        data's units.
+    fit_intercept : bool, default=True
+    class_weight : mapping, "balanced" or None
+        A factor on the weight of each class's rows.
+    solver : {"newton", "gradient_ascent", "stochastic_ascent"}, default="newton"
+        All reach the same optimum. Only the last offers `partial_fit`.
+    learning_rate : float, optional
+        A fixed step for the ascents, along the mean gradient on standardised columns. By default
+        they search for the step.
+    firth : bool, default=False
+        Use Firth's penalised likelihood, for two classes.
+    on_separation : {"shrink", "firth", "raise"}, default="shrink"
+        What to do when no finite estimate exists. "shrink" warns, and puts a weak prior on
+        every slope.
+    tol : float, optional
+        The distance from the optimum, in standard errors, at which to stop. By default it is
+        under 0.001, and under 1e-7 on small data.
+    max_iter : int, optional
+        The most steps on all rows. By default, a generous limit that suits the solver.
+    warm_start : bool, default=False
+        Start from the previous fit's coefficients.
+    random_state : int, Generator or RandomState, optional
+        Shuffles the stochastic solver's batches.
+    event : label, optional
+        The class that summaries, thresholds and plots speak of. By default, the second.
+    categorical : list, optional
+        Numeric columns to treat as categories.
+    missing : {"indicator", "drop", "raise"}, default="indicator"
+        What to do with gaps in a table.
+    n_jobs : int, optional
+        Threads. By default, the usable cores.
+    verbose : bool, default=False
+        Print progress to standard error.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (1, terms) or (classes, terms)
+    intercept_ : ndarray of shape (1,) or (classes,)
+    classes_ : ndarray
+    terms_, separated_terms_, aliased_terms_ : list of str
+    n_iter_ : int
+        Steps on all rows.
+    converged_ : bool
+    history_ : polars.DataFrame
+        `iteration`, `rows`, `mean_loglik`, `step` and, for small models, `intercept` and `coef`.
+
+    Examples
+    --------
+    >>> from oddsmith import LogisticRegression
+    >>> model = LogisticRegression().fit([[1], [2], [3], [4]], ["no", "yes", "no", "yes"])
+    >>> model.predict_proba([[4]]).round(2)
+    array([[0.2, 0.8]])
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = math.inf,
+        l1_ratio: float = 0.0,
+        standardize: bool = False,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "newton",
+        learning_rate: float | None = None,
+        firth: bool = False,
+        on_separation: str = "shrink",
+        tol: float | None = None,
+        max_iter: int | None = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        event: Any = None,
+        categorical: Any = None,
+        missing: str = "indicator",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.standardize = standardize
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.firth = firth
+        self.on_separation = on_separation
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.event = event
+        self.categorical = categorical
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit to `X`. The other arguments are vectors or, with a table, column names.
+
+        Weights are frequencies. An `offset` is added to the log-odds of the second class.
+        """
+        settings = self._settings()
+        warm = self.warm_start and self.__sklearn_is_fitted__()
+        with self._progress():
+            data = self._training_data(Given(X, y, sample_weight, offset))
+            event = event_position(data.encoding.classes, self.event)
+            start = self._model.fit.coef if warm else None
+            generator = self._generator(0) if self.solver == "stochastic_ascent" else None
+            self._model = Model.of(data, fit_logistic(data, settings, start, generator), event)
+        return self
+
+    @available_if(lambda self: self.solver == "stochastic_ascent")
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Take one sweep of mini-batches over these rows, from where the last fit ended.
+
+        Name all `classes` in the first call if its rows may lack some.
+        """
+        settings, batch = self._settings(), self._next_batch(Given(X, y, sample_weight), classes)
+        earlier = self._model if self.__sklearn_is_fitted__() else None
+        counts = batch.counts if earlier is None else earlier.counts + batch.counts
+        generator = self._generator(int(counts.rows.sum()))
+        fit = continue_logistic(earlier and earlier.fit, batch, counts, settings, generator)
+        event = event_position(batch.encoding.classes, self.event)
+        self._model = Model(batch.encoding, counts, event, fit)
+        return self
+
+    def _settings(self) -> LogisticSettings:
+        return LogisticSettings(*(getattr(self, name) for name in _SETTINGS))
+
+    def _generator(self, rows_seen: int) -> np.random.Generator:
+        seed = self.random_state
+        if isinstance(seed, int | np.integer):
+            return np.random.default_rng([int(seed), rows_seen])
+        return np.random.default_rng(seed)

@@ -1,0 +1,144 @@
+"""The smooth objective of a logistic fit: ℓ(β) − ½·Σ ridge·β², over the free coefficients.
+
+With more than two classes only differences between lines matter. So the first line is held at 0,
+and the ridge acts on the lines less their mean, which is where its optimum lies anyway.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from oddsmith.data.block import Block
+from oddsmith.data.rows import Rows, remembered
+from oddsmith.data.spread import Spread, power_sums
+from oddsmith.models.logistic import likelihood
+from oddsmith.numeric.factor import Cholesky, cholesky
+from oddsmith.numeric.types import Floats, Indices, Mask
+from oddsmith.optimize.ascent import Point
+from oddsmith.optimize.newton import Curvature
+
+_ROUGH_INDEPENDENCE = 3e-5  # A float32 Hessian steers well only above this.
+_MOST_SLACK = 1e4
+
+
+@dataclass
+class Hessian:
+    """The factorised −∇² of an objective, over its free coefficients."""
+
+    factor: Cholesky
+    positions: Indices | None  # None when all are free.
+    rough: bool
+
+    def solve(self, gradient: Floats) -> Floats:
+        if self.positions is None:
+            return self.factor.solve(gradient.ravel()).reshape(gradient.shape)
+        out = np.zeros(gradient.shape)
+        out.put(self.positions, self.factor.solve(gradient.take(self.positions)))
+        return out
+
+    def curvature(self) -> Curvature:
+        return Curvature(self.solve, 1.1 if self.rough or self.factor.damped else 1.0)
+
+
+@dataclass
+class Objective:
+    rows: Rows
+    origin: Floats
+    free: Mask  # lines × (1 + terms). The others keep their starting values.
+    ridge: Floats | None = None  # 1 + terms
+
+    @cached_property
+    def positions(self) -> Indices | None:
+        return None if self.free.all() else np.flatnonzero(self.free)
+
+    def __call__(self, coef: Floats) -> Point:
+        loglik, gradient = self.rows.sum(partial(likelihood.slope, coef, self.origin))
+        value = loglik
+        if self.ridge is not None:
+            pull = self.pull(coef)
+            value, gradient = loglik - float(np.vdot(pull, coef)) / 2, gradient - pull
+        return Point(
+            coef, value, gradient if self.positions is None else gradient * self.free, loglik
+        )
+
+    def pull(self, coef: Floats) -> Floats:
+        """The gradient of the ridge."""
+        if self.ridge is None:
+            return np.zeros(coef.shape)
+        return self.ridge * (coef if len(coef) == 1 else coef - coef.mean(axis=0))
+
+    def hessian(self, coef: Floats, *, rough: bool = False) -> Hessian:
+        """A `rough` one is tried in float32, and kept if it is well enough conditioned."""
+        if rough:
+            with np.errstate(over="ignore", invalid="ignore"):
+                matrix = self.information(coef, rough=True)
+            if np.isfinite(matrix).all():
+                factor = cholesky(matrix)
+                if factor.independence > _ROUGH_INDEPENDENCE:
+                    return Hessian(factor, self.positions, rough=True)
+        return Hessian(cholesky(self.information(coef)), self.positions, rough=False)
+
+    def information(self, coef: Floats, *, rough: bool = False) -> Floats:
+        """−∇² over the free coefficients."""
+        matrix = self.rows.sum(partial(likelihood.information, coef, self.origin, rough=rough))
+        if self.ridge is not None:
+            lines, size = coef.shape
+            centring = np.eye(lines) - (lines > 1) / lines
+            terms = np.arange(size)
+            matrix = np.ascontiguousarray(matrix)
+            matrix.reshape(lines, size, lines, size)[:, terms, :, terms] += np.multiply.outer(
+                self.ridge, centring
+            )
+        return self.among_free(matrix)
+
+    def among_free(self, matrix: Floats) -> Floats:
+        if self.positions is None:
+            return matrix
+        return matrix.take(self.positions, axis=0).take(self.positions, axis=1)
+
+    def local_model(self, coef: Floats) -> tuple[Callable[[Floats], Floats], Curvature]:
+        """The product with −∇², and a diagonal stand-in for its inverse."""
+        local_of = remembered(self.rows, partial(likelihood.local_weights, coef, self.origin))
+
+        def times(vector: Floats) -> Floats:
+            product = partial(likelihood.information_times, vector, local_of, self.origin)
+            return (self.rows.sum(product) + self.pull(vector)) * self.free
+
+        sums = self.rows.sum(partial(_curvature_sums, local_of, self.origin))
+        spread = Spread.from_sums(sums, self.origin)
+        # A ridge bounds the curvature from below, and so how far off the diagonal can be.
+        slack = _MOST_SLACK
+        if self.ridge is not None and (held := self.ridge > 0).any():
+            ratios = spread.total * spread.variance[held[1:]] / self.ridge[held]
+            slack = min(2 + float(ratios.max()), slack)
+        return times, Curvature(self.standardizer(spread, with_ridge=True), slack)
+
+    def standardizer(self, spread: Spread, *, with_ridge: bool) -> Callable[[Floats], Floats]:
+        """From a gradient to the move that the mean gradient makes on standardised columns."""
+        shift, size = spread.mean - self.origin, spread.variance
+        if not self.free[:, 0].any():
+            shift, size = np.zeros_like(shift), size + shift**2
+        size = spread.total * size + (
+            self.ridge[1:] if with_ridge and self.ridge is not None else 0
+        )
+        inverse = np.divide(1, size, out=np.zeros_like(size), where=size > 1e-300)
+        return partial(_standardized, spread.total, shift, inverse * self.free[-1, 1:], self.free)
+
+
+def _standardized(
+    total: float, shift: Floats, inverse: Floats, free: Mask, gradient: Floats
+) -> Floats:
+    """Lines move alike in every class, which is better conditioned than holding the first."""
+    if len(gradient) > 1:
+        gradient = np.vstack([-gradient[1:].sum(axis=0), gradient[1:]])
+    move = np.empty(gradient.shape)
+    move[:, 1:] = (gradient[:, 1:] - gradient[:, :1] * shift) * inverse
+    move[:, 0] = gradient[:, 0] / total - move[:, 1:] @ shift
+    return (move - move[0] if len(move) > 1 else move) * free
+
+
+def _curvature_sums(local_of: Callable[[Block], Floats], origin: Floats, block: Block) -> Floats:
+    weight = likelihood.variances(local_of(block), block).mean(axis=0)
+    return power_sums(replace(block, weight=weight), origin)

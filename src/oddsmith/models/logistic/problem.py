@@ -1,0 +1,162 @@
+"""A dataset made ready for logistic fits: class weights, origin, samples, start and tolerance."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from oddsmith.data.arrays import ArraySchema, checked_bounds
+from oddsmith.data.block import Block
+from oddsmith.data.dataset import Dataset
+from oddsmith.data.design import Bounds
+from oddsmith.data.labels import ClassCounts, class_position
+from oddsmith.data.rows import MemoryRows, Rows, changed
+from oddsmith.data.sample import Sample, growing_samples
+from oddsmith.data.spread import Spread, origin_for
+from oddsmith.errors import DataError
+from oddsmith.models.logistic.objective import Objective
+from oddsmith.models.logistic.settings import LogisticSettings
+from oddsmith.numeric.types import Floats, Labels, Mask
+
+PRIOR_C = 2.5**2
+_SMALL_CELLS = 200_000
+
+
+@dataclass
+class Problem:
+    """Coefficients here are lines × (1 + terms), about `origin`; see `to_data` and `from_data`."""
+
+    settings: LogisticSettings
+    rows: Rows  # With the class weights in their weights.
+    counts: ClassCounts  # Likewise.
+    bounds: Bounds
+    origin: Floats
+    has_offset: bool
+
+    @classmethod
+    def of(cls, data: Dataset, settings: LogisticSettings) -> Self:
+        rows, counts, schema = data.rows, data.counts, data.encoding.schema
+        if isinstance(rows, MemoryRows):
+            has_offset = rows.blocks[0].offset is not None
+        else:
+            has_offset = data.encoding.roles.offset is not None or bool(rows.sum(_has_offset))
+        if has_offset and len(counts.rows) > 2:
+            raise DataError(
+                f"An offset adds to the log-odds of two classes, but there are {len(counts.rows)}. "
+                "Leave it out, or use it as a feature."
+            )
+        known = isinstance(schema, ArraySchema)
+        bounds = Bounds(schema.low, schema.high) if known else checked_bounds(rows)
+        if settings.class_weight is not None:
+            factors = class_factors(settings.class_weight, data.encoding.classes, counts)
+            rows = changed(rows, partial(weigh_classes, factors))
+            counts = ClassCounts(counts.rows, counts.weights * factors)
+        origin = origin_for(bounds) if settings.fit_intercept else np.zeros_like(bounds.low)
+        return cls(settings, rows, counts, bounds, origin, has_offset)
+
+    @cached_property
+    def n_rows(self) -> int:
+        return int(self.counts.rows.sum())
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.counts.weights.sum())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n_classes = len(self.counts.rows)
+        return 1 if n_classes == 2 else n_classes, len(self.origin) + 1
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return growing_samples(self.rows, self.counts, self.bounds)
+
+    @cached_property
+    def spread(self) -> Spread:
+        return Spread.of(self.rows, origin_for(self.bounds))
+
+    @property
+    def extent(self) -> Floats:
+        """The largest size of each term, about the origin."""
+        return np.maximum(self.bounds.high - self.origin, self.origin - self.bounds.low)
+
+    def objective(self, ridge: Floats | None = None, aliased: Mask | None = None) -> Objective:
+        free = np.ones(self.shape, bool)
+        if not self.settings.fit_intercept:
+            free[:, 0] = False
+        if aliased is not None:
+            free[:, 1:] = ~aliased
+        if len(free) > 1:
+            free[0] = False
+        return Objective(self.rows, self.origin, free, None if ridge is None else np.r_[0.0, ridge])
+
+    def penalty_scale(self) -> Floats:
+        """What the user's penalty multiplies each slope by."""
+        if not self.settings.standardize:
+            return np.ones(len(self.origin))
+        return np.sqrt(np.where(self.spread.variance > 0, self.spread.variance, 1.0))
+
+    def prior_ridge(self, spread: Spread) -> Floats:
+        """Normal(0, 2.5²) on two-valued columns over their range, and others over twice their sd."""
+        low, high = self.bounds.low, self.bounds.high
+        # Only two values reach this greatest variance that the range and the mean allow.
+        two_valued = spread.variance >= (high - spread.mean) * (spread.mean - low) * (1 - 1e-9)
+        square = np.where(
+            two_valued | (spread.variance == 0), (high - low) ** 2, 4 * spread.variance
+        )
+        return np.where(square > 0, square, np.where(high == 0, 1.0, high**2)) / PRIOR_C
+
+    def null_coef(self) -> Floats:
+        """No slopes, and the intercepts that give the class shares."""
+        coef = np.zeros(self.shape)
+        if self.settings.fit_intercept:
+            logs = np.log(np.maximum(self.counts.weights, 1e-12 * self.total_weight))
+            coef[:, 0] = (logs - logs[0])[-len(coef) :]
+        return coef
+
+    def target(self, value: float) -> float:
+        """The squared distance, in standard errors, at which a fit with this objective stops."""
+        return max(min(self._tolerance, 1e-9 * abs(value)), self._least_tolerance)
+
+    @cached_property
+    def _tolerance(self) -> float:
+        small = self.n_rows * len(self.origin) <= _SMALL_CELLS
+        tol = self.settings.tol or (1e-8 if small else 7e-4)
+        return tol**2 * min(self.total_weight / self.n_rows, 1.0)
+
+    @cached_property
+    def _least_tolerance(self) -> float:
+        """Float64 cannot place the optimum more finely than this."""
+        return 1e-26 * self.total_weight * self.shape[1]
+
+    def to_data(self, coef: Floats) -> Floats:
+        """Coefficients about zero, with the lines of several classes summing to zero."""
+        out = coef - coef.mean(axis=-2, keepdims=True) if coef.shape[-2] > 1 else coef.copy()
+        out[..., 0] -= out[..., 1:] @ self.origin
+        return out
+
+    def from_data(self, coef: Floats) -> Floats:
+        out = coef - coef[0] if len(coef) > 1 else coef.copy()
+        out[:, 0] += out[:, 1:] @ self.origin
+        return out
+
+
+def class_factors(
+    class_weight: Mapping[object, float] | str, classes: Labels, counts: ClassCounts
+) -> Floats:
+    factors = np.ones(len(classes))
+    if isinstance(class_weight, str):
+        return np.divide(counts.weights.mean(), counts.weights, out=factors, where=counts.rows > 0)
+    for label, factor in class_weight.items():
+        factors[class_position(classes, label, "The class_weight key")] = factor
+    return factors
+
+
+def weigh_classes(factors: Floats, block: Block) -> Block:
+    return replace(block, weight=block.weights() * factors.take(block.codes))
+
+
+def _has_offset(block: Block) -> int:
+    return block.offset is not None

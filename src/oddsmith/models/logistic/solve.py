@@ -1,0 +1,140 @@
+"""Maximising a smooth logistic objective, by the method that suits the shape of the data.
+
+| Data  | Newton's step comes from                                                 |
+|-------|--------------------------------------------------------------------------|
+| small | the exact Hessian, at every step                                         |
+| long  | a sample's Hessian, starting at the optimum of growing samples           |
+| broad | the diagonal while that makes good progress, then the Hessian in float32 |
+| wide  | conjugate gradients on Hessian-vector products                           |
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.data.dense import Dense
+from oddsmith.data.rows import MemoryRows
+from oddsmith.data.sample import Sample
+from oddsmith.models.logistic.objective import Hessian, Objective
+from oddsmith.models.logistic.problem import Problem
+from oddsmith.models.logistic.stochastic import Sweeper
+from oddsmith.numeric.types import Floats
+from oddsmith.optimize.ascent import Direction, Outcome, Point, Step, ascend
+from oddsmith.optimize.conjugate import ConjugateNewton
+from oddsmith.optimize.gradient import GradientAscent, Judge, StochasticAscent
+from oddsmith.optimize.newton import Curvature, Newton
+
+MOST_FACTORED = 5_000  # Unknowns. Past it, no Hessian is formed.
+_DEAR = 8  # Passes. A Hessian that costs more is put off.
+_VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
+_SAMPLE_STEPS = 30
+
+
+class Stage(NamedTuple):
+    """The steps taken on one set of rows."""
+
+    n_rows: int
+    steps: list[Step]
+
+
+@dataclass
+class Start:
+    """Where the climb on all rows begins, and what is known there."""
+
+    coef: Floats
+    curvature: Curvature | None = None
+    stages: list[Stage] = field(default_factory=list)
+    point: Point | None = None  # The objective at `coef`, if it has been evaluated.
+
+
+def hessian_cost(objective: Objective) -> float:
+    """Roughly, the passes that forming and factorising the Hessian is worth."""
+    lines, size = objective.free.shape
+    if lines * size > MOST_FACTORED + lines + size * (lines > 1):
+        return np.inf
+    rows = objective.rows
+    if not isinstance(rows, MemoryRows):
+        return 1.0
+    x, n_rows = rows.blocks[0].x, rows.n_rows
+    if n_rows * (lines * size) ** 2 < 2e6:
+        return 0.0
+    gram = 1.5 + x.width / (55 if isinstance(x, Dense) else 3)
+    factor = (lines * size) ** 2 * (lines * size / 150 + 10) / (n_rows * (x.width + 4) * lines)
+    return gram * max(lines - 1, 1) + factor
+
+
+def newton_direction(objective: Objective, first: Curvature | None, at: Floats) -> Direction:
+    cost = hessian_cost(objective)
+    penalised = objective.ridge is not None
+    if cost == np.inf or (penalised and first is None and cost > _VERY_DEAR):
+        return ConjugateNewton(objective.local_model)
+    if first is None and penalised and cost > _DEAR:
+        first = objective.local_model(at)[1]
+    return Newton(partial(_curvature, objective, cost > 4), cost, first)
+
+
+def _curvature(objective: Objective, rough: bool, coef: Floats) -> Curvature:
+    return objective.hessian(coef, rough=rough).curvature()
+
+
+class SampleFit(NamedTuple):
+    start: Start
+    objective: Objective  # On the largest sample.
+    hessian: Hessian
+
+
+def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleFit:
+    """Climb on each sample from the last one's optimum. A weak prior keeps those finite."""
+    start, prior = Start(coef), np.r_[0.0, problem.prior_ridge(problem.samples[0].spread)]
+    unit = problem.total_weight / problem.n_rows
+    for sample in problem.samples:
+        plain = replace(objective, rows=sample.rows)
+        held = prior * unit / sample.least_chance
+        steadied = replace(plain, ridge=held if plain.ridge is None else held + plain.ridge)
+        direction = newton_direction(steadied, start.curvature, start.coef)
+        target = partial(_sample_target, sample, unit * np.count_nonzero(objective.free))
+        outcome = ascend(steadied, direction, steadied(start.coef), target, _SAMPLE_STEPS)
+        largest = sample is problem.samples[-1]
+        hessian = (plain if largest else steadied).hessian(outcome.coef, rough=True)
+        curvature = Curvature(hessian.solve, 1 / sample.least_chance if largest else 2.0)
+        stages = [*start.stages, Stage(sample.rows.n_rows, outcome.steps)]
+        start = Start(outcome.coef, None if hessian.factor.damped else curvature, stages)
+    return SampleFit(start, plain, hessian)
+
+
+def _sample_target(sample: Sample, unknowns: float, _value: float) -> float:
+    """A tenth of the squared distance between the sample's optimum and the true one."""
+    return 0.1 * unknowns / sample.least_chance
+
+
+def climb(problem: Problem, objective: Objective, start: Start, limit: int) -> Outcome:
+    """Newton's method on all rows."""
+    direction = newton_direction(objective, start.curvature, start.coef)
+    return ascend(objective, direction, start.point or objective(start.coef), problem.target, limit)
+
+
+def climb_first_order(
+    problem: Problem, objective: Objective, coef: Floats, generator: np.random.Generator
+) -> Outcome:
+    settings, rate = problem.settings, problem.settings.learning_rate
+    standardize = objective.standardizer(problem.spread, with_ridge=rate is None)
+    judge = Judge(partial(_distance, objective))
+    direction: Direction = GradientAscent(standardize, rate, judge)
+    if settings.solver == "stochastic_ascent":
+        sweeper = Sweeper(objective, standardize, problem.total_weight, generator)
+        direction = StochasticAscent(sweeper.anchored, standardize, rate, judge)
+    start = objective(coef)
+    with np.errstate(over="ignore", invalid="ignore"):
+        search = rate is None
+        return ascend(
+            objective, direction, start, problem.target, settings.step_limit, search=search
+        )
+
+
+def _distance(objective: Objective, point: Point) -> float:
+    if hessian_cost(objective) == np.inf:
+        move = ConjugateNewton(objective.local_model)(point, 0.0)
+        return move.gain + move.left
+    return float(np.vdot(point.gradient, objective.hessian(point.coef).solve(point.gradient)))
