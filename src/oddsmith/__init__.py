@@ -17,7 +17,9 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
+    from oddsmith.estimators.comparison import compare
     from oddsmith.estimators.decision import BayesDecision
+    from oddsmith.estimators.evaluation import estimate_priors, evaluate
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
     from oddsmith.estimators.logistic import LogisticRegression
 
@@ -28,6 +30,9 @@ _HOMES = {
     "BayesDecision": "estimators.decision",
     "GaussianDiscriminantAnalysis": "estimators.gaussian",
     "LogisticRegression": "estimators.logistic",
+    "compare": "estimators.comparison",
+    "estimate_priors": "estimators.evaluation",
+    "evaluate": "estimators.evaluation",
 }
 
 __all__ = [
@@ -44,6 +49,9 @@ __all__ = [
     "ParameterError",
     "SeparationError",
     "SeparationWarning",
+    "compare",
+    "estimate_priors",
+    "evaluate",
 ]
 
 

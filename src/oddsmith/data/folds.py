@@ -6,6 +6,7 @@ from oddsmith.errors import DataError, counted
 from oddsmith.numeric.types import Codes, Floats, Indices
 
 _SEED = 0
+_MOST_DRAWN = 10**9  # NumPy's limit for drawing without replacement.
 _MOST_BALANCED_GROUPS = 2_000  # Each is placed by a search; smaller ones are dealt in turn.
 
 
@@ -23,6 +24,26 @@ def assign_folds(
     group = np.unique(group, return_inverse=True)[1]
     _check_enough(int(group.max()) + 1, "group", n_folds)
     return _group_folds(y, group, n_folds)[group]
+
+
+def divide_counts(y: Codes, counts: Floats, n_folds: int) -> Floats:
+    """Rows × folds counts for a table of counts, as if its cases had been listed one a row."""
+    _check_enough(int(counts.sum()), "row", n_folds)
+    generator, dealt = np.random.default_rng(_SEED), 0
+    left, parts = counts.astype(np.int64), np.zeros((len(y), n_folds))
+    for label in np.unique(y):
+        rows = np.flatnonzero(y == label)
+        size = int(left[rows].sum())
+        for step in range(n_folds):
+            share = size // n_folds + (step < size % n_folds)
+            if size < _MOST_DRAWN:
+                drawn = generator.multivariate_hypergeometric(left[rows], share)
+            else:
+                drawn = generator.binomial(left[rows], 1 / (n_folds - step))
+            parts[rows, (dealt + step) % n_folds] = drawn
+            left[rows] -= drawn
+        dealt += size
+    return parts
 
 
 def _dealt(strata: Codes, n_folds: int) -> Indices:

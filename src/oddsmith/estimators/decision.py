@@ -184,7 +184,7 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if own := self._fitted.own:
             return own.predict_proba(X, offset=offset)  # type: ignore[no-any-return]
         if self.decision_.shift is None:
-            given = self.estimator_.predict_proba(X, **_passed(offset))
+            given = self.estimator_.predict_proba(X, **foreign.offset_argument(offset))
             return foreign.checked_probabilities(given, self.classes_)
         return posterior.probabilities(self._foreign_scores(X, offset))
 
@@ -240,9 +240,13 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Classes × rows corrected log scores."""
         with np.errstate(divide="ignore"):
             if hasattr(self.estimator_, "predict_log_proba"):
-                logs = np.asarray(self.estimator_.predict_log_proba(X, **_passed(offset)), float)
+                logs = np.asarray(
+                    self.estimator_.predict_log_proba(X, **foreign.offset_argument(offset)), float
+                )
             else:
-                logs = np.log(self.estimator_.predict_proba(X, **_passed(offset)), dtype=float)
+                logs = np.log(
+                    self.estimator_.predict_proba(X, **foreign.offset_argument(offset)), dtype=float
+                )
         foreign.checked_probabilities(np.exp(logs), self.classes_)
         shift = self.decision_.shift
         return logs.T if shift is None else shifted(logs.T.copy(), shift)
@@ -254,7 +258,3 @@ class _Fitted:
     decision: Decision
     carried: Floats | None  # The estimator's class rates, where they are known.
     own: Any  # A copy of an oddsmith estimator whose model holds the decision, or else None.
-
-
-def _passed(offset: Any) -> dict[str, Any]:
-    return {} if offset is None else {"offset": offset}

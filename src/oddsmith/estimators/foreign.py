@@ -75,6 +75,10 @@ def weight_argument(estimator: Any, weight: Any) -> dict[str, Any]:
     return {} if weight is None else {f"{prefix}sample_weight": weight}
 
 
+def offset_argument(offset: Any) -> dict[str, Any]:
+    return {} if offset is None else {"offset": offset}
+
+
 def stated_rates(estimator: Any) -> Floats | None:
     """The class rates that a fitted classifier says it carries."""
     if model := inner_model(estimator):

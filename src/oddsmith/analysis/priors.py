@@ -1,0 +1,109 @@
+"""Class rates in unlabelled rows, when only the rates differ from training.
+
+With Lₖ = pₖ/rₖ a row's posterior over the rate that the model carries, the estimate maximises
+Σ w·log(Σₖ πₖLₖ). That is the fixed point of EM; Newton steps reach it in a few passes, where EM can
+need thousands.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.data.block import Block
+from oddsmith.data.dense import Dense
+from oddsmith.data.rows import ChangedRows, MemoryRows, Rows
+from oddsmith.errors import ConvergenceWarning, DataError
+from oddsmith.models import posterior
+from oddsmith.models.decision import check_carried
+from oddsmith.models.model import Fit, Model, finite_scores
+from oddsmith.notices import warn
+from oddsmith.numeric.types import Floats, Labels
+
+_MOST_PASSES = 200
+_TOLERANCE = 1e-10
+_SMALLEST_RATE = 1e-12  # An absent class keeps this, so that the result is valid as priors.
+_VAGUE = 0.25  # A standard error that leaves a rate anywhere between 0 and 1.
+
+
+def estimate_rates(model: Model[Fit], rows: Rows) -> dict[Any, float]:
+    """Each class's rate among the rows."""
+    score: Callable[[Block], Block] = partial(_scored, model.fit)
+    scored: Rows = ChangedRows(rows, score)
+    if isinstance(rows, MemoryRows):
+        scored = MemoryRows(list(rows.map(score)), rows.threads)
+    return rates_from_probabilities(scored, model.classes, model.fit.class_rates)
+
+
+def rates_from_probabilities(rows: Rows, classes: Labels, carried: Floats) -> dict[Any, float]:
+    """The same from rows whose columns are posteriors under the rates `carried`."""
+    check_carried(classes, carried)
+    rates, step, best = carried, np.zeros(len(classes)), -np.inf
+    for _ in range(_MOST_PASSES):
+        sums = rows.sum(partial(_Sums.of, (rates + step) / carried))
+        if not sums.weight:
+            raise DataError("There are no rows of positive weight to estimate class rates from.")
+        if (loglik := sums.loglik / sums.weight) < best - 1e-14:
+            step /= 2
+            continue
+        rates, best = rates + step, loglik
+        step = _newton_rates(rates, sums) - rates
+        if np.abs(step).max() < _TOLERANCE:
+            break
+    else:
+        warn("The class rates had not settled, so they are approximate.", ConvergenceWarning)
+    _warn_if_vague(rates, sums)
+    return dict(zip(classes.tolist(), (rates + step).tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """With q a row's posterior under the trial rates: Σw, the log-likelihood, and Σ w·qqᵀ."""
+
+    weight: float
+    loglik: float
+    products: Floats
+
+    @classmethod
+    def of(cls, ratios: Floats, block: Block) -> Self:
+        weight, joint = block.weights(), np.multiply(block.x.array().T, ratios[:, None], order="C")
+        evidence = joint.sum(axis=0)
+        joint *= np.sqrt(weight) / evidence
+        return cls(float(weight.sum()), float(weight @ np.log(evidence)), joint @ joint.T)
+
+    def __add__(self, other: Self) -> "_Sums":
+        return _Sums(
+            self.weight + other.weight, self.loglik + other.loglik, self.products + other.products
+        )
+
+
+def _scored(fit: Fit, block: Block) -> Block:
+    return replace(block, x=Dense.of(posterior.probabilities(finite_scores(fit, block))))
+
+
+def _newton_rates(rates: Floats, sums: _Sums) -> Floats:
+    """Maximise the quadratic model of mean log-likelihood − Σπ, whose optimum has Σπ = 1."""
+    from scipy.optimize import nnls
+
+    curvature = sums.products / sums.weight / np.outer(rates, rates)
+    gradient = curvature @ rates - 1
+    curvature += np.diag(1e-10 * curvature.diagonal() + 1e-10)
+    floor = np.maximum(rates / 100, _SMALLEST_RATE)  # At 0 a row's likelihood could vanish.
+    root = np.linalg.cholesky(curvature)
+    target = np.linalg.solve(root, gradient) + root.T @ (rates - floor)
+    moved: Floats = floor + nnls(root.T, target)[0]
+    return moved / moved.sum()
+
+
+def _warn_if_vague(rates: Floats, sums: _Sums) -> None:
+    present = rates > 1e-6  # The bound at 0 settles the others.
+    information = (sums.products / np.outer(rates, rates))[np.ix_(present, present)]
+    centring = np.eye(len(information)) - 1 / len(information)
+    along_sum_one = np.linalg.eigvalsh(centring @ information @ centring)[1:]
+    if (along_sum_one < _VAGUE**-2).any():
+        warn(
+            "These rows say little about the class rates: there are too few of them, or the model "
+            "barely tells the classes apart. Do not rely on the estimate."
+        )

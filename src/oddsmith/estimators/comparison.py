@@ -1,0 +1,171 @@
+"""`compare`: the built-in models, or any estimators, on the same folds."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+from sklearn.base import clone
+
+from oddsmith.analysis.comparison import Comparison, compare_models
+from oddsmith.analysis.metrics import Scored, given_forecast
+from oddsmith.analysis.validation import DEFAULT_MODELS, Fold
+from oddsmith.data.dataset import Given
+from oddsmith.data.given import is_table
+from oddsmith.data.splits import Selection, Splits, rows_of_array
+from oddsmith.data.table.frames import Table, as_table
+from oddsmith.errors import ParameterError
+from oddsmith.estimators import foreign
+from oddsmith.estimators.decision import BayesDecision
+from oddsmith.estimators.evaluation import own_model, probability_rows
+from oddsmith.estimators.logistic import LogisticRegression
+from oddsmith.models.checks import check_choice
+from oddsmith.notices import collecting, warn
+from oddsmith.numeric.threads import thread_count
+
+
+def compare(
+    X: Any,
+    y: Any,
+    *,
+    models: Any = None,
+    cv: int = 5,
+    groups: Any = None,
+    costs: Any = None,
+    priors: Any = None,
+    sample_weight: Any = None,
+    event: Any = None,
+    categorical: Any = None,
+    missing: str = "indicator",
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Cross-validate several models on the same folds, and say whether the best is clearly so.
+
+    Parameters
+    ----------
+    X : array, table or path
+    y, groups, sample_weight : vector or column name
+        The rows of a group stay in one fold. Weights are frequencies.
+    models : names, or a mapping from name to estimator, optional
+        By default `"logistic"`, `"lda"`, `"qda"` and `"naive_bayes"`. A mapping may hold these
+        names and any classifiers that have `predict_proba`.
+    cv : int, default 5
+        The number of folds, which are stratified by class.
+    costs : mapping, optional
+        As in `BayesDecision`. Models are then ranked by cost, and otherwise by log loss.
+    priors : mapping or sequence, optional
+        The class rates at which to judge the models.
+    event : label, optional
+        The class that the AUC speaks of; by default the second.
+    categorical, missing, n_jobs
+        As in the estimators. They apply to the models that are given by name.
+
+    Returns
+    -------
+    Comparison
+        With `table`, `best`, `verdict` and each model's `evaluations`.
+
+    Examples
+    --------
+    >>> result = compare(loans, "status", costs={"bad": 5})
+    >>> print(result.verdict)
+    """
+    chosen, given = _by_name(models), Given(X, y, sample_weight, None, groups)
+    if all(not isinstance(m, str) and not foreign.is_own(m) for m in chosen.values()):
+        # X need mean nothing to oddsmith then: the folds come from the labels alone.
+        labels = foreign.without_names(given)
+        if not isinstance(labels.y, str):
+            X, n_rows = labels.X, labels.X.shape[0] if hasattr(labels.X, "shape") else len(labels.X)
+            given = replace(labels, X=np.arange(n_rows, dtype=float)[:, None])
+    options = LogisticRegression(categorical=categorical, missing=missing)._table_options()
+    splits = Splits.of(given, options, cv, thread_count(n_jobs))
+    contestants = {
+        name: DEFAULT_MODELS[model] if isinstance(model, str) else partial(_fitted, model, X)
+        for name, model in chosen.items()
+    }
+    result = compare_models(splits, contestants, event=event, costs=costs, priors=priors)
+    return (
+        result if isinstance(best := chosen[result.best], str) else replace(result, settings=best)
+    )
+
+
+def _by_name(models: Any) -> dict[str, Any]:
+    if models is None or isinstance(models, str) or hasattr(models, "fit"):
+        models = DEFAULT_MODELS.keys() if models is None else [models]
+    if not isinstance(models, Mapping):
+        names = [model if isinstance(model, str) else type(model).__name__ for model in models]
+        if len(set(names)) < len(names):
+            raise ParameterError("Two models have the same name. Pass a mapping, {name: model}.")
+        models = dict(zip(names, models, strict=True))
+    chosen = {}
+    for name, model in models.items():
+        chosen[str(name)] = model = model.replace("-", "_") if isinstance(model, str) else model
+        if isinstance(model, str):
+            check_choice("A model", model, DEFAULT_MODELS)
+        elif isinstance(model, BayesDecision):
+            raise ParameterError(
+                f"`{name}` is a decision, and models are compared under one rule. Pass its "
+                "estimator, and give costs= and priors= to `compare`."
+            )
+        else:
+            foreign.check_classifier(model)
+    return chosen
+
+
+def _fitted(estimator: Any, X: Any, fold: Fold) -> Scored:
+    """Fit a clone without the fold, and score the fold."""
+    splits, own = fold.splits, foreign.is_own(estimator)
+    selections = splits.training(fold.index), splits.held[fold.index]
+    train, held = (_part(splits, selection, X, own=own) for selection in selections)
+    fitted = clone(estimator)
+    if own and splits.named and fitted.categorical is not None:
+        named = fitted._table_options().categorical  # Positions are those in all of X.
+        fitted.set_params(
+            categorical=[n if isinstance(n, str) else splits.X.names[n] for n in named]
+        )
+    if fold.options is not None:
+        event = splits.whole.encoding.classes[fold.event]
+        fitted = BayesDecision(fitted, **vars(fold.options), event=event)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fitted.fit(train.X, train.y, **foreign.weight_argument(fitted, train.weight))
+    for notice in caught:
+        warn(str(notice.message).strip().partition("\n")[0])
+    if model := own_model(fitted):
+        with collecting():
+            return Scored.of(model, model.labelled(held, splits.threads).rows)
+    return Scored(
+        probability_rows(fitted, held), given_forecast, getattr(fitted, "decision_", None)
+    )
+
+
+def _part(splits: Splits, selection: Selection, X: Any, *, own: bool) -> Given:
+    """Some rows, without the columns that are no features, in a form that the estimator reads."""
+    part, rows = splits.given(selection), splits.source_rows(selection)
+    if not is_table(X):
+        return replace(part, X=rows_of_array(X, rows))
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if own or not isinstance(frame, nw.DataFrame):
+        table = _without(as_table(splits.X), splits.named)
+        if own:
+            return replace(part, X=table.take(rows))
+        frame = nw.from_native(pl.DataFrame([*map(table.series, range(len(table.names)))]))
+    return replace(part, X=frame.drop(*splits.named, strict=False)[rows].to_native())
+
+
+def _without(table: Table, names: tuple[str, ...]) -> Table:
+    hidden = {table.position(name) for name in names}
+    kept = [position for position in range(len(table.names)) if position not in hidden]
+    text, matrix = table.text, table.matrix
+    return replace(
+        table,
+        names=[table.names[position] for position in kept],
+        series=lambda position: table.series(kept[position]),
+        text=text and (lambda position: text(kept[position])),
+        matrix=matrix and (lambda positions: matrix([kept[position] for position in positions])),
+        _columns={},
+    )

@@ -1,0 +1,131 @@
+"""`evaluate` and `estimate_priors`, for oddsmith's classifiers and for any other."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from oddsmith.analysis.evaluation import Evaluation, evaluate_model, evaluate_scored
+from oddsmith.analysis.metrics import Scored, given_forecast
+from oddsmith.analysis.priors import estimate_rates, rates_from_probabilities
+from oddsmith.data.dataset import Given
+from oddsmith.data.rows import MemoryRows
+from oddsmith.errors import DataError, ParameterError
+from oddsmith.estimators import foreign
+from oddsmith.estimators.decision import BayesDecision
+from oddsmith.models.decision import complete_priors
+from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.numeric.threads import thread_count
+
+
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+    event: Any = None,
+) -> Evaluation:
+    """Judge a fitted classifier's probabilities, and its decisions, on labelled rows.
+
+    Parameters
+    ----------
+    model : classifier
+        Any that has `predict_proba`. A `BayesDecision` is judged on its actions and their cost.
+    X : array, table or path
+    y : vector or column name, optional
+        By default, the column that was named at `fit`.
+    sample_weight, offset : vector or column name, optional
+        Weights are frequencies: weight 2 equals the row twice.
+    event : label, optional
+        The class that ranks and calibration speak of. By default the model's event.
+
+    Returns
+    -------
+    Evaluation
+        With `metrics`, `confusion`, `calibration`, `thresholds` and `by_class`.
+
+    Examples
+    --------
+    >>> result = evaluate(model, held_out, "status")
+    >>> result.metrics["auc"]
+    >>> result.thresholds.sort("cost").head(1)
+    """
+    given = Given(X, y, sample_weight, offset)
+    if own := own_model(model):
+        own = own if event is None else replace(own, event=event_position(own.classes, event))
+        return evaluate_model(own, own.labelled(given, _threads(model)))
+    if y is None:
+        raise DataError("y is None. Give the labels, or the name of their column.")
+    classes, decision = np.asarray(model.classes_), getattr(model, "decision_", None)
+    speaker = decision or foreign.inner_model(model)
+    position = speaker.event if speaker and event is None else event_position(classes, event)
+    scored = Scored(probability_rows(model, given), given_forecast, decision)
+    return evaluate_scored(scored, classes, position)
+
+
+def estimate_priors(
+    model: Any, X: Any, *, sample_weight: Any = None, offset: Any = None, trained_priors: Any = None
+) -> dict[Any, float]:
+    """The class rates in unlabelled rows, if each class looks as it did in training.
+
+    This is the maximum-likelihood estimate, to which the EM algorithm converges.
+
+    Parameters
+    ----------
+    model : classifier
+        Fitted, and with calibrated probabilities.
+    X : array, table or path
+    sample_weight, offset : vector or column name, optional
+    trained_priors : mapping or sequence, optional
+        The class rates that another library's classifier carries, where it does not state them.
+
+    Returns
+    -------
+    dict
+        A rate for each class, ready to be passed as `priors`.
+
+    Examples
+    --------
+    >>> rates = estimate_priors(model, this_month)
+    >>> model.decide(priors=rates).predict(this_month)
+    """
+    given = Given(X, None, sample_weight, offset)
+    if own := own_model(model):
+        if trained_priors is not None:
+            raise ParameterError("An oddsmith model knows its rates. Leave trained_priors out.")
+        return estimate_rates(own, own.rows(given, _threads(model)))
+    classes, carried = np.asarray(model.classes_), foreign.stated_rates(model)
+    if trained_priors is not None:
+        shares = np.ones(len(classes)) if carried is None else carried
+        carried = complete_priors(trained_priors, classes, shares, "trained_priors")
+    if carried is None:
+        raise foreign.unknown_rates(model)
+    return rates_from_probabilities(probability_rows(model, given), classes, carried)
+
+
+def own_model(estimator: Any) -> Model[Fit] | None:
+    """The fitted model of an estimator that reads data oddsmith's way; None for any other."""
+    foreign.check_classifier(estimator)
+    inner = estimator.estimator_ if isinstance(estimator, BayesDecision) else estimator
+    if foreign.is_own(inner):
+        return estimator.model_  # type: ignore[no-any-return]
+    if not hasattr(estimator, "classes_"):
+        raise NotFittedError(
+            f"This {type(estimator).__name__} is not fitted yet. Call `fit` first."
+        )
+    return None
+
+
+def probability_rows(estimator: Any, given: Given) -> MemoryRows:
+    """Another library's probabilities as rows, with the labels and weights that were given."""
+    given = foreign.without_names(given)
+    probabilities = estimator.predict_proba(given.X, **foreign.offset_argument(given.offset))
+    block = foreign.probability_block(probabilities, np.asarray(estimator.classes_), given)
+    return MemoryRows.of(block, thread_count())
+
+
+def _threads(estimator: Any) -> int:
+    return thread_count(getattr(getattr(estimator, "estimator_", estimator), "n_jobs", None))
