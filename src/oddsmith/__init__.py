@@ -17,6 +17,7 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
+    from oddsmith.data.files.source import DataFile
     from oddsmith.estimators.comparison import compare
     from oddsmith.estimators.decision import BayesDecision
     from oddsmith.estimators.evaluation import estimate_priors, evaluate
@@ -27,6 +28,7 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that the command never pays for importing scikit-learn.
 _HOMES = {
+    "DataFile": "data.files.source",
     "BayesDecision": "estimators.decision",
     "GaussianDiscriminantAnalysis": "estimators.gaussian",
     "LogisticRegression": "estimators.logistic",
@@ -39,6 +41,7 @@ __all__ = [
     "BayesDecision",
     "ConvergenceWarning",
     "DataError",
+    "DataFile",
     "DataWarning",
     "GaussianDiscriminantAnalysis",
     "LogisticRegression",

@@ -3,7 +3,7 @@
 The table modules import Polars, so they are loaded only once a table is met.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -42,8 +42,8 @@ class Encoding:
 
     schema: Schema
     classes: Labels
-    roles: Roles = Roles()
-    options: TableOptions = TableOptions()
+    roles: Roles = field(default_factory=Roles)
+    options: TableOptions = field(default_factory=TableOptions)
 
     def rows(self, given: Given, threads: int = 1) -> Rows:
         """Every row, in order, for scoring. A NaN in an array is left for its score to reveal."""
@@ -54,7 +54,7 @@ class Encoding:
         return MemoryRows.of(scoring_block(self.table_schema, given, threads), threads)
 
     def labelled(self, given: Given, threads: int = 1, *, as_fitted: bool = False) -> "Dataset":
-        """The rows that have a label. With `as_fitted`, they are dropped and weighted as at `fit`."""
+        """The rows that have a label; with `as_fitted`, dropped and weighted as at `fit`."""
         kept, dropped = None, 0
         if isinstance(self.schema, ArraySchema) and not is_table(given.X):
             block = _block(self.schema.encode(given.X), given)

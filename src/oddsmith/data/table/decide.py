@@ -60,7 +60,7 @@ def _holds_numbers(name: str, profile: ColumnProfile, notation: Notation) -> boo
         if _strays_are_slips(reading, profile.tally):
             raise not_a_number(name, *reading.first_stray, notation, at_fit=True)  # type: ignore[misc]
         return False
-    if notation.in_file or reading.rows > spellings.total() * profile.tally.step * 1.5:
+    if notation.untyped or reading.rows > spellings.total() * profile.tally.step * 1.5:
         return True
     # In a frame, digits held as text are codes, unless a gap marker is why they are text.
     fractions = len(spellings) > FEW_LEVELS and not all(s.strip().isdigit() for s in spellings)
@@ -120,7 +120,7 @@ def feature_of(name: str, kind: Kind, profile: ColumnProfile, notation: Notation
     if kind == "date":
         return Number(*values, "date")
     return Number(
-        *values, "text" if profile.source == "text" and not notation.in_file else "number"
+        *values, "text" if profile.source == "text" and not notation.untyped else "number"
     )
 
 
@@ -157,10 +157,10 @@ def _category(name: str, profile: ColumnProfile, notation: Notation) -> Category
     total = sum(weights[level] for level in levels)
     shares = tuple(weights[level] / total for level in levels)
     source: Literal["text", "number", "boolean"] = "text"
-    if shown.keys() <= {"false", "true"} and (profile.source != "text" or notation.in_file):
+    if shown.keys() <= {"false", "true"} and (profile.source != "text" or notation.untyped):
         source, levels = "boolean", [level.title() for level in levels]
     elif len(set(values.values())) == len(levels) and (
-        profile.source != "text" or notation.in_file
+        profile.source != "text" or notation.untyped
     ):
         plain = [spell(int(level) if level.isdecimal() else values[level]) for level in levels]
         if plain == [level.removesuffix(".0") for level in levels]:

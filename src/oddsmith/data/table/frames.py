@@ -16,7 +16,8 @@ import polars as pl
 from oddsmith.data.table.columns import Column, Words, column_of
 from oddsmith.data.table.notation import Notation
 from oddsmith.data.table.schema import OUTER_SPACES
-from oddsmith.errors import DataError, DataTypeError, suggestion
+from oddsmith.errors import DataError, DataTypeError, listed, suggestion
+from oddsmith.notices import option
 from oddsmith.numeric.threads import run_in_order
 from oddsmith.numeric.types import Indices, Matrix
 
@@ -79,12 +80,20 @@ class Table:
         """Where a column is. Failing its exact name, case and word separators do not count."""
         found = self._exact.get(name) or self._loose.get(_loosely(name))
         if not found:
-            raise DataError(f"There is no column `{name}`. {suggestion(name, self.names)}")
+            raise DataError(f"There is no column `{name}`. {self.hint(name, self.names)}")
         if len(found) > 1:
             raise DataError(
                 f"{len(found)} columns are named `{name}`. Rename or remove all but one."
             )
         return found[0]
+
+    def hint(self, absent: str, candidates: Sequence[str]) -> str:
+        """The way out when a column is not found."""
+        if self.text and len(self.names) == 1:
+            separator = option("DataFile(path, separator=...)", "--separator")
+            return f"The only one is `{self.names[0][:80]}`. To split it, set {separator}."
+        close = suggestion(absent, candidates)
+        return close if close.startswith("Did") else f"The columns are {listed(self.names, 20)}."
 
     def has(self, name: str) -> bool:
         return name in self._exact or _loosely(name) in self._loose

@@ -13,7 +13,8 @@ GAP_MARKERS = ("NA", "n/a", "N/A", "#N/A", "?")
 
 @dataclass(frozen=True)
 class Notation:
-    in_file: bool = False  # A frame's text is text on purpose; a file has nothing else.
+    in_file: bool = False  # There, the gap markers hold for categories too.
+    untyped: bool = False  # A CSV file has nothing but text. A frame's is text on purpose.
     gap_markers: tuple[str, ...] = GAP_MARKERS
     decimal: str = "."
     date_order: DateOrder | None = None

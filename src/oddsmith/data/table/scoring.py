@@ -9,7 +9,7 @@ from oddsmith.data.table.columns import as_words
 from oddsmith.data.table.describe import with_counts
 from oddsmith.data.table.frames import Table, as_table
 from oddsmith.data.table.schema import TableSchema
-from oddsmith.errors import DataError, counted, listed, suggestion
+from oddsmith.errors import DataError, counted, listed
 from oddsmith.notices import warn
 from oddsmith.numeric.types import Floats, Mask
 
@@ -21,8 +21,7 @@ def matched_table(schema: TableSchema, given: Given) -> Table:
     if not (table.is_array or (absent and schema.from_array)):
         if absent:
             others = [name for name in table.names if name not in schema.offered]
-            close = suggestion(absent[0], others)
-            hint = close if close.startswith("Did") else f"It has {listed(table.names, 20)}."
+            hint = table.hint(absent[0], others)
             raise DataError(f"The model needs {listed(absent)}, which the data lacks. {hint}")
         return table
     roles = (given.y, given.weight, given.offset, given.group)

@@ -27,7 +27,7 @@ class Target:
 
     @classmethod
     def of(cls, column: Column, table: Table, name: str) -> Self:
-        if isinstance(column, Words) and table.notation.in_file:
+        if isinstance(column, Words) and table.notation.untyped:
             column = _numbers_in_file(column, table, name)
         if isinstance(column, Numbers) and column.source != "date":
             return cls(*_numeric(column, table, name))
@@ -82,7 +82,7 @@ def _numeric(column: Numbers, table: Table, name: str) -> tuple[Labels, Indices]
     if not np.isfinite(column.total):
         refuse_infinity(column, table, name)
     labels, known = find_classes(column.values if gaps is None else column.values[~gaps])
-    whole = column.source == "whole" or (table.notation.in_file and not (labels % 1).any())
+    whole = column.source == "whole" or (table.notation.untyped and not (labels % 1).any())
     if whole and labels.dtype.kind == "f":
         labels = labels.astype(np.int64)
     if gaps is None:

@@ -1,0 +1,186 @@
+"""Reading a text file of a known dialect.
+
+Polars reads a clean file at once. What it refuses is first rewritten by Python's csv module, which
+is slower, but more forgiving and exact about the line of a fault.
+"""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from oddsmith.data.files import grid
+from oddsmith.data.files.dialect import (
+    Content,
+    Dialect,
+    detect_encoding,
+    lines_of,
+    opened,
+    ragged,
+    records_in,
+)
+from oddsmith.data.files.grid import Record
+from oddsmith.data.table.decide import number_in
+from oddsmith.data.table.frames import Table
+from oddsmith.data.table.notation import Notation
+from oddsmith.errors import DataError
+from oddsmith.notices import warn
+
+
+@dataclass(frozen=True)
+class Body:
+    """Rows of fields that Polars can parse, after `skip` lines."""
+
+    content: Content
+    separator: str
+    width: int
+    skip: int = 0
+
+    def read(self, numeric: tuple[int, ...] = (), only: int | None = None) -> pl.DataFrame:
+        schema = {str(at): pl.String() for at in range(self.width)}
+        return pl.read_csv(
+            self.content,
+            has_header=False,
+            separator=self.separator,
+            skip_lines=self.skip,
+            schema=schema | {str(at): pl.Float64() for at in numeric if at < self.width},
+            columns=None if only is None else [only],
+            raise_if_empty=False,
+            glob=False,
+        )
+
+
+def read_delimited(content: Content, dialect: Dialect) -> Table:
+    body = Body(content, dialect.separator, len(dialect.names), dialect.first_line - 1)
+    frame = _parse(body, dialect) if dialect.plain else None
+    if frame is None or _has_short_rows(frame, body, dialect):
+        if dialect.encoding is None and not _is_utf8_throughout(content):
+            dialect = replace(dialect, encoding=detect_encoding(content, dialect.name))
+        body = Body(_rewritten(content, dialect), ",", body.width)
+        frame = _parse(body, dialect)
+    if frame is None:
+        raise DataError(f"{dialect.name} cannot be read as a table. Export it again, as CSV.")
+    filled = grid.filled_rows(frame)
+    frame = frame if filled is None else frame.filter(filled)
+    if grid.ends_in_total(frame, dialect.name):
+        frame = frame.head(-1)
+    positions = grid.named_columns(dialect.names, frame)
+    columns = [frame.to_series(position) for position in positions]
+    return Table(
+        [dialect.names[position] for position in positions],
+        frame.height,
+        columns.__getitem__,
+        dialect.notation,
+        partial(_locate, content, dialect),
+        partial(_as_typed, body, filled, positions, columns),
+    )
+
+
+def _parse(body: Body, dialect: Dialect) -> pl.DataFrame | None:
+    """Columns of plain numbers as floats, and the others as text. None if the rows are faulty."""
+    notation = dialect.notation
+    if notation.decimal == "." and all(number_in(m) is None for m in notation.gap_markers):
+        try:
+            return body.read(dialect.numeric)
+        except pl.exceptions.PolarsError:
+            pass  # Most often a gap marker among the numbers.
+    try:
+        text = body.read()
+    except pl.exceptions.PolarsError:
+        return None
+    names = [str(position) for position in dialect.numeric if position < body.width]
+    return _with_numbers(text, names, notation)
+
+
+def _with_numbers(text: pl.DataFrame, names: list[str], notation: Notation) -> pl.DataFrame:
+    """Convert those of the columns that hold only plain numbers and gaps. A marker becomes NaN."""
+    cell = pl.col(names).str.strip_chars()
+    plain = cell if notation.decimal == "." else cell.str.replace_many([".", ","], ["_", "."])
+    marked = cell.is_in(list(notation.gap_markers))
+    numbers = text.select(
+        pl.when(marked).then(np.nan).otherwise(plain.cast(pl.Float64, strict=False)).name.keep()
+    )
+
+    def is_complete(series: pl.Series) -> bool:
+        if series.null_count() == text[series.name].null_count():
+            return True
+        return bool((text[series.name].filter(series.is_null()).str.strip_chars() == "").all())
+
+    return text.with_columns(series for series in numbers if is_complete(series))
+
+
+def _has_short_rows(frame: pl.DataFrame, body: Body, dialect: Dialect) -> bool:
+    """Polars pads a short row with gaps, so where the last column has any, count separators."""
+    named = [at for at, name in enumerate(dialect.names) if name != f"Unnamed: {at}"]
+    last, filled = frame.to_series(named[-1]), None
+    if last.has_nulls() and (filled := grid.filled_rows(frame)) is not None:
+        last = last.filter(filled)
+    if not last.has_nulls():
+        return False
+    texts = (series for series in frame if series.dtype == pl.String)
+    quoted = sum(int(s.str.count_matches(body.separator, literal=True).sum()) for s in texts)
+    with opened(body.content) as stream:
+        for _ in range(body.skip):
+            stream.readline()
+        pieces = iter(partial(stream.read, 1 << 20), b"")
+        mark = ord(body.separator)
+        found = sum(np.count_nonzero(np.frombuffer(piece, np.uint8) == mark) for piece in pieces)
+    return bool(found - quoted not in {rows * (body.width - 1) for rows in (len(last), len(frame))})
+
+
+def _is_utf8_throughout(content: Content) -> bool:
+    with opened(content) as stream:
+        try:
+            for line in stream:
+                line.decode()
+        except UnicodeDecodeError:
+            return False
+    return True
+
+
+def _records(content: Content, dialect: Dialect) -> Iterator[Record]:
+    lines = lines_of(content, dialect.name, dialect.encoding)
+    return records_in(
+        lines, dialect.separator, dialect.name, strict=True, first_line=dialect.first_line
+    )
+
+
+def _rewritten(content: Content, dialect: Dialect) -> bytes:
+    """The rows as plain UTF-8 CSV. Lines of one field below the last row are a footnote."""
+    width = len(dialect.names)
+    least = max(at + 1 for at, name in enumerate(dialect.names) if name != f"Unnamed: {at}")
+    out, notes = io.StringIO(), []
+    writer = csv.writer(out)
+    for line, cells in _records(content, dialect):
+        if len(cells) == 1 < least and out.tell():
+            notes.append((line, cells[0]))
+        elif notes:
+            raise ragged(notes[0][0], 1, least, dialect.name)
+        elif len(cells) < least or any(cells[width:]):
+            raise ragged(line, len(cells), least, dialect.name)
+        else:
+            writer.writerow(cells[:width] + [""] * (width - len(cells)))
+    if notes:
+        line, text = notes[0]
+        warn(f"Left out the end of {dialect.name}, which is no row: line {line:,}, `{text[:60]}`.")
+    return out.getvalue().encode()
+
+
+def _locate(content: Content, dialect: Dialect, row: int) -> str:
+    for line, _ in islice(_records(content, dialect), row, None):
+        return f"line {line:,} of {dialect.name}"
+    return f"row {row + 1:,} of {dialect.name}"
+
+
+def _as_typed(
+    body: Body, filled: pl.Series | None, positions: list[int], columns: list[pl.Series], at: int
+) -> pl.Series:
+    if columns[at].dtype == pl.String:
+        return columns[at]
+    text = body.read(only=positions[at]).to_series()
+    return (text if filled is None else text.filter(filled)).head(len(columns[at]))
