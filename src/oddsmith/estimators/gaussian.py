@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.base import TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from oddsmith.data.arrays import ArraySchema
 from oddsmith.data.dataset import Given
 from oddsmith.errors import DataError
 from oddsmith.estimators.base import Classifier
@@ -158,12 +157,11 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
     @property
     def coef_(self) -> Floats:
         """The slopes of the log-odds of the second class, or one line for each of more classes."""
-        return self._linear_fit.scoring.coef[:, 1:].copy()
+        return self._linear_fit.scoring.plain_coef[:, 1:]
 
     @property
     def intercept_(self) -> Floats:
-        scoring = self._linear_fit.scoring
-        return scoring.coef[:, 0] - scoring.coef[:, 1:] @ scoring.origin
+        return self._linear_fit.scoring.plain_coef[:, 0]
 
     @property
     def scalings_(self) -> Floats:
@@ -197,20 +195,15 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
         """Draw `n` rows and their labels. The rows are a table of terms if `fit` had a table."""
         check_count("n", n)
         rows, codes = self._fit.sample(n, np.random.default_rng(random_state))
-        if isinstance(self.model_.encoding.schema, ArraySchema):
+        if not hasattr(self, "feature_names_in_"):
             return rows, self.classes_[codes]
         import polars as pl
 
         return pl.from_numpy(rows, self.terms_, orient="row"), self.classes_[codes]
 
-    @available_if(_is_linear)
     def transform(self, X: Any) -> Floats:
         """Each row's place on the discriminant axes, from the prior-weighted mean."""
         return densities.discriminant_scores(self._fit, self._rows(X))
-
-    @available_if(_is_linear)
-    def fit_transform(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
-        return self.fit(X, y, sample_weight).transform(X)
 
     @available_if(_is_linear)
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
@@ -224,12 +217,14 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
 
     def leave_one_out(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
         """Each training row's posteriors under the fit to the other rows, with the priors kept."""
-        given = Given(
-            X, y, self.model_.encoding.roles.weight if sample_weight is None else sample_weight
-        )
-        return leave_one_out(
-            self._fit, self.model_.labelled(given, thread_count(self.n_jobs), as_fitted=True)
-        )
+        given, threads = Given(X, y, sample_weight), thread_count(self.n_jobs)
+        return leave_one_out(self._fit, self.model_.labelled(given, threads, as_fitted=True))
+
+    def flags(self, X: Any) -> "pl.DataFrame":
+        """Per row: `unseen_level`, `filled_value`, `outside_range` and `unlike_every_class`."""
+        from oddsmith.analysis.discriminants import with_novelty
+
+        return with_novelty(super().flags(X), self.model_, Given(X), thread_count(self.n_jobs))
 
     def summary(self) -> "GaussianSummary":
         """The priors, the means, and the discriminant axes with their share of the trace."""
@@ -255,3 +250,9 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
 
     def _settings(self) -> GaussianSettings:
         return GaussianSettings(*(getattr(self, field.name) for field in fields(GaussianSettings)))
+
+
+# `set_output` wraps these as the class is made, which would undo `available_if` as a decorator.
+for _name in ("transform", "fit_transform"):
+    _method = getattr(GaussianDiscriminantAnalysis, _name)
+    setattr(GaussianDiscriminantAnalysis, _name, available_if(_is_linear)(_method))

@@ -95,17 +95,19 @@ def add_sparse_forms(
 
 
 @reduction
-def variance_losses(deviations: Floats, inverse: Floats, leverage: Floats, out: Floats) -> None:
-    """Write Σ z²/(1 − leverage·z²) ÷ Σ z² for each row, with z² = deviation²·`inverse`.
+def diagonal_losses(
+    deviations: Floats, pulls: Floats, inverse: Floats, leverage: Floats, out: Floats
+) -> None:
+    """Write what each row's distance needs when the variances, 1/`inverse`, lose that row.
 
-    That is how much a row's distance grows when the variances are taken without it. A term in
-    which the row alone varies then has no variance, and counts for nothing.
+    Line 0 of `out` gets Σ loss·pull²/(1 − loss·inverse), with loss = leverage·deviation². A term
+    in which the row alone varies is left out, and line 1 gets Σ deviation·pull over those.
     """
-    for i in range(out.size):
-        inside = outside = 0.0
+    for i in range(leverage.size):
+        gained = dropped = 0.0
         for j in range(inverse.size):
-            square = deviations[i, j] * deviations[i, j] * inverse[j]
-            left = 1 - leverage[i] * square
-            inside += square
-            outside += square / left if left > 1e-9 else 0.0
-        out[i] = outside / inside if inside > 0 else 1.0
+            loss = leverage[i] * deviations[i, j] * deviations[i, j]
+            left = 1 - loss * inverse[j]
+            gained += loss * pulls[i, j] * pulls[i, j] / left if left > 1e-9 else 0.0
+            dropped += 0.0 if left > 1e-9 else deviations[i, j] * pulls[i, j]
+        out[0, i], out[1, i] = gained, dropped

@@ -39,6 +39,13 @@ class Scoring:
         out += x.scores(self.coef, self.origin) if self._is_sloped else self.coef[:, :1]
         return out
 
+    @property
+    def plain_coef(self) -> Floats:
+        """`coef` for (1, x), without the origin."""
+        coef = self.coef.copy()
+        coef[:, 0] -= coef[:, 1:] @ self.origin
+        return coef
+
     @cached_property
     def _is_sloped(self) -> bool:
         return bool(self.coef[:, 1:].any())

@@ -26,13 +26,12 @@ def block_moments(plan: Plan, block: Block) -> Moments:
     counts = ClassCounts.of(block, plan.n_classes)
     if plan.form == "factor":
         return _factor_moments(plan, block, counts)
-    if not isinstance(block.x, Dense):
-        return _sparse_moments(plan, block, counts)
+    gather = _dense_moments if isinstance(block.x, Dense) else _sparse_moments
     origins = _first_rows(plan, block)
-    moments = _dense_moments(plan, block, counts, origins)
+    moments = gather(plan, block, counts, origins)
     drift = counts.weights[:, None] * (moments.means - origins) ** 2
     if (drift > _FAR * moments.squares).any():
-        return _dense_moments(plan, block, counts, moments.means)
+        return gather(plan, block, counts, moments.means.copy())
     return moments
 
 
@@ -91,9 +90,9 @@ def _dense_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Float
     return _about_means(plan, counts, origins, sums, products)
 
 
-def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts) -> Moments:
-    zeros = np.zeros(block.x.n_terms)
-    origins, sums = _first_rows(plan, block), np.zeros((plan.n_classes, block.x.n_terms))
+def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floats) -> Moments:
+    """This sets `origins` to 0 in the columns that hold zeros."""
+    zeros, sums = np.zeros(block.x.n_terms), np.zeros_like(origins)
     weight, parts = block.weights(), []
     for k in range(plan.n_classes):
         members = np.flatnonzero((block.codes == k) & (weight > 0))

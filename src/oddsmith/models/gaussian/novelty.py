@@ -2,7 +2,8 @@
 
 A training row at squared distance D from its class would, if left out, stand at
 (n/(n − 1))²·D/(1 − c·D), in a covariance that has one row fewer; c is the row's share in it.
-Shrinkage's diagonal loses the row too, which is allowed for as one factor on the distance.
+Shrinkage's diagonal loses the row too, which is allowed for term by term: exactly at shrinkage 1,
+and closely below it.
 """
 
 from dataclasses import dataclass, field
@@ -82,12 +83,16 @@ class _Part:
     def held_out(self, deviations: Floats, stretch: Floats, share: Floats) -> Floats:
         if not self.metric.terms.any():
             return 0 * stretch
-        inside, leverage = self.metric.norms(deviations), share * stretch
-        left = 1 - (1 - self.shrinkage) * leverage * inside
-        out = np.where(left > 1e-9, stretch**2 * (1 - share) * inside / left, np.inf)
+        leverage, gained, dropped = share * stretch, 0.0, 0.0
         if self.shrinkage:
+            pulls, losses = self.metric.solve(deviations), np.empty((2, len(share)))
             inverse = np.where(self.metric.terms, 1 / self.variances, 0)
-            losses = np.empty(len(out))
-            gaussian.variance_losses(deviations, inverse, leverage, losses)
-            out *= losses
-        return out
+            inside = np.vecdot(pulls, deviations)
+            pulls[:, ~self.metric.terms] = 0
+            gaussian.diagonal_losses(deviations, pulls, inverse, leverage, losses)
+            gained, dropped = losses
+        else:
+            inside = self.metric.norms(deviations)
+        left = 1 - (1 - self.shrinkage) * leverage * inside
+        outside = (inside - dropped + self.shrinkage * gained / left) / left
+        return np.where(left > 1e-9, stretch**2 * (1 - share) * outside, np.inf)

@@ -42,10 +42,6 @@ class GaussianSettings:
             )
         if self.n_components is not None:
             check_count("n_components", self.n_components)
-            if self.per_class:
-                raise ParameterError(
-                    'n_components counts discriminant axes, which need covariance="shared".'
-                )
         if self.priors is not None:
             object.__setattr__(self, "priors", _plain_priors(self.priors))
 
