@@ -56,9 +56,13 @@ def calibration_line(ranking: Ranking) -> tuple[float, float]:
     weight = np.r_[ranking.others[others], ranking.events[events]]
     y = np.repeat(np.array([0, 1], np.int16), [len(others), len(events)])
     outcomes = _Outcomes(odds[np.r_[others, events]], y, weight / weight.sum())
-    line = outcomes.maximise(np.array([0.0, 1.0]), free=1)
-    overlap = odds[others[0]] > odds[events[-1]] and odds[events[0]] > odds[others[-1]]
-    return float(outcomes.maximise(line, free=2)[1]) if overlap else math.nan, float(line[0])
+    intercept = float(outcomes.maximise(np.array([0.0, 1.0]), free=1)[0])
+    if not (odds[others[0]] > odds[events[-1]] and odds[events[0]] > odds[others[-1]]):
+        return math.nan, intercept
+    # Overconfident probabilities leave no curvature at slope 1, so they start from slope 0.
+    starts = np.array([[intercept, 1], [math.log(ranking.hits[-1] / ranking.alarms[-1]), 0]])
+    start = max(starts, key=lambda line: outcomes.derivatives(line)[0])
+    return float(outcomes.maximise(start, free=2)[1]), intercept
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ class _Outcomes:
         """Newton's method with step halving on the first `free` of (intercept, slope)."""
         best, step, size = -math.inf, np.zeros(2), 0.0
         for _ in range(_MOST_STEPS):
-            loglik, gradient, hessian = self._derivatives(line + step)
+            loglik, gradient, hessian = self.derivatives(line + step)
             if loglik < best - 1e-13 * abs(best):
                 step /= 2
                 continue
@@ -83,10 +87,11 @@ class _Outcomes:
             step *= min(1.0, _LONGEST_STEP / size)
         return np.full(2, math.nan)
 
-    def _derivatives(self, line: Floats) -> tuple[float, Floats, Floats]:
+    def derivatives(self, line: Floats) -> tuple[float, Floats, Floats]:
         loglik, gradient, curvature = 0.0, np.zeros(2), np.zeros(3)
         for start in range(0, len(self.y), _RUN):
-            odds, y, weight = (v[start : start + _RUN] for v in (self.odds, self.y, self.weight))
+            run = slice(start, start + _RUN)
+            odds, y, weight = self.odds[run], self.y[run], self.weight[run]
             residual = line[0] + line[1] * odds
             variance = residual.copy()
             loglik += logit.binary_link(residual, y, weight)

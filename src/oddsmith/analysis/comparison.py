@@ -142,7 +142,8 @@ class Comparison(Result):
             f"{groups}. {evaluation.event_sentence}"
         )
         if evaluation.decision is not None:
-            yield evaluation.decision.describe(evaluation.classes)
+            weighted = "" if evaluation.decision.priors is None else " Rows are weighted to match."
+            yield evaluation.decision.describe(evaluation.classes) + weighted
         yield f"Models by {self.criterion.replace('_', ' ')}", self.table.drop("std_error", "tied")
         yield self.verdict
         yield from self.notes

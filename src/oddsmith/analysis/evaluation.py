@@ -75,7 +75,7 @@ class Evaluation(Result):
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        ranking = self._rankings[self.event_position]
+        ranking = self._ranking
         (low, high), (slope, intercept) = ranking.auc_interval(), calibration_line(ranking)
         metrics = self.headline | {
             "auc_low": low,
@@ -85,7 +85,7 @@ class Evaluation(Result):
             "calibration_intercept": intercept,
         }
         if len(self.classes) > 2:
-            aucs = [each.auc() for each in self._rankings.values() if each.has_both]
+            aucs = [auc for auc in self._aucs if not math.isnan(auc)]
             metrics["auc_macro"] = float(np.mean(aucs)) if aucs else math.nan
         return metrics | self.decision_metrics
 
@@ -97,7 +97,7 @@ class Evaluation(Result):
             "log_loss": self.totals.log_loss / self.n_obs,
             "brier": self.totals.squared_error / halved / self.n_obs,
             "accuracy": float(self.totals.confusion.trace()) / self.n_obs,
-            "auc": self._rankings[self.event_position].auc(),
+            "auc": self._ranking.auc(),
         }
 
     @property
@@ -125,20 +125,19 @@ class Evaluation(Result):
 
     @cached_property
     def by_class(self) -> pl.DataFrame:
-        positions, confusion = range(len(self.classes)), self.totals.confusion
-        rankings = [self._rankings.get(k, self._rankings[self.event_position]) for k in positions]
+        confusion = self.totals.confusion
         columns = {
             "class": [str(label) for label in self.classes.tolist()],
             "rows": _counts(self._sizes),
             "recall": _ratio(confusion.diagonal(), self._sizes),
-            "precision": _ratio(confusion.diagonal(), confusion.sum(axis=0)[positions]),
-            "auc": [ranking.auc() for ranking in rankings],
+            "precision": _ratio(confusion.diagonal(), confusion.sum(axis=0)[: len(confusion)]),
+            "auc": self._aucs,
         }
         return pl.DataFrame(columns).fill_nan(None)
 
     @cached_property
     def calibration(self) -> pl.DataFrame:
-        table = calibration_table(self._rankings[self.event_position])
+        table = calibration_table(self._ranking)
         return table.with_columns(rows=_counts(table["rows"].to_numpy()))
 
     @cached_property
@@ -147,7 +146,7 @@ class Evaluation(Result):
         if self.decision is not None and self.decision.has_costs:
             order = [1 - self.event_position, self.event_position]
             costs = self.decision.costs[np.ix_(order, order)] if len(self.classes) == 2 else None
-        return self._rankings[self.event_position].sweep(costs)
+        return self._ranking.sweep(costs)
 
     @property
     def notes(self) -> list[str]:
@@ -185,17 +184,27 @@ class Evaluation(Result):
         yield from self.notes
 
     @cached_property
-    def _rankings(self) -> dict[int, Ranking]:
-        return {position: tally.ranking() for position, tally in self.totals.tallies.items()}
+    def _ranking(self) -> Ranking:
+        return self.totals.tallies[self.event_position].ranking()
+
+    @cached_property
+    def _aucs(self) -> list[float]:
+        """Each class's against the rest. Two classes have the same."""
+        others = {k: tally for k, tally in self.totals.tallies.items() if k != self.event_position}
+        positions = range(len(self.classes))
+        return [(others[k].ranking() if k in others else self._ranking).auc() for k in positions]
 
     @property
     def _sizes(self) -> Floats:
-        return self.totals.confusion.sum(axis=1)
+        sizes: Floats = self.totals.confusion.sum(axis=1)
+        return sizes
 
     def _notes(self) -> Iterator[str]:
         if not self._sizes.all():
             absent = listed(self.classes[self._sizes == 0])
             yield f"No row is {absent}, so figures that need such rows are missing."
+        elif math.isnan(self.metrics["auc_low"]):
+            yield "The AUC's interval needs over one row on each side, and weights count as rows."
         if self.decision is not None and (priors := self.decision.priors) is not None:
             spread = np.sqrt(priors * (1 - priors) / self.n_obs)
             if (np.abs(self._sizes / self.n_obs - priors) > 3 * spread).any():

@@ -94,7 +94,7 @@ def _newton_rates(rates: Floats, sums: _Sums) -> Floats:
     root = np.linalg.cholesky(curvature)
     target = np.linalg.solve(root, gradient) + root.T @ (rates - floor)
     moved: Floats = floor + nnls(root.T, target)[0]
-    return moved / moved.sum()
+    return moved / float(moved.sum())
 
 
 def _warn_if_vague(rates: Floats, sums: _Sums) -> None:

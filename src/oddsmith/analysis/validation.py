@@ -44,7 +44,7 @@ def cross_validate(model: Model[Any], given: Given, cv: int = 5, threads: int = 
     roles = model.encoding.roles
     named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
     given = replace(given, **{k: v for k, v in named.items() if getattr(given, k) is None})
-    options = model.decision and DecisionOptions.of(model.decision, model.classes)
+    options = DecisionOptions.of(model.decision, model.classes) if model.decision else None
     table_options = model.encoding.options
     if is_table(given.X):  # Other columns, such as the target, must not become features.
         table_options = replace(table_options, features=tuple(model.encoding.schema.columns))

@@ -1,13 +1,36 @@
 """Folds for cross-validation: stratified by class, whole groups together, the same on every run."""
 
+from functools import partial
+
 import numpy as np
 
+from oddsmith.data.arrays import checked_bounds
+from oddsmith.data.block import Block
+from oddsmith.data.rows import Rows
 from oddsmith.errors import DataError, counted
 from oddsmith.numeric.types import Codes, Floats, Indices
 
 _SEED = 0
 _MOST_DRAWN = 10**9  # NumPy's limit for drawing without replacement.
 _MOST_BALANCED_GROUPS = 2_000  # Each is placed by a search; smaller ones are dealt in turn.
+
+
+def row_keys(rows: Rows) -> Floats:
+    """A number for each row's features that depends on neither row order nor units."""
+    bounds = checked_bounds(rows)
+    ranges = np.where(bounds.high > bounds.low, bounds.high - bounds.low, np.inf)
+    mixing = np.r_[0, np.random.default_rng(_SEED).normal(size=len(ranges)) / ranges]
+    return np.concatenate(list(rows.map(partial(_mixed, mixing))))
+
+
+def _mixed(mixing: Floats, block: Block) -> Floats:
+    keys: Floats = block.scores(mixing[None], np.zeros(block.x.n_terms))[0]
+    return keys
+
+
+def standard_order(keys: Floats, y: Codes, weight: Floats | None) -> Indices:
+    """An order of the rows that is the same however they came, and so are folds assigned in it."""
+    return np.argsort(keys + np.pi * y + (0 if weight is None else np.e * weight / weight.max()))
 
 
 def assign_folds(

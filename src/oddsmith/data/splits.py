@@ -14,12 +14,12 @@ from oddsmith.data.arrays import ArraySchema, checked_bounds
 from oddsmith.data.block import Block, stack
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.design import Bounds
-from oddsmith.data.folds import assign_folds, divide_counts
+from oddsmith.data.folds import assign_folds, divide_counts, row_keys, standard_order
 from oddsmith.data.given import is_table
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import MemoryRows
 from oddsmith.data.table.frames import as_table
-from oddsmith.data.table.schema import Number, TableSchema
+from oddsmith.data.table.schema import Category, Number, TableSchema
 from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.notices import collecting
 from oddsmith.numeric.types import Codes, Floats, Indices
@@ -56,14 +56,7 @@ class Splits:
         blocks = whole.rows.blocks
         y = np.concatenate([block.codes for block in blocks])
         weight, offset, group = (_joined(blocks, name) for name in ("weight", "offset", "group"))
-        if group is None and weight is not None and _is_count_table(whole, weight):
-            parts = divide_counts(y, weight, n_folds).T
-            held = [Selection(np.flatnonzero(part), part[part > 0]) for part in parts]
-        else:
-            folds = assign_folds(y, n_folds, group, weight)
-            counted = True if weight is None else weight > 0
-            members = (np.flatnonzero((folds == fold) & counted) for fold in range(n_folds))
-            held = [Selection(rows, _at(weight, rows)) for rows in members]
+        held = _held_out(row_keys(whole.rows), y, weight, group, n_folds)
         X = as_table(given.X) if is_table(given.X) else given.X
         roles = (given.y, given.weight, given.offset, given.group)
         named = tuple(name for name in roles if isinstance(name, str))
@@ -110,8 +103,7 @@ class Splits:
         if (parts := self.shared_rows) is not None:
             others = [index for index in range(self.n_folds) if index != fold]
             return self._dataset(parts, others), parts[fold]
-        options, classes = self.whole.encoding.options, self.whole.encoding.classes
-        options = replace(options, exclude=(*options.exclude, *self.named))
+        options, classes = self._fold_options(), self.whole.encoding.classes
         with collecting():  # The user was told about all rows at once.
             data = training_data(self.given(self.training(fold)), options, self.threads, classes)
             held = data.encoding.labelled(self.given(self.held[fold]), self.threads).rows
@@ -129,6 +121,17 @@ class Splits:
         if isinstance(schema, TableSchema) and not _levels_recur(schema, parts):
             return None
         return parts
+
+    def _fold_options(self) -> TableOptions:
+        """Each column keeps the kind that it has in all rows, or a fold could not be scored."""
+        options, schema = self.whole.encoding.options, self.whole.encoding.table_schema
+        words = [f.name for f in schema.features if isinstance(f, Category) and f.source == "text"]
+        unused = [column.name for column in schema.left_out if column.reason != "unnamed"]
+        return replace(
+            options,
+            categorical=(*options.categorical, *words),
+            exclude=(*options.exclude, *self.named, *unused),
+        )
 
     @cached_property
     def _bounds(self) -> Sequence[Bounds]:
@@ -169,14 +172,29 @@ def _joined(blocks: Sequence[Block], name: str) -> Any:
     return None if parts[0] is None else np.concatenate(parts)
 
 
-def _is_count_table(data: Dataset, weight: Floats) -> bool:
+def _held_out(
+    keys: Floats, y: Codes, weight: Floats | None, group: Indices | None, n_folds: int
+) -> list[Selection]:
+    """Each fold's rows of positive weight. A table of counts is divided case by case."""
+    order = standard_order(keys, y, weight)
+    if weight is not None:
+        order = order[weight[order] > 0]
+        if group is None and _is_count_table(keys[order], weight):
+            parts = np.zeros((len(y), n_folds))
+            parts[order] = divide_counts(y[order], weight[order], n_folds)
+            return [Selection(np.flatnonzero(part), part[part > 0]) for part in parts.T]
+    folds = np.full(len(y), -1)
+    folds[order] = assign_folds(y[order], n_folds, _at(group, order))
+    members = (np.flatnonzero(folds == fold) for fold in range(n_folds))
+    return [Selection(rows, _at(weight, rows)) for rows in members]
+
+
+def _is_count_table(keys: Floats, weight: Floats) -> bool:
     """Whether most rows share their features with another, and the weights count cases."""
     if (weight % 1).any() or not 1 < weight.max() < 2**53:
         return False
-    mixing = np.random.default_rng(0).normal(size=(1, len(data.terms) + 1))
-    scores = data.rows.map(lambda block: block.x.scores(mixing, np.zeros(len(data.terms)))[0])
-    repeats = np.unique(np.concatenate(list(scores)), return_counts=True)[1]
-    return bool(repeats[repeats > 1].sum() > len(weight) / 2)
+    repeats = np.unique(keys, return_counts=True)[1]
+    return bool(repeats[repeats > 1].sum() > len(keys) / 2)
 
 
 def _learns_only_levels(schema: Any) -> bool:

@@ -8,7 +8,6 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-import polars as pl
 from sklearn.base import clone
 
 from oddsmith.analysis.comparison import Comparison, compare_models
@@ -17,7 +16,7 @@ from oddsmith.analysis.validation import DEFAULT_MODELS, Fold
 from oddsmith.data.dataset import Given
 from oddsmith.data.given import is_table
 from oddsmith.data.splits import Selection, Splits, rows_of_array
-from oddsmith.data.table.frames import Table, as_table
+from oddsmith.data.table.frames import Table
 from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.decision import BayesDecision
@@ -148,13 +147,13 @@ def _part(splits: Splits, selection: Selection, X: Any, *, own: bool) -> Given:
     part, rows = splits.given(selection), splits.source_rows(selection)
     if not is_table(X):
         return replace(part, X=rows_of_array(X, rows))
+    if own:
+        return replace(part, X=_without(splits.X, splits.named).take(rows))
     frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if own or not isinstance(frame, nw.DataFrame):
-        table = _without(as_table(splits.X), splits.named)
-        if own:
-            return replace(part, X=table.take(rows))
-        frame = nw.from_native(pl.DataFrame([*map(table.series, range(len(table.names)))]))
-    return replace(part, X=frame.drop(*splits.named, strict=False)[rows].to_native())
+    if not isinstance(frame, nw.DataFrame):
+        raise ParameterError("Another library's classifier cannot read files. Pass a frame as X.")
+    named = [splits.X.position(name) for name in splits.named]
+    return replace(part, X=frame.drop([frame.columns[at] for at in named])[rows].to_native())
 
 
 def _without(table: Table, names: tuple[str, ...]) -> Table:

@@ -59,7 +59,8 @@ def evaluate(
         return evaluate_model(own, own.labelled(given, _threads(model)))
     if y is None:
         raise DataError("y is None. Give the labels, or the name of their column.")
-    classes, decision = np.asarray(model.classes_), getattr(model, "decision_", None)
+    classes, last = np.asarray(model.classes_), foreign.final_step(model)
+    decision = last.decision_ if isinstance(last, BayesDecision) else None
     speaker = decision or foreign.inner_model(model)
     position = speaker.event if speaker and event is None else event_position(classes, event)
     scored = Scored(probability_rows(model, given), given_forecast, decision)

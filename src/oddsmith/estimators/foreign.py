@@ -21,7 +21,7 @@ from oddsmith.models.model import Fit, Model
 from oddsmith.numeric.types import Floats, Labels
 
 # Options that move the class rates, each with the value that leaves them alone.
-_REBALANCING = {
+_REBALANCING: dict[str, Any] = {
     "auto_class_weights": None,
     "class_weight": None,
     "class_weights": None,
@@ -89,7 +89,7 @@ def stated_rates(estimator: Any) -> Floats | None:
             return np.asarray(getattr(step, name), np.float64)
     if hasattr(step, "class_log_prior_") and type(step).__name__ != "ComplementNB":
         rates: Floats = np.exp(step.class_log_prior_)
-        return rates / rates.sum()
+        return rates / float(rates.sum())
     return None
 
 

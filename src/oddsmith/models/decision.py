@@ -38,7 +38,7 @@ class Decision:
 
     @property
     def abstains(self) -> bool:
-        return self.costs.shape[0] > self.costs.shape[1]
+        return len(self.costs) > len(self.costs.T)
 
     @property
     def has_costs(self) -> bool:
@@ -160,7 +160,7 @@ def most_probable(probabilities: Floats) -> Indices:
     """Each row's first largest column."""
     if probabilities.shape[1] == 2:  # NumPy's argmax is slow on rows this short.
         return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
-    return probabilities.argmax(axis=1)
+    return np.asarray(probabilities.argmax(axis=1))
 
 
 def shifted(scores: Floats, shift: Floats) -> Floats:
