@@ -80,6 +80,7 @@ def test_containers_agree():
         np.asfortranarray(X),
         sparse.csr_array(X),
         pl.DataFrame(X).to_pandas(),
+        pl.LazyFrame(X),
         X.tolist(),
     ):
         assert column(compare(same, y)) == pytest.approx(expected, rel=1e-7)

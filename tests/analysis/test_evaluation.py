@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from reference import case_names, case_table, load_case, needs_reference
 from samples import simulated, two_normals
 from scipy.special import expit, logit
+from scipy.stats import zscore
 from sklearn import metrics as sk
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -81,14 +82,14 @@ def test_metrics_match_scikit_learn(estimator, n_classes):
     np.testing.assert_allclose(result.confusion.drop("actual").to_numpy(), confusion)
 
 
-@pytest.mark.parametrize(("stretch", "shift"), [(1, 0), (0.02, 3), (4, -2), (-2, 1)])
+@pytest.mark.parametrize(("stretch", "shift"), [(1, 0), (0.02, 3), (1e-8, 1), (4, -2), (-2, 1)])
 def test_the_calibration_line_matches_statsmodels(stretch, shift):
     X, y = two_normals()
     model = LogisticRegression().fit(X, y)
     new = stretch * X + shift
     odds = np.diff(model.predict_log_proba(new))[:, 0]
     found, binomial = evaluate(model, new, y).metrics, sm.families.Binomial()
-    slope = sm.GLM(y, sm.add_constant(odds), binomial).fit().params[1]
+    slope = sm.GLM(y, sm.add_constant(zscore(odds)), binomial).fit().params[1] / odds.std()
     assert found["calibration_slope"] == pytest.approx(slope, rel=1e-6)
     assert expit(odds + found["calibration_intercept"]).mean() == pytest.approx(y.mean(), abs=1e-9)
 

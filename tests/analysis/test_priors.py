@@ -53,15 +53,18 @@ def test_it_is_where_em_ends(seed, n_classes):
     model.decide(priors=found)
 
 
-def test_training_rows_give_the_training_rates():
-    X, y = simulated(2000, 3, strength=1)
-    assert estimate_priors(LogisticRegression().fit(X, y), X)[1] == pytest.approx(y.mean())
+@pytest.mark.parametrize("n_classes", [2, 12])
+def test_training_rows_give_the_training_rates(n_classes):
+    X, y = simulated(4000, 6, n_classes, strength=1)
+    found = estimate_priors(LogisticRegression().fit(X, y), X)
+    assert list(found.values()) == pytest.approx(np.bincount(y) / len(y), abs=1e-5)
 
 
-def test_a_model_with_no_signal_says_so():
-    X, y = mixture([0.5, 0.5], 4000, 0, gap=0)
+@pytest.mark.parametrize(("gap", "n_rows"), [(0, 500), (0, 100), (1.5, 1)])
+def test_rows_that_say_little_give_a_warning(gap, n_rows):
+    X, y = mixture([0.5, 0.5], 4000, 0, gap)
     with pytest.warns(DataWarning, match="say little"):
-        estimate_priors(LogisticRegression().fit(X, y), X[:500])
+        estimate_priors(LogisticRegression().fit(X, y), X[:n_rows])
 
 
 def test_rates_that_cannot_be_known_are_asked_for():

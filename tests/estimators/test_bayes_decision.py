@@ -120,9 +120,8 @@ def test_a_threshold_speaks_of_the_event(estimator):
     X, y = two_normals()
     table = pl.DataFrame(X).with_columns(status=np.where(y, "good", "bad"))
     rule = BayesDecision(estimator, threshold=0.2, priors={"bad": 0.1}, event="bad")
-    new = table.drop("status")
-    chosen = rule.fit(table, "status").predict(new) == "bad"
-    assert (chosen == (rule.predict_proba(new)[:, 0] >= 0.2)).all()
+    chosen = rule.fit(table, "status").predict(table) == "bad"
+    assert (chosen == (rule.predict_proba(table.drop("status"))[:, 0] >= 0.2)).all()
     assert evaluate(rule, table, "status").event == "bad"
     assert rule.score(table, "status") == (chosen != y).mean()
 

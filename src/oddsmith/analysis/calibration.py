@@ -5,7 +5,7 @@ intercept is a with b held at 1. Calibrated probabilities have slope 1 and inter
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from oddsmith.numeric.types import Codes, Floats
 _BINS = 10
 _NEAREST = 2.0**-53  # The gap between 1 and the probability before it, applied at both ends.
 _MOST_STEPS = 200
-_LONGEST_STEP = 10.0  # In log-odds. Far from the optimum the curvature all but vanishes.
+_LONGEST_STEP = 10.0  # Relative. Far from the optimum the curvature all but vanishes.
 _RUN = 1 << 15  # Rows. The temporaries of a run stay in the second cache.
 
 
@@ -60,9 +60,12 @@ def calibration_line(ranking: Ranking) -> tuple[float, float]:
     if not (odds[others[0]] > odds[events[-1]] and odds[events[0]] > odds[others[-1]]):
         return math.nan, intercept
     # Overconfident probabilities leave no curvature at slope 1, so they start from slope 0.
-    starts = np.array([[intercept, 1], [math.log(ranking.hits[-1] / ranking.alarms[-1]), 0]])
+    middle, span = float(odds[len(odds) // 2]), float(odds[0] - odds[-1])
+    outcomes = replace(outcomes, odds=(outcomes.odds - middle) / span)
+    flat = math.log(ranking.hits[-1] / ranking.alarms[-1])
+    starts = np.array([[intercept + middle, span], [flat, 0]])
     start = max(starts, key=lambda line: outcomes.derivatives(line)[0])
-    return float(outcomes.maximise(start, free=2)[1]), intercept
+    return float(outcomes.maximise(start, free=2)[1]) / span, intercept
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class _Outcomes:
 
     def maximise(self, line: Floats, free: int) -> Floats:
         """Newton's method with step halving on the first `free` of (intercept, slope)."""
-        best, step, size = -math.inf, np.zeros(2), 0.0
+        best, step = -math.inf, np.zeros(2)
         for _ in range(_MOST_STEPS):
             loglik, gradient, hessian = self.derivatives(line + step)
             if loglik < best - 1e-13 * abs(best):

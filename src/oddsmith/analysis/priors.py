@@ -25,7 +25,7 @@ from oddsmith.numeric.types import Floats, Labels
 _MOST_PASSES = 200
 _TOLERANCE = 1e-10
 _SMALLEST_RATE = 1e-12  # An absent class keeps this, so that the result is valid as priors.
-_VAGUE = 0.25  # A standard error that leaves a rate anywhere between 0 and 1.
+_VAGUE = 0.5
 
 
 def estimate_rates(model: Model[Fit], rows: Rows) -> dict[Any, float]:
@@ -98,11 +98,15 @@ def _newton_rates(rates: Floats, sums: _Sums) -> Floats:
 
 
 def _warn_if_vague(rates: Floats, sums: _Sums) -> None:
-    present = rates > 1e-6  # The bound at 0 settles the others.
-    information = (sums.products / np.outer(rates, rates))[np.ix_(present, present)]
-    centring = np.eye(len(information)) - 1 / len(information)
-    along_sum_one = np.linalg.eigvalsh(centring @ information @ centring)[1:]
-    if (along_sum_one < _VAGUE**-2).any():
+    """Warn if a move of two standard errors would change some rate by more than a half."""
+    information, present = sums.products / np.outer(rates, rates), rates > 1e-6
+    centring = np.eye(present.sum()) - 1 / present.sum()
+    curvatures = np.linalg.eigvalsh(centring @ information[np.ix_(present, present)] @ centring)[1:]
+    # Raising an absent class's rate costs likelihood at once, and not only by its square.
+    slopes = sums.weight - information @ rates
+    bends = information.diagonal() + 2 * slopes - sums.weight
+    drops = np.r_[curvatures * _VAGUE**2 / 2, (slopes * _VAGUE + bends * _VAGUE**2 / 2)[~present]]
+    if drops.min() < 2:
         warn(
             "These rows say little about the class rates: there are too few of them, or the model "
             "barely tells the classes apart. Do not rely on the estimate."

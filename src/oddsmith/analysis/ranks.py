@@ -136,8 +136,8 @@ class Tally:
             return Ranking(probabilities, events, others)
         is_first = np.r_[True, differs]
         runs = is_first.cumsum() - 1
-        events, others = (np.bincount(runs, weight) for weight in (events, others))
-        return Ranking(probabilities[is_first], events, others)
+        sums: Any = (np.bincount(runs, weight) for weight in (events, others))
+        return Ranking(probabilities[is_first], *sums)
 
     def _merged(self) -> Self:
         ranking = self.ranking()

@@ -1,5 +1,6 @@
 """Folds for cross-validation: stratified by class, whole groups together, the same on every run."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -15,22 +16,33 @@ _MOST_DRAWN = 10**9  # NumPy's limit for drawing without replacement.
 _MOST_BALANCED_GROUPS = 2_000  # Each is placed by a search; smaller ones are dealt in turn.
 
 
-def row_keys(rows: Rows) -> Floats:
-    """A number for each row's features that depends on neither row order nor units."""
-    bounds = checked_bounds(rows)
-    ranges = np.where(bounds.high > bounds.low, bounds.high - bounds.low, np.inf)
-    mixing = np.r_[0, np.random.default_rng(_SEED).normal(size=len(ranges)) / ranges]
-    return np.concatenate(list(rows.map(partial(_mixed, mixing))))
+@dataclass(frozen=True)
+class Selection:
+    """Some of the usable rows, by position, with their weights."""
+
+    rows: Indices
+    weight: Floats | None
 
 
-def _mixed(mixing: Floats, block: Block) -> Floats:
-    keys: Floats = block.scores(mixing[None], np.zeros(block.x.n_terms))[0]
-    return keys
+def held_out_rows(
+    rows: Rows, y: Codes, weight: Floats | None, group: Indices | None, n_folds: int
+) -> list[Selection]:
+    """Each fold's rows of positive weight. A table of counts is divided case by case.
 
-
-def standard_order(keys: Floats, y: Codes, weight: Floats | None) -> Indices:
-    """An order of the rows that is the same however they came, and so are folds assigned in it."""
-    return np.argsort(keys + np.pi * y + (0 if weight is None else np.e * weight / weight.max()))
+    Rows are first put in an order set by their values, so the order they came in changes nothing.
+    """
+    keys = _row_keys(rows)
+    order = np.argsort(keys + np.pi * y + (0 if weight is None else np.e * weight / weight.max()))
+    if weight is not None:
+        order = order[weight[order] > 0]
+        if group is None and _is_count_table(keys[order], weight):
+            parts = np.zeros((len(y), n_folds))
+            parts[order] = _divide_counts(y[order], weight[order], n_folds)
+            return [Selection(np.flatnonzero(part), part[part > 0]) for part in parts.T]
+    folds = np.full(len(y), -1)
+    folds[order] = assign_folds(y[order], n_folds, None if group is None else group[order])
+    members = (np.flatnonzero(folds == fold) for fold in range(n_folds))
+    return [Selection(at, None if weight is None else weight[at]) for at in members]
 
 
 def assign_folds(
@@ -49,7 +61,28 @@ def assign_folds(
     return _group_folds(y, group, n_folds)[group]
 
 
-def divide_counts(y: Codes, counts: Floats, n_folds: int) -> Floats:
+def _row_keys(rows: Rows) -> Floats:
+    """A number for each row's features that depends on neither row order nor units."""
+    bounds = checked_bounds(rows)
+    ranges = np.where(bounds.high > bounds.low, bounds.high - bounds.low, np.inf)
+    mixing = np.r_[0, np.random.default_rng(_SEED).normal(size=len(ranges)) / ranges]
+    return np.concatenate(list(rows.map(partial(_mixed, mixing))))
+
+
+def _mixed(mixing: Floats, block: Block) -> Floats:
+    keys: Floats = block.scores(mixing[None], np.zeros(block.x.n_terms))[0]
+    return keys
+
+
+def _is_count_table(keys: Floats, weight: Floats) -> bool:
+    """Whether most rows share their features with another, and the weights count cases."""
+    if (weight % 1).any() or not 1 < weight.max() < 2**53:
+        return False
+    repeats = np.unique(keys, return_counts=True)[1]
+    return bool(repeats[repeats > 1].sum() > len(keys) / 2)
+
+
+def _divide_counts(y: Codes, counts: Floats, n_folds: int) -> Floats:
     """Rows × folds counts for a table of counts, as if its cases had been listed one a row."""
     _check_enough(int(counts.sum()), "row", n_folds)
     generator, dealt = np.random.default_rng(_SEED), 0

@@ -9,12 +9,13 @@ from operator import add
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from oddsmith.data.arrays import ArraySchema, checked_bounds
 from oddsmith.data.block import Block, stack
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.design import Bounds
-from oddsmith.data.folds import assign_folds, divide_counts, row_keys, standard_order
+from oddsmith.data.folds import Selection, held_out_rows
 from oddsmith.data.given import is_table
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import MemoryRows
@@ -23,14 +24,6 @@ from oddsmith.data.table.schema import Category, Number, TableSchema
 from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.notices import collecting
 from oddsmith.numeric.types import Codes, Floats, Indices
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Some of the usable rows, by position, with their weights."""
-
-    rows: Indices
-    weight: Floats | None
 
 
 @dataclass(frozen=True)
@@ -50,14 +43,15 @@ class Splits:
         """Stratified folds, which keep each of `given.group` whole. It warns as `fit` would."""
         if isinstance(n_folds, bool) or not (isinstance(n_folds, Integral) and n_folds >= 2):
             raise ParameterError(f"cv must be a number of folds, 2 or more, not {n_folds!r}.")
-        whole = training_data(given, options, threads)
+        X = given.X.collect() if isinstance(given.X, pl.LazyFrame) else given.X
+        X = as_table(X) if is_table(X) else X
+        whole = training_data(replace(given, X=X), options, threads)
         if not isinstance(whole.rows, MemoryRows):
             raise DataError("Cross-validation needs the rows in memory. Pass a sample of them.")
         blocks = whole.rows.blocks
         y = np.concatenate([block.codes for block in blocks])
         weight, offset, group = (_joined(blocks, name) for name in ("weight", "offset", "group"))
-        held = _held_out(row_keys(whole.rows), y, weight, group, n_folds)
-        X = as_table(given.X) if is_table(given.X) else given.X
+        held = held_out_rows(whole.rows, y, weight, group, n_folds)
         roles = (given.y, given.weight, given.offset, given.group)
         named = tuple(name for name in roles if isinstance(name, str))
         splits = cls(X, named, whole, y, weight, offset, group, held, threads)
@@ -170,31 +164,6 @@ def _at(vector: Any, rows: Indices) -> Any:
 def _joined(blocks: Sequence[Block], name: str) -> Any:
     parts = [getattr(block, name) for block in blocks]
     return None if parts[0] is None else np.concatenate(parts)
-
-
-def _held_out(
-    keys: Floats, y: Codes, weight: Floats | None, group: Indices | None, n_folds: int
-) -> list[Selection]:
-    """Each fold's rows of positive weight. A table of counts is divided case by case."""
-    order = standard_order(keys, y, weight)
-    if weight is not None:
-        order = order[weight[order] > 0]
-        if group is None and _is_count_table(keys[order], weight):
-            parts = np.zeros((len(y), n_folds))
-            parts[order] = divide_counts(y[order], weight[order], n_folds)
-            return [Selection(np.flatnonzero(part), part[part > 0]) for part in parts.T]
-    folds = np.full(len(y), -1)
-    folds[order] = assign_folds(y[order], n_folds, _at(group, order))
-    members = (np.flatnonzero(folds == fold) for fold in range(n_folds))
-    return [Selection(rows, _at(weight, rows)) for rows in members]
-
-
-def _is_count_table(keys: Floats, weight: Floats) -> bool:
-    """Whether most rows share their features with another, and the weights count cases."""
-    if (weight % 1).any() or not 1 < weight.max() < 2**53:
-        return False
-    repeats = np.unique(keys, return_counts=True)[1]
-    return bool(repeats[repeats > 1].sum() > len(keys) / 2)
 
 
 def _learns_only_levels(schema: Any) -> bool:

@@ -14,8 +14,9 @@ from oddsmith.analysis.comparison import Comparison, compare_models
 from oddsmith.analysis.metrics import Scored, given_forecast
 from oddsmith.analysis.validation import DEFAULT_MODELS, Fold
 from oddsmith.data.dataset import Given
+from oddsmith.data.folds import Selection
 from oddsmith.data.given import is_table
-from oddsmith.data.splits import Selection, Splits, rows_of_array
+from oddsmith.data.splits import Splits, rows_of_array
 from oddsmith.data.table.frames import Table
 from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
@@ -152,8 +153,8 @@ def _part(splits: Splits, selection: Selection, X: Any, *, own: bool) -> Given:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise ParameterError("Another library's classifier cannot read files. Pass a frame as X.")
-    named = [splits.X.position(name) for name in splits.named]
-    return replace(part, X=frame.drop([frame.columns[at] for at in named])[rows].to_native())
+    named = [frame.columns[splits.X.position(name)] for name in splits.named]
+    return replace(part, X=frame.drop(named)[rows].to_native())
 
 
 def _without(table: Table, names: tuple[str, ...]) -> Table:

@@ -1,5 +1,6 @@
 """`BayesDecision`, and the `decide` method of oddsmith's own classifiers."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -128,7 +129,8 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             self.costs, self.priors, self.threshold, self.abstain_cost, self.abstain_label
         )
         decision = options.decision(classes, event, shares if carried is None else carried, shares)
-        return self._settle(fitted, decision, carried)
+        named = [name for name in (y, sample_weight) if isinstance(name, str)]
+        return self._settle(fitted, decision, carried, named)
 
     @property
     def decision_(self) -> Decision:
@@ -184,8 +186,9 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if own := self._fitted.own:
             return own.predict_proba(X, offset=offset)  # type: ignore[no-any-return]
         if self.decision_.shift is None:
-            given = self.estimator_.predict_proba(X, **foreign.offset_argument(offset))
-            return foreign.checked_probabilities(given, self.classes_)
+            return foreign.checked_probabilities(
+                self._ask("predict_proba", X, offset), self.classes_
+            )
         return posterior.probabilities(self._foreign_scores(X, offset))
 
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
@@ -227,26 +230,33 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise NotFittedError("This BayesDecision is not fitted yet. Call `fit` first.")
         return self._state
 
-    def _settle(self, fitted: Any, decision: Decision, carried: Floats | None = None) -> Self:
+    def _settle(
+        self,
+        fitted: Any,
+        decision: Decision,
+        carried: Floats | None = None,
+        named: Sequence[str] = (),
+    ) -> Self:
         own = None
         if foreign.is_own(fitted):
             own = copy(foreign.thawed(fitted))
             own._model = replace(own.model_, event=decision.event, decision=decision)
             carried = own.model_.fit.class_rates if carried is None else carried
-        self._state = _Fitted(fitted, decision, carried, own)
+        self._state = _Fitted(fitted, decision, carried, own, named)
         return self
+
+    def _ask(self, method: str, X: Any, offset: Any) -> Floats:
+        X = foreign.without_columns(X, self._fitted.named)
+        answer = getattr(self.estimator_, method)(X, **foreign.offset_argument(offset))
+        return np.asarray(answer, np.float64)
 
     def _foreign_scores(self, X: Any, offset: Any) -> Floats:
         """Classes × rows corrected log scores."""
         with np.errstate(divide="ignore"):
             if hasattr(self.estimator_, "predict_log_proba"):
-                logs = np.asarray(
-                    self.estimator_.predict_log_proba(X, **foreign.offset_argument(offset)), float
-                )
+                logs = self._ask("predict_log_proba", X, offset)
             else:
-                logs = np.log(
-                    self.estimator_.predict_proba(X, **foreign.offset_argument(offset)), dtype=float
-                )
+                logs = np.log(self._ask("predict_proba", X, offset))
         foreign.checked_probabilities(np.exp(logs), self.classes_)
         shift = self.decision_.shift
         return logs.T if shift is None else shifted(logs.T.copy(), shift)
@@ -258,3 +268,4 @@ class _Fitted:
     decision: Decision
     carried: Floats | None  # The estimator's class rates, where they are known.
     own: Any  # A copy of an oddsmith estimator whose model holds the decision, or else None.
+    named: Sequence[str]  # The columns that were taken out of X for another library's `fit`.

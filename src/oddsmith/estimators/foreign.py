@@ -1,6 +1,6 @@
 """Other libraries' classifiers: what can be known of them, and their output as rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -174,7 +174,13 @@ def without_names(given: Given) -> Given:
         if name not in table.columns:
             raise DataError(f"There is no column `{name}`. {suggestion(name, table.columns)}")
     vectors = {role: table[name].to_numpy() for role, name in names.items()}
-    return replace(given, X=table.drop(*set(names.values())).to_native(), **vectors)
+    return replace(given, X=without_columns(given.X, [*names.values()]), **vectors)
+
+
+def without_columns(X: Any, names: Sequence[str]) -> Any:
+    """X less those of these columns that it has."""
+    table = nw.from_native(X, eager_only=True, pass_through=True) if names else None
+    return table.drop(names, strict=False).to_native() if isinstance(table, nw.DataFrame) else X
 
 
 def probability_block(probabilities: Any, classes: Labels, given: Given) -> Block:
