@@ -1,4 +1,4 @@
-"""Kernels for class moments and for squared distances. `x` is in C or Fortran order."""
+"""Small kernels for Gaussian models. A dense `x` is in C or Fortran order."""
 
 import numpy as np
 
@@ -18,67 +18,26 @@ def first_rows(y: Codes, weight: Floats, out: Indices) -> None:
                 return
 
 
-@kernel
-def centre_rows(
-    x: Matrix,
-    start: int,
-    y: Codes,
-    weight: Floats,
-    origins: Floats,
-    sums: Floats,
-    ends: Indices,
-    out: Floats,
-) -> None:
-    """Write √weight·(row − its class's origin) to `out`, and add weight·that difference to `sums`.
-
-    Rows are sorted by class and `ends` gets where each class ends, unless it has one entry.
-    """
-    step = 1 if ends.size > 1 else 0
-    for k in range(ends.size):
-        ends[k] = 0
-    if step:
-        for i in range(y.size):
-            ends[y[i]] += 1
-        before = 0
-        for k in range(ends.size):
-            ends[k], before = before, before + ends[k]
-    for i in range(y.size):
-        k, row = np.uintp(y[i]), np.uintp(start + i)
-        slot = np.uintp(ends[y[i] * step])
-        ends[y[i] * step] += 1
-        root = np.sqrt(weight[i]) if weight.size else 1.0
-        for j in range(out.shape[1]):
-            value = (x[row, j] - origins[k, j]) * root
-            out[slot, j] = value
-            sums[k, j] += value * root
-
-
-@kernel
-def subtract_centre(x: Matrix, start: int, centre: Floats, out: Floats) -> None:
-    for i in range(out.shape[0]):
-        row = np.uintp(start + i)
-        for j in range(centre.size):
-            out[i, j] = x[row, j] - centre[j]
-
-
 @reduction
-def add_squared_columns(lines: Floats, sign: float, out: Floats) -> None:
-    """Add sign·(the sum of squares of each column of `lines`) to `out`."""
-    for j in range(lines.shape[0]):
-        line = lines[j]
+def add_scaled_squares(x: Matrix, start: int, centre: Floats, scale: Floats, out: Floats) -> None:
+    """Add ‖scale∘(row − centre)‖² to each row's entry of `out`."""
+    if x.flags.c_contiguous:
         for i in range(out.size):
-            out[i] += sign * line[i] * line[i]
-
-
-@reduction
-def add_scaled_squares(deviations: Floats, scale: Floats, out: Floats) -> None:
-    """Add ‖scale·row‖² to each row's entry of `out`."""
-    for i in range(out.size):
-        total = 0.0
+            row, total = np.uintp(start + i), 0.0
+            for j in range(scale.size):
+                total += _scaled_square(x[row, j], centre[j], scale[j])
+            out[i] += total
+    else:
         for j in range(scale.size):
-            value = deviations[i, j] * scale[j]
-            total += value * value
-        out[i] += total
+            middle, by = centre[j], scale[j]
+            for i in range(out.size):
+                out[i] += _scaled_square(x[np.uintp(start) + np.uintp(i), j], middle, by)
+
+
+@kernel
+def _scaled_square(value: float, centre: float, scale: float) -> float:
+    """Kept apart from the sums, whose reordering could cost a far column's digits."""
+    return ((value - centre) * scale) ** 2
 
 
 @kernel

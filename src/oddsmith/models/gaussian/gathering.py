@@ -2,7 +2,7 @@
 and leaves exact zeros in constant ones.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,11 +11,11 @@ from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import Rows
-from oddsmith.models.gaussian.designs import runs, shifted
+from oddsmith.models.gaussian.designs import shifted
 from oddsmith.models.gaussian.moments import Moments, by_scatter, remainder
 from oddsmith.models.gaussian.settings import Plan
 from oddsmith.models.gaussian.spread import SPREADS
-from oddsmith.numeric import gaussian
+from oddsmith.numeric import gaussian, quadratic
 from oddsmith.numeric.compiled import optional
 from oddsmith.numeric.types import Floats
 
@@ -23,9 +23,9 @@ _FAR = 1e3  # Squared standard deviations. An origin further from the mean costs
 
 
 def block_moments(plan: Plan, block: Block) -> Moments:
-    counts = ClassCounts.of(block, plan.n_classes)
     if plan.form == "factor":
-        return _factor_moments(plan, block, counts)
+        return _factor_moments(plan, block)
+    counts = ClassCounts.of(block, plan.n_classes)
     gather = _dense_moments if isinstance(block.x, Dense) else _sparse_moments
     origins = _first_rows(plan, block)
     moments = gather(plan, block, counts, origins)
@@ -62,32 +62,20 @@ def _first_rows(plan: Plan, block: Block) -> Floats:
     return origins
 
 
-def _centred(plan: Plan, block: Block, origins: Floats, sums: Floats) -> list[Floats]:
-    """Each scatter's rows, as √weight·(row − origin). Their weighted sums are added to `sums`."""
-    x = block.x if isinstance(block.x, Dense) else Dense.of(block.x.array())
-    ends = np.empty(plan.n_classes if plan.per_class else 1, np.int64)
-    out = np.empty((x.n_rows, x.n_terms))
-    weight = optional(block.weight)
-    gaussian.centre_rows(*x.for_kernels(), block.codes, weight, origins, sums, ends, out)
-    edges = [0, *ends.tolist()]
-    return [out[edges[k] : edges[k + 1]] for k in range(len(ends))]
-
-
-def _offsets(sums: Floats, counts: ClassCounts) -> Floats:
-    return sums / np.where(counts.weights > 0, counts.weights, 1)[:, None]
-
-
 def _dense_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floats) -> Moments:
-    n_terms, of_rows = block.x.n_terms, SPREADS[plan.form].of_rows
-    sums, copies = np.zeros_like(origins), plan.n_classes if plan.per_class else 1
-    products = [of_rows(origins[:0]) for _ in range(copies)]
-    shortest = 16 if plan.form == "diagonal" else copies * min(max(2 * n_terms, 128), 1024)
-    for run in runs(block.n_rows, (n_terms + 1) // 2, shortest):
-        parts = _centred(plan, block.cut(run.start, run.stop), origins, sums)
-        for total, rows in zip(products, parts, strict=True):
-            if len(rows):
-                total += of_rows(rows)
-    return _about_means(plan, counts, origins, sums, products)
+    assert isinstance(block.x, Dense)
+    n_terms, diagonal = block.x.n_terms, plan.form == "diagonal"
+    size = quadratic.padded(n_terms)
+    sums = np.zeros((plan.n_classes, 4, size))
+    products = np.zeros((plan.n_classes if plan.per_class else 1, 1 if diagonal else size, size))
+    rows = *block.x.for_kernels(), block.codes, optional(block.weight)
+    quadratic.add_class_products(*rows, origins, sums, products)
+    products = products[:, :n_terms, :n_terms]
+    if diagonal:
+        products = products[:, 0]
+    else:
+        products = np.where(np.tri(n_terms, dtype=bool), products, products.mT)
+    return _about_means(plan, counts, origins, sums[:, 0, :n_terms], list(products))
 
 
 def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floats) -> Moments:
@@ -112,18 +100,20 @@ def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floa
 def _about_means(
     plan: Plan, counts: ClassCounts, origins: Floats, sums: Floats, products: list[Floats]
 ) -> Moments:
-    offsets = _offsets(sums, counts)
+    offsets = sums / np.where(counts.weights > 0, counts.weights, 1)[:, None]
     lines = by_scatter(offsets * np.sqrt(counts.weights)[:, None], plan.per_class)
     excess = map(SPREADS[plan.form].of_rows, lines)
     scatter = tuple(map(remainder, products, excess))
     return Moments(plan.form, counts.rows, counts.weights, origins + offsets, scatter)
 
 
-def _factor_moments(plan: Plan, block: Block, counts: ClassCounts) -> Moments:
-    origins = _first_rows(plan, block)
-    sums = np.zeros_like(origins)
-    for run in runs(block.n_rows, block.x.n_terms):
-        _centred(plan, block.cut(run.start, run.stop), origins, sums)
-    means = origins + _offsets(sums, counts)
-    factors = _centred(plan, block, means, sums)
-    return Moments("factor", counts.rows, counts.weights, means, tuple(factors))
+def _factor_moments(plan: Plan, block: Block) -> Moments:
+    moments = block_moments(replace(plan, form="diagonal"), block)
+    factor = moments.means[block.codes]
+    np.subtract(block.x.array(), factor, out=factor)
+    if block.weight is not None:
+        factor *= np.sqrt(block.weight)[:, None]
+    scatter = (
+        [factor[block.codes == k] for k in range(plan.n_classes)] if plan.per_class else [factor]
+    )
+    return replace(moments, form="factor", scatter=tuple(scatter))

@@ -10,9 +10,9 @@ import numpy as np
 
 from oddsmith.data.dense import Dense
 from oddsmith.data.design import Design
-from oddsmith.models.gaussian.designs import runs, shifted
-from oddsmith.numeric import gaussian
-from oddsmith.numeric.types import Floats, Mask
+from oddsmith.models.gaussian.designs import shifted
+from oddsmith.numeric import gaussian, quadratic
+from oddsmith.numeric.types import Floats, Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -45,22 +45,17 @@ class Metric:
 
     def norms(self, deviations: Floats) -> Floats:
         """The squared distance of each row of deviations."""
-        out = np.zeros(len(deviations))
-        if self.scale is not None:
-            gaussian.add_scaled_squares(deviations, self.scale, out)
-        for sign, lines in self.factors:
-            gaussian.add_squared_columns(lines @ deviations.T, sign, out)
-        return out
+        return self.distances(Dense.of(deviations), np.zeros(deviations.shape[1]))
 
     def distances(self, x: Design, centre: Floats) -> Floats:
         """The squared distance of each row from the centre."""
         if not isinstance(x, Dense):
             return self._sparse_distances(x, centre)
-        out = np.empty(x.n_rows)
-        for run in runs(x.n_rows, x.n_terms, shortest=64 if self.factors else 1):
-            deviations = np.empty((run.stop - run.start, x.n_terms))
-            gaussian.subtract_centre(*x.cut(run.start, run.stop).for_kernels(), centre, deviations)
-            out[run] = self.norms(deviations)
+        out, (values, start) = np.zeros(x.n_rows), x.for_kernels()
+        if self.scale is not None:
+            gaussian.add_scaled_squares(values, start, centre, self.scale, out)
+        for sign, (panels, depths) in self._packed:
+            quadratic.add_squared_products(values, start, centre, panels, depths, sign, out)
         return out
 
     def _sparse_distances(self, x: Design, centre: Floats) -> Floats:
@@ -77,6 +72,10 @@ class Metric:
             for line in lines:
                 out += sign * rows.scores(np.concatenate(([0], line))[None], zeros)[0] ** 2
         return out
+
+    @cached_property
+    def _packed(self) -> list[tuple[float, tuple[Floats, Indices]]]:
+        return [(sign, quadratic.pack_lines(lines)) for sign, lines in self.factors]
 
     @cached_property
     def _inverse(self) -> Floats:
