@@ -25,7 +25,6 @@ from oddsmith.data.files.dialect import (
     records_in,
 )
 from oddsmith.data.files.grid import Record
-from oddsmith.data.table.decide import number_in
 from oddsmith.data.table.frames import Table
 from oddsmith.data.table.notation import Notation
 from oddsmith.errors import DataError
@@ -84,7 +83,7 @@ def read_delimited(content: Content, dialect: Dialect) -> Table:
 def _parse(body: Body, dialect: Dialect) -> pl.DataFrame | None:
     """Columns of plain numbers as floats, and the others as text. None if the rows are faulty."""
     notation = dialect.notation
-    if notation.decimal == "." and all(number_in(m) is None for m in notation.gap_markers):
+    if notation.decimal == ".":
         try:
             return body.read(dialect.numeric)
         except pl.exceptions.PolarsError:

@@ -83,7 +83,7 @@ def _read_sheet(cells: Any, name: str, options: ReadOptions) -> Table:
     return Table(
         [names[position] for position in positions],
         frame.height,
-        [_without_markers(series, options) for series in columns].__getitem__,
+        columns.__getitem__,
         Notation(True, True, options.na, decimal, options.date_order),
         partial(_locate, lines, name),
     )
@@ -105,14 +105,6 @@ def _whole_if_exact(series: pl.Series) -> pl.Series:
     if series.dtype == pl.Float64 and ((series % 1 == 0) & (series.abs() < 2**53)).all():
         return series.cast(pl.Int64)
     return series
-
-
-def _without_markers(series: pl.Series, options: ReadOptions) -> pl.Series:
-    """A gap marker may be a number, such as -999."""
-    markers = pl.Series(options.na, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
-    if not (series.dtype.is_numeric() and len(markers)):
-        return series
-    return series.set(series.cast(pl.Float64).is_in(markers.to_list()).fill_null(False), None)
 
 
 def _locate(lines: pl.Series, name: str, row: int) -> str:

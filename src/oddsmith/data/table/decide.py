@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, TypeAlias
 
 from oddsmith.data import limits
@@ -25,7 +25,7 @@ Kind: TypeAlias = Literal["number", "date", "dmy", "mdy", "category", "identifie
 
 FEW_LEVELS = 20
 IDENTIFIER_SHARE = 0.2  # Of the rows with a value: those whose value is seen once.
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,][^\d\s]{0,7})")
+_MEASUREMENT = re.compile(r"[-+]?\d+(?:[.,]\d{3})*(?:[.,]\d+)? ?([^\d\s.,][^\d\s]{0,7})?")
 
 
 def kind_of(name: str, profile: ColumnProfile, notation: Notation, *, categorical: bool) -> Kind:
@@ -40,7 +40,7 @@ def kind_of(name: str, profile: ColumnProfile, notation: Notation, *, categorica
             return "number"
         if kind := _date_kind(name, profile, notation):
             return kind
-        _refuse_units(name, profile.tally)
+        _refuse_measurements(name, profile.tally, notation)
     return "identifier" if _is_identifier(profile.tally) else "category"
 
 
@@ -60,7 +60,7 @@ def _holds_numbers(name: str, profile: ColumnProfile, notation: Notation) -> boo
         if _strays_are_slips(reading, profile.tally):
             raise not_a_number(name, *reading.first_stray, notation, at_fit=True)  # type: ignore[misc]
         return False
-    if notation.untyped or reading.rows > spellings.total() * profile.tally.step * 1.5:
+    if notation.untyped:
         return True
     # In a frame, digits held as text are codes, unless a gap marker is why they are text.
     fractions = len(spellings) > FEW_LEVELS and not all(s.strip().isdigit() for s in spellings)
@@ -97,15 +97,25 @@ def _date_kind(name: str, profile: ColumnProfile, notation: Notation) -> Kind | 
     return order
 
 
-def _refuse_units(name: str, tally: Tally) -> None:
+def _refuse_measurements(name: str, tally: Tally, notation: Notation) -> None:
     """Measurements such as "12 kg" would otherwise pass for levels, or for identifiers."""
     if len(tally.rows) <= FEW_LEVELS:
         return
-    found = [match for text in tally.rows if (match := _WITH_UNIT.fullmatch(fold(text)))]
-    if len(found) > 0.9 * len(tally.rows) and len({match[1] for match in found}) <= 2:
+    found = [match for text in tally.rows if (match := _MEASUREMENT.fullmatch(text.strip()))]
+    units = {fold(match[1]): match[0] for match in found if match[1]}
+    if len(found) <= 0.9 * len(tally.rows) or len(units) > 2:
+        return
+    levels = f"treat the values as levels with {_categorical(name)}"
+    if units:
         raise DataError(
-            f"`{name}` holds numbers with a unit, such as `{found[0][0]}`. Remove the unit, or "
-            f"treat the values as levels with {_categorical(name)}."
+            f"`{name}` holds numbers with a unit, such as `{min(units.values())}`. Remove the "
+            f"unit, or {levels}."
+        )
+    mark = "," if notation.decimal == "." else "."
+    if other := [match[0] for match in found if mark in match[0]]:
+        raise DataError(
+            f"`{name}` holds numbers such as `{other[0]}`, but the decimal mark is "
+            f"`{notation.decimal}`. Convert them, or {levels}."
         )
 
 
@@ -146,26 +156,35 @@ def _category(name: str, profile: ColumnProfile, notation: Notation) -> Category
     for spelling, weight in tally.weights.items():
         weights[shown[fold(spelling)]] += weight
     respelled = sum(n for text, n in tally.rows.items() if text.strip(OUTER_SPACES) not in weights)
-    levels = sorted(weights)
-    values = {level: value for level in levels if (value := number_in(level)) is not None}
-    if profile.order:
-        levels = list(dict.fromkeys(shown[key] for key in map(fold, profile.order) if key in shown))
-    elif len(values) == len(levels):
-        levels.sort(key=values.__getitem__)
-    elif shown.keys() <= {"false", "true"}:
-        levels.sort(key=fold)
+    levels = _in_order(list(weights), profile.order)
     total = sum(weights[level] for level in levels)
     shares = tuple(weights[level] / total for level in levels)
     source: Literal["text", "number", "boolean"] = "text"
-    if shown.keys() <= {"false", "true"} and (profile.source != "text" or notation.untyped):
-        source, levels = "boolean", [level.title() for level in levels]
-    elif len(set(values.values())) == len(levels) and (
-        profile.source != "text" or notation.untyped
-    ):
-        plain = [spell(int(level) if level.isdecimal() else values[level]) for level in levels]
-        if plain == [level.removesuffix(".0") for level in levels]:
+    if profile.by_value or notation.untyped:
+        if shown.keys() <= {"false", "true"}:
+            source, levels = "boolean", [level.title() for level in levels]
+        elif plain := _as_plain_numbers(levels):
             source, levels = "number", plain
     return Category(name, tuple(levels), shares, profile.gaps.rows, source, respelled)
+
+
+def _in_order(levels: list[str], order: Sequence[str]) -> list[str]:
+    """In the category's own order; or else numbers by value, and text by code point."""
+    if order:
+        ranks = {fold(level): rank for rank, level in reversed(list(enumerate(order)))}
+        return sorted(levels, key=lambda level: ranks.get(fold(level), len(order)))
+    if all(number_in(level) is not None for level in levels):
+        return sorted(levels, key=lambda level: (float(level), level))
+    return sorted(levels, key=fold if set(map(fold, levels)) == {"false", "true"} else None)
+
+
+def _as_plain_numbers(levels: list[str]) -> list[str] | None:
+    """The levels as numbers print, unless that loses something, as it would for 01."""
+    plain = [level.removesuffix(".0") for level in levels]
+    if len(set(plain)) < len(plain) or any(number_in(level) is None for level in plain):
+        return None
+    printed = [spell(int(level) if level.isdecimal() else float(level)) for level in plain]
+    return plain if printed == plain else None
 
 
 def commonest_spellings(weights: Mapping[str, float]) -> dict[str, str]:

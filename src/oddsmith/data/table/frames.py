@@ -13,8 +13,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import polars as pl
 
-from oddsmith.data.table.columns import Column, Words, column_of
-from oddsmith.data.table.notation import Notation
+from oddsmith.data.table.columns import Column, Numbers, Words, column_of
+from oddsmith.data.table.notation import FEW_SPELLINGS, Notation
 from oddsmith.data.table.schema import OUTER_SPACES
 from oddsmith.errors import DataError, DataTypeError, listed, suggestion
 from oddsmith.notices import option
@@ -108,13 +108,21 @@ class Table:
 
     def tidied(self, column: Column) -> Column:
         """Blank text is a gap, and in a file so is a gap marker."""
-        if not isinstance(column, Words):
-            return column
+        if isinstance(column, Numbers):
+            values = self.notation.numeric_markers
+            if not values or column.source == "date":
+                return column
+            return replace(
+                column, values=np.where(np.isin(column.values, values), np.nan, column.values)
+            )
         spellings, markers = column.spellings, [""]
         if self.notation.in_file:
             spellings = spellings.str.normalize("NFC")
             markers += self.notation.gap_markers
-        blank = [text.strip(OUTER_SPACES) in markers for text in spellings.to_list()]
+        if len(spellings) < FEW_SPELLINGS:
+            blank = [text.strip(OUTER_SPACES) in markers for text in spellings.to_list()]
+        else:
+            blank = spellings.str.strip_chars(OUTER_SPACES).is_in(markers).to_list()
         codes = column.codes
         if any(blank):
             codes = column.spread(np.where(blank, -1, np.arange(len(blank))), -1, np.int32)
@@ -144,6 +152,8 @@ def as_table(X: Any) -> Table:
     """Any frame, file or array as a table."""
     if isinstance(X, Table):
         return X
+    if isinstance(X, pl.LazyFrame):
+        X = X.collect()
     if isinstance(X, pl.DataFrame):
         return Table(X.columns, X.height, X.to_series)
     pandas = sys.modules.get("pandas")

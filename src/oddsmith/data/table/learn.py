@@ -33,6 +33,7 @@ class Survey:
     missing: str
     notation: Notation
     from_array: bool
+    as_text: frozenset[str] = frozenset()
     complete: tuple[Feature, ...] | None = None  # Only rows without a gap in these count.
 
     @classmethod
@@ -80,8 +81,8 @@ class TableProfile:
         rows = cases.weighty()
 
         def profile(name: str) -> ColumnProfile:
-            categorical = name in survey.categorical
-            return profile_column(rows.table, name, rows.weight, categorical=categorical)
+            ways = {"categorical": name in survey.categorical, "as_text": name in survey.as_text}
+            return profile_column(rows.table, name, rows.weight, **ways)
 
         labels = LabelWeights.of(cases.target, cases.weight)
         profiles = rows.table.each(profile, survey.columns, threads)
@@ -102,14 +103,17 @@ def learn(
 ) -> tuple[TableSchema, LabelWeights]:
     """The schema and the labels. Dropping incomplete rows takes a second profile."""
     profile = _checked(profile_of(survey))
+    if mixed := frozenset(name for name, column in profile.columns.items() if column.mixed):
+        survey = replace(survey, as_text=mixed)
+        profile = profile_of(survey)
     kinds = {
         name: kind_of(name, column, survey.notation, categorical=name in survey.categorical)
         for name, column in profile.columns.items()
     }
     schema = _decide(survey, profile, kinds)
     if survey.missing == "drop":
-        profile = _checked(profile_of(replace(survey, complete=schema.features)))
-        schema = _decide(survey, profile, kinds)
+        complete = _checked(profile_of(replace(survey, complete=schema.features)))
+        schema, profile = _on_complete_rows(schema, survey, complete, kinds), complete
     if not any(span for _, span in schema.parts):
         reasons = " ".join(left_out_notes(schema)) or "X has 0 feature(s) besides the target."
         raise DataError(f"No column is left to fit on, and a minimum of 1 is required. {reasons}")
@@ -137,8 +141,7 @@ def _decide(survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]) ->
         gaps = gaps_of(kind, profile.columns[name])
         _check_gaps(name, gaps, survey)
         marked = survey.missing == "indicator" and gaps.cases >= FEWEST_GAPS
-        dropping = survey.missing == "drop" and gaps.rows
-        if isinstance(feature, Category) and len(feature.levels) == 1 and not (marked or dropping):
+        if isinstance(feature, Category) and len(feature.levels) == 1 and not marked:
             left_out.append(LeftOut(name, "one level"))
             continue
         features.append(feature)
@@ -154,6 +157,17 @@ def _decide(survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]) ->
         profile.incomplete,
         survey.from_array,
     )
+
+
+def _on_complete_rows(
+    schema: TableSchema, survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]
+) -> TableSchema:
+    """The same columns, even one with a single level left: they say which rows were dropped."""
+    features = tuple(
+        feature_of(name, kinds[name], profile.columns[name], survey.notation)
+        for name in schema.columns
+    )
+    return replace(schema, features=features, rows_incomplete=profile.incomplete)
 
 
 def _check_gaps(name: str, gaps: Gaps, survey: Survey) -> None:

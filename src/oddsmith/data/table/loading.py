@@ -1,6 +1,7 @@
 """A table in memory as rows, for fitting, judging and scoring."""
 
 from oddsmith.data.block import Block
+from oddsmith.data.dense import Dense
 from oddsmith.data.given import Given, Roles, TableOptions
 from oddsmith.data.table.clean import clean, design_of
 from oddsmith.data.table.describe import announce, dropped_notes
@@ -8,7 +9,7 @@ from oddsmith.data.table.frames import as_table
 from oddsmith.data.table.learn import Survey, TableProfile, learn
 from oddsmith.data.table.roles import Cases, refuse_no_rows
 from oddsmith.data.table.schema import TableSchema
-from oddsmith.data.table.scoring import checked_clean, matched_table, warn_of_novelty
+from oddsmith.data.table.scoring import checked_clean, matched_table, plain_numbers, warn_of_novelty
 from oddsmith.notices import warn
 from oddsmith.numeric.types import Labels
 
@@ -56,6 +57,9 @@ def labelled_block(
 
 def scoring_block(schema: TableSchema, given: Given, threads: int) -> Block:
     """Every row, in order."""
+    alone = given.weight is None and given.offset is None and given.group is None
+    if alone and (values := plain_numbers(schema, given.X)) is not None:
+        return Block(Dense.of(values))
     table = matched_table(schema, given)
     cleaned = checked_clean(schema, table, threads)
     warn_of_novelty(schema, cleaned, table)

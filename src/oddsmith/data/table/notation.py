@@ -1,14 +1,17 @@
 """How gaps, numbers and dates are written as text."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from oddsmith.data.table.schema import OUTER_SPACES, DateOrder
+from oddsmith.data.table.schema import OUTER_SPACES, DateOrder, fold
 from oddsmith.numeric.types import Floats, Mask
 
 GAP_MARKERS = ("NA", "n/a", "N/A", "#N/A", "?")
+FEW_SPELLINGS = 1000  # Below it, a Python loop beats a call into Polars.
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,24 @@ class Notation:
     decimal: str = "."
     date_order: DateOrder | None = None
 
+    @cached_property
+    def numeric_markers(self) -> list[float]:
+        """The gap markers that are numbers, such as -999."""
+        return [float(text) for text in self.gap_markers if re.fullmatch(r"-?\d+(\.\d*)?", text)]
+
     def marks_gap(self, text: pl.Series) -> Mask:
         """Which spellings are gaps in a column of numbers or dates."""
-        markers = ["", "nan", *(marker.lower() for marker in self.gap_markers)]
+        markers = {"", "nan", *map(fold, self.gap_markers)}
+        if len(text) < FEW_SPELLINGS:
+            return np.array([fold(spelling) in markers for spelling in text.to_list()], bool)
         return text.str.strip_chars(OUTER_SPACES).str.to_lowercase().is_in(markers).to_numpy()
+
+
+def could_be_numeric(text: pl.Series) -> bool:
+    """Whether any spelling starts as a number or a date does. Most categories have none."""
+    if len(text) < FEW_SPELLINGS:
+        return any(map(_NUMERIC_START.match, text.to_list()))
+    return bool(text.str.contains(_NUMERIC_START.pattern).any())
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> Floats:
@@ -54,8 +71,10 @@ def _parse_formatted(text: pl.Series, decimal: str) -> Floats:
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+_NUMERIC_START = re.compile(rf"(?i)^\W*(?:(?:{_MONTH}|{_WEEKDAY})\W.*)?\d")
 _DATE = (
-    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"^(?:{_WEEKDAY},? )?"
     rf"(?<a>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/ ]|[.年년] ?)"
     rf"(?<b>[0-9]{{1,2}}|{_MONTH})(?:st|nd|rd|th)?(?:[-/ ]|[.,月월] ?)"
     r"(?<c>[0-9]{4}|[0-9]{1,2})[.日일]?"

@@ -12,7 +12,7 @@ from oddsmith.data import limits
 from oddsmith.data.arrays import LARGEST_VALUE
 from oddsmith.data.table.columns import Numbers, Words, any_of, as_words
 from oddsmith.data.table.frames import Place, Table
-from oddsmith.data.table.notation import parse_dates, parse_numbers
+from oddsmith.data.table.notation import could_be_numeric, parse_dates, parse_numbers
 from oddsmith.errors import DataError
 from oddsmith.numeric.types import Floats, Mask
 
@@ -102,6 +102,8 @@ class ColumnProfile:
     gaps: Gaps
     tally: Tally = field(default_factory=Tally)
     order: tuple[str, ...] = ()  # The levels of an ordered category.
+    by_value: bool = False  # The levels are numbers or booleans, not text.
+    mixed: bool = False  # Some chunks came as numbers, so the tally lacks their spellings.
 
     def __add__(self, other: Self) -> "ColumnProfile":
         readings = {
@@ -113,6 +115,8 @@ class ColumnProfile:
             self.gaps + other.gaps,
             self.tally + other.tally,
             tuple(dict.fromkeys(self.order + other.order)),
+            self.by_value or other.by_value,
+            self.mixed or other.mixed or {self.source, other.source} == {"number", "text"},
         )
 
     def _reading(self, way: str) -> Reading:
@@ -125,10 +129,10 @@ class ColumnProfile:
 
 
 def profile_column(
-    table: Table, name: str, weight: Floats | None, *, categorical: bool
+    table: Table, name: str, weight: Floats | None, *, categorical: bool, as_text: bool
 ) -> ColumnProfile:
     """Profile rows of positive weight."""
-    column = table.column(name, as_text=categorical)
+    column = table.column(name, as_text=categorical or as_text)
     if isinstance(column, Numbers) and not categorical:
         reading = _reading(column, table, name, weight)
         source = "date" if column.source == "date" else "number"
@@ -141,7 +145,8 @@ def profile_column(
     if words.source == "text" and not categorical:
         readings = _text_readings(words, rows, table, weight)
     order = tuple(words.spellings) if words.source == "ordered" else ()
-    return ColumnProfile(words.source if tally.rows else "", readings, gaps, tally, order)
+    by_value = words.labels is not None and words.labels.dtype.kind in "biuf"
+    return ColumnProfile(words.source if tally.rows else "", readings, gaps, tally, order, by_value)
 
 
 def _text_readings(
@@ -152,7 +157,7 @@ def _text_readings(
     if rows[~marked].sum() < table.n_rows:
         gaps = Gaps.of(words.spread(marked, True, bool), table, weight)
     ways = {"number": np.full(len(rows), np.nan)}
-    if words.spellings.str.contains(r"\d").any():
+    if could_be_numeric(words.spellings):
         ways["number"] = parse_numbers(words.spellings, table.notation.decimal)
         ways.update((parse_dates(words.spellings) or {}).items())
     weights = rows if weight is None else words.counts(weight)

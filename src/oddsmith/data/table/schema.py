@@ -149,6 +149,12 @@ class TableSchema:
         )
         return Layout(len(self.terms), np.array(numbers, np.intp), factors)
 
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether the terms are just the columns: numbers, with no dates and no gap terms."""
+        numbers = all(isinstance(f, Number) and f.source != "date" for f in self.features)
+        return numbers and not self.gap_terms
+
     def encode(self, X: Any, threads: int = 1) -> Design:
         """Every row of a table or file as a design, with a warning of unseen levels and gaps."""
         from oddsmith.data.table.loading import scoring_block  # Arrays never need its Polars.

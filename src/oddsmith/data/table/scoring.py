@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
 
 from oddsmith.data.given import Given
 from oddsmith.data.table.clean import Cleaned, clean
 from oddsmith.data.table.columns import as_words
 from oddsmith.data.table.describe import with_counts
-from oddsmith.data.table.frames import Table, as_table
+from oddsmith.data.table.frames import LONG, Table, as_table
 from oddsmith.data.table.schema import TableSchema
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.notices import warn
@@ -41,6 +45,20 @@ def matched_table(schema: TableSchema, given: Given) -> Table:
         order = expected if table.is_array else [table.names[position] for position in free]
         warn(f"{unnamed} no column names, so columns were matched by position: {listed(order)}.")
     return replace(table, names=names)
+
+
+def plain_numbers(schema: TableSchema, X: Any) -> Floats | None:
+    """The short cut for a short frame of just the model's columns, all numbers without gaps."""
+    if not (schema.is_plain and hasattr(X, "to_numpy") and X.shape[1:] and len(X) < LONG):
+        return None
+    polars = isinstance(X, pl.DataFrame)
+    if tuple(X.columns if polars else X.columns.tolist()) != schema.columns:
+        return None
+    if polars and not all(dtype.is_float() or dtype.is_integer() for dtype in set(X.dtypes)):
+        return None
+    values = X.to_numpy()
+    usable = values.dtype.kind in "iuf" and np.isfinite(values).all()
+    return np.ascontiguousarray(values, np.float64) if usable else None
 
 
 def checked_clean(schema: TableSchema, table: Table, threads: int = 1) -> dict[str, Cleaned]:
