@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.evaluation import estimate_priors, evaluate
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
     from oddsmith.estimators.logistic import LogisticRegression
+    from oddsmith.estimators.persistence import load, save
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,8 @@ _HOMES = {
     "compare": "estimators.comparison",
     "estimate_priors": "estimators.evaluation",
     "evaluate": "estimators.evaluation",
+    "load": "estimators.persistence",
+    "save": "estimators.persistence",
 }
 
 __all__ = [
@@ -55,6 +58,8 @@ __all__ = [
     "compare",
     "estimate_priors",
     "evaluate",
+    "load",
+    "save",
 ]
 
 

@@ -1,0 +1,105 @@
+"""Arrays, labels and untyped values as JSON, and back. Only the types listed here are built."""
+
+import math
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from oddsmith.numeric.types import Labels
+
+LONGEST_LIST = 10_000  # Numbers. A larger array is packed, which is far quicker to read.
+
+_LABEL_TYPES = re.compile(
+    r"text|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[[A-Za-z]{1,2}\]"
+)
+_MICROSECOND = timedelta(microseconds=1)
+# For each tag: the type, its writer and its reader. A datetime is also a date, so it comes first.
+_TAGS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "float": (float, repr, float),
+    "datetime": (datetime, datetime.isoformat, datetime.fromisoformat),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "microseconds": (timedelta, lambda span: span // _MICROSECOND, lambda n: n * _MICROSECOND),
+    "datetime64": (np.datetime64, str, np.datetime64),
+    "decimal": (Decimal, str, Decimal),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "tuple": (tuple, lambda items: write_any(list(items)), lambda items: tuple(read_any(items))),
+}
+
+
+def write_any(value: Any) -> Any:
+    """JSON's own values stand for themselves, and others are tagged: {"date": "2024-01-31"}."""
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64):
+        value = value.item()
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    for tag, (kind, write, _) in _TAGS.items():
+        if isinstance(value, kind):
+            return {tag: write(value)}
+    if hasattr(value, "items"):
+        return {"mapping": [[write_any(key), write_any(item)] for key, item in value.items()]}
+    if isinstance(value, Iterable) and hasattr(value, "__len__"):
+        return [write_any(item) for item in value]
+    raise TypeError(f"a {type(value).__name__} cannot be stored")
+
+
+def read_any(stored: Any) -> Any:
+    if isinstance(stored, list):
+        return [read_any(item) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    ((tag, content),) = stored.items()
+    if tag == "mapping":
+        return {read_any(key): read_any(item) for key, item in content}
+    return _TAGS[tag][2](content)
+
+
+def write_labels(labels: Labels) -> dict[str, Any]:
+    kind = labels.dtype.kind
+    name = "text" if kind in "UT" else "object" if kind == "S" else labels.dtype.name
+    values = labels.astype(np.int64 if kind == "m" else str) if kind in "mM" else labels
+    return {"type": name, "values": write_any(values.tolist())}
+
+
+def read_labels(stored: Any) -> Labels:
+    name, values = stored["type"], read_any(stored["values"])
+    if not (_LABEL_TYPES.fullmatch(name) and isinstance(values, list)):
+        raise ValueError("these are not labels")
+    labels = np.array(values, str) if name == "text" else np.fromiter(values, name, len(values))
+    if labels.ndim != 1 or write_labels(labels) != stored:
+        raise ValueError(f"the labels are not of the type {name}")
+    return labels
+
+
+def write_array(array: NDArray[Any], kind: np.dtype[Any]) -> Any:
+    """Nested lists, or else the shape and the little-endian bytes in Base64."""
+    array = np.asarray(array, kind.newbyteorder("<"))
+    if not np.isfinite(array).all():
+        raise ValueError("a number is not finite")
+    if array.size <= LONGEST_LIST and (array.size or array.ndim == 1):
+        return array.tolist()
+    return {"shape": list(array.shape), "base64": b64encode(array.tobytes()).decode()}
+
+
+def read_array(stored: Any, kind: np.dtype[Any]) -> NDArray[Any]:
+    if isinstance(stored, dict):
+        packed = np.frombuffer(b64decode(stored["base64"], validate=True), kind.newbyteorder("<"))
+        array = packed.reshape(stored["shape"])
+    else:
+        cells = np.array(stored, object)
+        allowed = {"f": {float, int}, "i": {int}, "b": {bool}}[kind.kind]
+        if not (cells.ndim and set(map(type, cells.ravel())) <= allowed):
+            raise ValueError(f"this is not an array of {kind.name}")
+        array = cells
+    array = array.astype(kind, order="C")
+    if not np.isfinite(array).all():
+        raise ValueError("a number is not finite")
+    return array
