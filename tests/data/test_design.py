@@ -71,3 +71,12 @@ def test_rows_and_bounds(pair):
     assert_array_equal(joined.array(), np.vstack([values[picks], values[10:20]]))
     assert_array_equal(design.bounds().low, values.min(axis=0))
     assert_array_equal(design.bounds().high, values.max(axis=0))
+
+
+@pytest.mark.parametrize("terms", [[1, 2, 4, 5], [0, 3], [6]])
+def test_chosen_terms(pair, terms):
+    design, values = pair
+    chosen, coef = design.choose(np.array(terms)), np.arange(len(terms) + 1.0)[None]
+    assert_array_equal(chosen.array(), values[:, terms])
+    scores = chosen.scores(coef, np.zeros(len(terms)))
+    assert_allclose(scores[0], values[:, terms] @ coef[0, 1:], atol=1e-12)

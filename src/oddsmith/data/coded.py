@@ -116,6 +116,15 @@ class Coded:
     def take(self, rows: Indices) -> Self:
         return self._with(self.numbers.take(rows), self.levels.take(rows))
 
+    def choose(self, terms: Indices) -> Self:
+        kept = np.isin(self.number_terms, terms)
+        return type(self)(
+            self.numbers.choose(np.flatnonzero(kept)),
+            self.levels.choose(np.r_[terms, self.n_terms : self.levels.n_terms]),
+            np.searchsorted(terms, self.number_terms[kept]),
+            self.averages[:, np.r_[0, terms + 1]],
+        )
+
     def stack(self, others: Sequence[Self]) -> Self:
         numbers = self.numbers.stack([other.numbers for other in others])
         return self._with(numbers, self.levels.stack([other.levels for other in others]))

@@ -60,6 +60,9 @@ class Design(Protocol):
     def take(self, rows: Indices) -> Self:
         """A copy of the chosen rows."""
 
+    def choose(self, terms: Indices) -> Self:
+        """A copy of the chosen terms, which are in ascending order."""
+
     def stack(self, others: Sequence[Self]) -> Self:
         """A copy of these rows followed by the others'."""
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from oddsmith.data.design import Bounds
-from oddsmith.numeric import sparse
+from oddsmith.numeric import gather, sparse
 from oddsmith.numeric.types import Floats, Indices, Matrix
 
 
@@ -84,6 +84,12 @@ class Sparse:
         columns = np.empty(starts[-1], self.columns.dtype)
         sparse.take_rows(self.values, self.columns, sources, starts, values, columns)
         return replace(self, values=values, columns=columns, starts=starts)
+
+    def choose(self, terms: Indices) -> Self:
+        places = np.full(self.n_terms, -1, np.int32)
+        places[terms] = np.arange(len(terms))
+        stored = gather.choose_stored(self.values, self.columns, self.starts, places)
+        return type(self)(*stored, len(terms))
 
     def stack(self, others: Sequence[Self]) -> Self:
         parts = (self, *others)

@@ -1,0 +1,149 @@
+"""The quadratic of a proximal Newton step, with its curvature left implicit in the columns.
+
+A sweep of coordinate ascent then costs one read of the columns in use, however many there are.
+Every few sweeps, Anderson's extrapolation jumps to where they are heading.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.numeric import coordinate
+from oddsmith.numeric.types import Floats, Indices, Matrix
+from oddsmith.optimize.ascent import Point
+from oddsmith.optimize.newton import left_by_newton
+from oddsmith.optimize.proximal import Penalty, Quadratic
+
+_SWEEPS = 5  # In a round.
+_MOST_ROUNDS = 40
+_SLOWEST = 0.995
+
+
+class Columns(NamedTuple):
+    """Column j is `values[starts[j]:starts[j + 1]]`, at the same run of `rows` unless it is full.
+
+    The first is the constant. The others hold (term − centre) / scale, in float32.
+    """
+
+    values: Matrix
+    rows: Indices
+    starts: Indices
+    centre: Floats
+    scale: Floats
+
+
+class RowWeights(NamedTuple):
+    """Lines × rows in float32, with the weights in multiples of `unit`; see `sweep_columns`."""
+
+    pulls: Matrix
+    variances: Matrix
+    shares: Matrix
+    unit: float
+
+
+class ColumnModel:
+    """When sweeps crawl, as on strongly correlated columns, `rescue` may give a better model."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        weights_at: Callable[[Floats], RowWeights],
+        rescue: Callable[[], Quadratic | None],
+    ) -> None:
+        self._columns, self._weights_at, self._rescue = columns, weights_at, rescue
+        self._successor: Quadratic | None = None
+
+    def maximise(
+        self, point: Point, penalty: Penalty, target: float, whole: Floats
+    ) -> tuple[Floats, float]:
+        if self._successor is not None:
+            return self._successor.maximise(point, penalty, target, whole)
+        sweeps = _Sweeps(self._columns, self._weights_at(whole), point, penalty)
+        for _ in range(_MOST_ROUNDS):
+            if sweeps.round(target, abs(point.value)):
+                break
+        else:
+            self._successor = self._rescue()
+        return sweeps.reached(), sweeps.left + left_by_newton(sweeps.gain)
+
+
+class _Sweeps:
+    """One maximisation, in the units of the columns and of the weights."""
+
+    def __init__(
+        self, columns: Columns, weights: RowWeights, point: Point, penalty: Penalty
+    ) -> None:
+        self._columns, self._weights, self._point = columns, weights, point
+        scale, unit, gradient = columns.scale, weights.unit, point.gradient
+        self._slopes = (gradient - gradient[:, :1] * columns.centre) / (scale * unit)
+        self._l1, self._ridge = penalty.l1 / (scale * unit), penalty.ridge / (scale**2 * unit)
+        self._bends = np.full(gradient.shape, -1.0)
+        self._start = point.coef * scale
+        self._coef = self._start.copy()
+        lines, n_rows = weights.pulls.shape
+        self._moved = np.zeros((lines + (lines > 1), n_rows), np.float32)
+        self._rate = 0.0
+        self.gain, self.left = 0.0, np.inf
+
+    def round(self, target: float, size: float) -> bool:
+        """Sweep a few times, and tell whether that is near enough for an objective of this size."""
+        coefs, moves, last = [], [], np.inf
+        for index in range(_SWEEPS):
+            gain = self._sweep(everywhere=not index)
+            if index > 1:
+                self._rate = max(self._rate, min(gain / last, _SLOWEST))
+                self.left = 2 * gain * self._rate / (1 - self._rate)
+            # Far from the optimum the quadratic is itself rough, and not worth solving finely.
+            if not gain or self.left <= max(target / 2, self.gain * min(0.02, self.gain / size)):
+                self.left = self.left if gain else 0.0
+                entering = self._sweep(everywhere=True) if index else 0.0
+                if entering <= max(gain, self.left):
+                    return True
+                self.left = np.inf
+                return False
+            coefs.append(self._coef.copy())
+            moves.append(self._moved.copy())
+            last = gain
+        self._extrapolate(np.array(coefs), np.array(moves))
+        return False
+
+    def reached(self) -> Floats:
+        change = (self._coef - self._start) / self._columns.scale
+        change[:, 0] -= change @ self._columns.centre
+        reached: Floats = self._point.coef + change
+        reached[:, 1:][self._coef[:, 1:] == 0] = 0
+        return reached
+
+    def _sweep(self, *, everywhere: bool) -> float:
+        model = self._slopes, self._bends, self._l1, self._ridge
+        gain = self._weights.unit * coordinate.sweep_columns(
+            self._columns[:3], self._weights[:3], model, self._coef, self._moved, everywhere
+        )
+        self.gain += gain
+        return gain
+
+    def _extrapolate(self, coefs: Floats, moves: Matrix) -> None:
+        steps = np.diff(coefs.reshape(_SWEEPS, -1), axis=0)
+        products = steps @ steps.T
+        products.flat[::_SWEEPS] *= 1 + 1e-9
+        try:
+            mix = np.linalg.solve(products, np.ones(_SWEEPS - 1))
+        except np.linalg.LinAlgError:
+            return
+        mix = -np.cumsum(mix[:-1]) / mix.sum()  # As multiples of the later steps.
+        coef = self._coef + (mix @ steps[1:]).reshape(self._coef.shape)
+        shifts = np.diff(moves[1:].reshape(_SWEEPS - 1, -1), axis=0)
+        moved = self._moved + (mix.astype(np.float32) @ shifts).reshape(self._moved.shape)
+        if (rise := self._rise(coef, moved)) > 0:
+            self._coef, self._moved = coef, moved
+            self.gain += 2 * rise * self._weights.unit
+
+    def _rise(self, coef: Floats, moved: Matrix) -> float:
+        """How much higher the model is there than here."""
+        change, lines = coef - self._coef, len(coef)
+        rise = np.vdot(self._slopes - self._ridge * (coef + self._coef) / 2, change)
+        rise -= ((np.abs(coef) - np.abs(self._coef)) @ self._l1).sum()
+        middle = (moved + self._moved) / 2
+        middle = middle if lines == 1 else middle[:-1] - middle[-1]
+        return float(rise - np.vdot(self._weights.pulls * middle, (moved - self._moved)[:lines]))

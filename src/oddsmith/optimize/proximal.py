@@ -1,0 +1,123 @@
+"""The proximal Newton direction, for a smooth objective less an elastic-net penalty.
+
+Each move goes to the maximum over d of
+
+    gᵀd − ½·dᵀHd − Σ l1·|β + d| − ½·Σ ridge·(β + d)²,
+
+which has exact zeros. Only a working set of terms moves: those in use, and those nearest to
+entering. The gradient covers every term, so one that was wrongly left out joins at the next step.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from oddsmith.numeric.types import Floats, Indices
+from oddsmith.optimize.ascent import Move, Point
+
+HELD_AT_ZERO = 1e150  # An l1 that no slope overcomes.
+_FEWEST_ADDED = 100
+_PARTIAL_SLACK = 100.0
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """One strength of each kind for the intercept, then for each term. All lines share them."""
+
+    l1: Floats
+    ridge: Floats
+
+    def charged(self, point: Point) -> Point:
+        """The point with this penalty in its value. Its gradient stays the likelihood's."""
+        size = np.abs(point.coef)
+        cost = float(np.vdot(size, self.l1 + self.ridge / 2 * size))
+        return Point(point.coef, point.loglik - cost, point.gradient, point.loglik)
+
+    def slope(self, coef: Floats, gradient: Floats, reached: Floats) -> float:
+        """What a move promises: the smooth part's slope along it, less the rise in the L1 term."""
+        smooth = (gradient - self.ridge * coef) * (reached - coef)
+        return float((smooth - self.l1 * (np.abs(reached) - np.abs(coef))).sum())
+
+    def urge(self, gradient: Floats) -> Floats:
+        """How near each term is to entering, which it does above 1."""
+        steepest = np.abs(gradient).max(axis=0)
+        return np.divide(steepest, self.l1, out=np.full(len(steepest), np.inf), where=self.l1 > 0)
+
+    def among(self, positions: Indices) -> "Penalty":
+        return Penalty(self.l1[positions], self.ridge[positions])
+
+
+class Quadratic(Protocol):
+    """The model of the objective over a working set."""
+
+    def maximise(
+        self, point: Point, penalty: Penalty, target: float, whole: Floats, /
+    ) -> tuple[Floats, float]:
+        """The best coefficients, and the squared distance left there. `point` and `penalty` are
+        cut to the working set, and `whole` is the point's coefficients before that."""
+
+
+def working_set(coef: Floats, urge: Floats, added: int) -> Indices:
+    """The intercept, the terms in use, and the `added` others that are nearest to entering."""
+    used = coef.any(axis=0) | (urge == np.inf)
+    used[0] = True
+    size = int(np.count_nonzero(used)) + added
+    if size >= len(urge):
+        return np.arange(len(urge))
+    return np.sort(np.argpartition(np.where(used, -np.inf, -urge), size)[:size])
+
+
+class ProximalNewton:
+    """It outlives one climb, so that a path keeps its working set and curvature: set `penalty`.
+
+    `model_for` builds the model over some positions. There are at least `fewest`, at most `most`.
+    """
+
+    def __init__(
+        self, model_for: Callable[[Indices], Quadratic], penalty: Penalty, fewest: int, most: int
+    ) -> None:
+        self.penalty = penalty
+        self._model_for, self._fewest, self._most = model_for, fewest, most
+        self._positions: Indices = np.zeros(0, np.intp)
+        self._model: Quadratic | None = None
+
+    def __call__(self, point: Point, target: float) -> Move:
+        doubt = 0.0 if len(self._positions) == point.coef.shape[1] else self._choose(point)
+        positions, penalty, part = self._positions, self.penalty, point
+        if len(positions) < point.coef.shape[1]:
+            coef, gradient = (a.take(positions, axis=1) for a in (point.coef, point.gradient))
+            penalty, part = penalty.among(positions), point._replace(coef=coef, gradient=gradient)
+        assert self._model is not None
+        reached, left = self._model.maximise(part, penalty, target, point.coef)
+        change = np.zeros(point.coef.shape)
+        change[:, positions] = reached - part.coef
+        gain = max(penalty.slope(part.coef, part.gradient, reached), 0.0)
+        return Move(change, gain, max(left, doubt * gain))
+
+    def _choose(self, point: Point) -> float:
+        """Renew the working set if a term outside it would move. Return how many times a move's
+        gain may still be had from the terms outside."""
+        urge = self.penalty.urge(point.gradient)
+        wanted = (urge > 1) | point.coef.any(axis=0)
+        count = int(np.count_nonzero(wanted))
+        if self._model is not None and np.count_nonzero(wanted[self._positions]) == count:
+            return 1.0
+        used = int(np.count_nonzero(point.coef.any(axis=0)))
+        growth = max(min(used, 2 * (count - used)), used // 4, int(math.sqrt(10 * count)))
+        positions = working_set(point.coef, urge, max(growth, _FEWEST_ADDED, self._fewest))
+        if len(positions) > self._most:
+            positions = self._furthest_from_rest(point)
+        self._positions, self._model = positions, self._model_for(positions)
+        if len(positions) == len(urge):
+            return 0.0
+        return 1.0 if np.count_nonzero(wanted[positions]) == count else _PARTIAL_SLACK
+
+    def _furthest_from_rest(self, point: Point) -> Indices:
+        """With more terms in use than a model can hold, they take turns."""
+        l1, ridge, coef = self.penalty.l1, self.penalty.ridge, point.coef
+        rest = np.abs(point.gradient - ridge * coef - l1 * np.sign(coef)) - l1 * (coef == 0)
+        urge = self.penalty.urge(np.maximum(rest, 0))
+        return working_set(np.zeros_like(coef), np.minimum(urge, HELD_AT_ZERO), self._most - 1)
