@@ -21,7 +21,7 @@ from oddsmith.models.logistic.solve import MOST_FACTORED, fit_samples
 from oddsmith.notices import option
 from oddsmith.numeric import logit
 from oddsmith.numeric.compiled import optional
-from oddsmith.numeric.factor import cholesky
+from oddsmith.numeric.factor import Cholesky, cholesky
 from oddsmith.numeric.types import Floats
 from oddsmith.optimize.ascent import Outcome, Point, ascend
 from oddsmith.optimize.newton import Curvature, Newton
@@ -56,9 +56,6 @@ class FirthObjective:
         """The objective at each line of `coefs`, all in the same two passes."""
         return self._evaluate(coefs)[0]
 
-    def information(self, coef: Floats) -> Floats:
-        return self.plain.information(coef)
-
     def curvature(self, coef: Floats) -> Curvature:
         if self._latest is None or self._latest[0] is not coef:
             return Curvature(self.plain.hessian(coef).solve, _SLACK)
@@ -68,15 +65,13 @@ class FirthObjective:
     def _evaluate(self, coefs: Floats) -> tuple[Heights, Floats]:
         plain = self.plain
         matrices = plain.rows.sum(partial(_informations, coefs, plain.origin))
-        whiteners, penalties = whiten(matrices, plain)
+        whiteners, penalties = whiten([cholesky(plain.among_free(m)) for m in matrices], plain)
         sums = plain.rows.sum(partial(_slopes, coefs, whiteners, plain.origin))
         return Heights(sums[:, 0] + penalties, sums[:, 1:] * plain.free, whiteners), sums[:, 0]
 
 
-def whiten(matrices: Floats, objective: Objective) -> tuple[Floats, Floats]:
-    """Each matrix's inverse Cholesky factor and ½·log det, over the objective's free coefficients.
-    The latter is −∞ where the matrix is singular."""
-    factors = [cholesky(objective.among_free(matrix)) for matrix in matrices]
+def whiten(factors: list[Cholesky], objective: Objective) -> tuple[Floats, Floats]:
+    """Each factor's inverse, over all coefficients, and its log det, which is −∞ if singular."""
     inverses = np.array([factor.inverse_lower for factor in factors])
     halves = -np.log(inverses.diagonal(axis1=1, axis2=2)).sum(axis=1)
     halves[[factor.damped for factor in factors]] = -np.inf

@@ -1,0 +1,105 @@
+"""Maxima under linear constraints, by the ordinary ascent with its moves kept inside them."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from oddsmith.analysis.inference.fitted import Fitted
+from oddsmith.errors import ConvergenceWarning
+from oddsmith.models.logistic.objective import Hessian
+from oddsmith.models.logistic.solve import hessian_cost
+from oddsmith.notices import warn
+from oddsmith.numeric.factor import cholesky
+from oddsmith.numeric.types import Floats
+from oddsmith.optimize.ascent import Outcome, Point, ascend
+from oddsmith.optimize.newton import Curvature, Newton
+
+_MOST_STEPS = 300
+_MOST_TRIES = 100
+
+
+def tolerance(fitted: Fitted) -> float:
+    """The squared distance, in standard errors, at which a nested fit stops."""
+    value = fitted.peak.value
+    return max(fitted.problem.target(value), 1e-9, 1e-15 * abs(value))
+
+
+def drop_at_zero(fitted: Fitted, contrasts: Floats) -> float:
+    """Twice what the objective loses when each line of `contrasts` times the coefficients is 0."""
+    move = _shift(fitted.hessian, contrasts, -contrasts @ fitted.coef.ravel())
+    near = fitted.coef + move.reshape(fitted.coef.shape)
+    null = fitted.problem.null_coef()
+    starts = near, np.zeros(null.shape) if (contrasts @ null.ravel()).any() else null
+    start = max(map(fitted.surface, starts), key=lambda point: point.value)
+    outcome = _climb(fitted, contrasts, start)
+    if not outcome.converged:
+        warn("A nested fit has not converged, so its p-value is too small.", ConvergenceWarning)
+    return max(2 * (fitted.peak_value - _value(outcome)), 0.0)
+
+
+def search_end(fitted: Fitted, contrast: Floats, z: float) -> float:
+    """Follow the profile out from the estimate, on the side of z's sign, until it has lost z²/2.
+
+    The root of twice the loss is nearly linear in the distance, so Newton's method is used on it,
+    within a bracket.
+    """
+    contrasts, side = contrast[None], math.copysign(1.0, z)
+    centre = float(contrast @ fitted.coef.ravel())
+    error = math.sqrt(contrast @ fitted.hessian.solve(contrast))
+    inside, inner, outer, distance = fitted.coef, 0.0, math.inf, abs(z) * error / 2
+    way = _shift(fitted.hessian, contrasts, np.array([side]))
+    for _ in range(_MOST_TRIES):
+        start = fitted.surface(inside + (distance - inner) * way.reshape(inside.shape))
+        if start.value == -math.inf:
+            distance = (inner + distance) / 2
+            continue
+        outcome = _climb(fitted, contrasts, start)
+        root = math.sqrt(max(2 * (fitted.peak_value - _value(outcome)), 1e-300))
+        local = _shift(fitted.objective.hessian(outcome.last.coef), contrasts, np.array([side]))
+        slope = -float(np.vdot(outcome.last.gradient, local)) / root
+        step = (abs(z) - root) / slope if slope > 0 else math.inf
+        if root < abs(z):
+            inside, inner, way = outcome.coef, distance, local
+        else:
+            outer = distance
+        if outcome.converged and abs(step) < 1e-7 * error:
+            return centre + side * (distance + step)
+        if outer - inner < 1e-9 * error:  # The profile jumps, between two local maxima.
+            return centre + side * outer
+        distance = min(distance + step, 2 * distance)
+        if not inner < distance < outer:
+            distance = (inner + outer) / 2
+    warn("An end of a profile interval was not found, and is left empty.", ConvergenceWarning)
+    return math.nan
+
+
+def _climb(fitted: Fitted, contrasts: Floats, start: Point) -> Outcome:
+    def curvature(coef: Floats) -> Curvature:
+        return Curvature(partial(_within, fitted.objective.hessian(coef), contrasts), 2.0)
+
+    # The curvature of Firth's penalty is learnt from the steps, so a new Hessian is never free.
+    least = 4.0 if fitted.model.fit.method == "firth" else 0.0
+    direction = Newton(curvature, max(hessian_cost(fitted.objective), least))
+    goal = tolerance(fitted)
+    return ascend(fitted.surface, direction, start, lambda _: goal, _MOST_STEPS)
+
+
+def _value(outcome: Outcome) -> float:
+    last = outcome.last
+    return last.value + float(np.vdot(last.gradient, outcome.coef - last.coef)) / 2
+
+
+def _within(hessian: Hessian, contrasts: Floats, gradient: Floats) -> Floats:
+    """Newton's move among those that leave the contrasts as they are."""
+    move = hessian.solve(gradient)
+    return move - _shift(hessian, contrasts, contrasts @ move.ravel()).reshape(move.shape)
+
+
+def _shift(hessian: Hessian, contrasts: Floats, changes: Floats) -> Floats:
+    """The shortest move, in standard errors, that changes the contrasts by so much."""
+    positions = slice(None) if hessian.positions is None else hessian.positions
+    solved = hessian.factor.solve(contrasts[:, positions].T)
+    move = np.zeros(contrasts.shape[1])
+    move[positions] = solved @ cholesky(contrasts[:, positions] @ solved).solve(changes)
+    return move

@@ -1,0 +1,108 @@
+"""The covariance of the estimates: H⁻¹, or the sandwich H⁻¹·M·H⁻¹.
+
+    robust (HC0)    M = Σ w·s·sᵀ                        s = c·(y − p) ⊗ x is one case's score
+    clustered       M = G/(G − 1)·Σ (Σ w·s)(Σ w·s)ᵀ     over G clusters
+
+w is a row's frequency and c its class weight, which is no frequency: it enters M squared.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from oddsmith.analysis.inference.fitted import Fitted
+from oddsmith.data.block import Block
+from oddsmith.errors import DataError
+from oddsmith.models.logistic.likelihood import to_residuals
+from oddsmith.models.logistic.products import runs
+from oddsmith.numeric.types import Floats, Indices
+
+Errors = Literal["model", "robust", "cluster"]
+
+
+class Covariance(NamedTuple):
+    matrix: Floats  # Over the flattened coefficients; 0 where they are not free.
+    kind: Errors
+    n_clusters: int | None = None
+
+
+def covariance(fitted: Fitted, kind: Errors) -> Covariance:
+    matrix, n_clusters = fitted.hessian.factor.inverse(), None
+    if kind != "model":
+        meat, n_clusters = _meat(fitted, kind)
+        matrix = matrix @ fitted.objective.among_free(meat) @ matrix
+    positions = fitted.objective.positions
+    if positions is None:
+        return Covariance(matrix, kind, n_clusters)
+    whole = np.zeros((fitted.free.size, fitted.free.size))
+    whole[np.ix_(positions, positions)] = matrix
+    return Covariance(whole, kind, n_clusters)
+
+
+def _meat(fitted: Fitted, kind: Errors) -> tuple[Floats, int | None]:
+    data, point = fitted.data, (fitted.coef, fitted.problem.origin, fitted.class_factors)
+    if kind == "robust":
+        return data.rows.sum(partial(_score_products, *point)), None
+    scores = data.rows.sum(partial(_cluster_scores, *point)).merged().totals[0]
+    if len(scores) < 2:
+        raise DataError("Clustered errors need at least two clusters, and every row is in one.")
+    return scores.T @ scores * (len(scores) / (len(scores) - 1)), len(scores)
+
+
+def case_residuals(coef: Floats, origin: Floats, block: Block) -> Floats:
+    """y − p, as lines × rows."""
+    residuals = block.scores(coef, origin)
+    to_residuals(residuals, Block(block.x, block.y))
+    return residuals
+
+
+def _score_products(coef: Floats, origin: Floats, factors: Floats, block: Block) -> Floats:
+    residuals = case_residuals(coef, origin, block) * factors[block.codes]
+    lines, size = coef.shape
+    out = np.zeros((lines, size, lines, size))
+    varying = range(int(lines > 1), lines)
+    for k in varying:
+        out[k, :, k] = block.x.gram(block.weights() * residuals[k] ** 2, origin)
+        for j in range(varying.start, k):
+            # A Gram matrix takes no negative weights, and 2ab = (a + b)² − a² − b².
+            both = block.x.gram(block.weights() * (residuals[k] + residuals[j]) ** 2, origin)
+            out[k, :, j] = out[j, :, k] = (both - out[k, :, k] - out[j, :, j]) / 2
+    return out.reshape(coef.size, -1)
+
+
+@dataclass(frozen=True)
+class _Totals:
+    """Sums by cluster, in pieces that are merged once they outgrow the first."""
+
+    clusters: tuple[Indices, ...]
+    totals: tuple[Floats, ...]
+
+    def __add__(self, other: "_Totals") -> "_Totals":
+        both = _Totals(self.clusters + other.clusters, self.totals + other.totals)
+        return both.merged() if sum(map(len, both.clusters)) > 2 * len(both.clusters[0]) else both
+
+    def merged(self) -> "_Totals":
+        return _by_cluster(np.concatenate(self.clusters), np.concatenate(self.totals))
+
+
+def _by_cluster(cluster: Indices, values: Floats) -> _Totals:
+    names, codes = np.unique(cluster, return_inverse=True)
+    count = len(codes)
+    members = csr_array((np.ones(count), codes, np.arange(count + 1)), (count, len(names)))
+    return _Totals((names,), (members.T @ values,))
+
+
+def _cluster_scores(coef: Floats, origin: Floats, factors: Floats, block: Block) -> _Totals:
+    if block.weight is not None and not block.weight.all():
+        block = block.take(np.flatnonzero(block.weight))
+    total = _Totals((), ())
+    for run in runs(block, coef.size):
+        assert run.group is not None
+        residuals = case_residuals(coef, origin, run) * (factors[run.codes] * run.weights())
+        design = np.column_stack([np.ones(run.n_rows), run.x.array() - origin])
+        scores = residuals.T[:, :, None] * design[:, None, :]
+        total += _by_cluster(run.group, scores.reshape(run.n_rows, coef.size))
+    return total

@@ -1,0 +1,93 @@
+"""How well the whole model fits, and what each variable adds to it."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from scipy.special import chdtrc, xlogy
+
+from oddsmith.analysis.inference.constrained import drop_at_zero
+from oddsmith.analysis.inference.covariance import Covariance
+from oddsmith.analysis.inference.estimates import table_of
+from oddsmith.analysis.inference.fitted import Fitted
+from oddsmith.analysis.inference.terms import contrasts
+from oddsmith.models.logistic.solve import Start, climb
+from oddsmith.notices import progress
+from oddsmith.numeric.factor import span
+from oddsmith.numeric.types import Floats, Indices
+
+
+def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
+    """AIC and BIC count parameters against a true likelihood, so a penalty or class weights leave
+    them NaN."""
+    fit, loglik = fitted.model.fit, fitted.peak.loglik
+    n_obs, null = float(fitted.data.counts.weights.sum()), _null_loglik(fitted)
+    n_obs = int(n_obs) if n_obs.is_integer() else n_obs
+    unknowns = math.nan if fit.method == "penalty" else int(np.count_nonzero(fitted.free))
+    charged = unknowns if fit.settings.class_weight is None else math.nan
+    statistics = {
+        "n_obs": n_obs,
+        "df_residual": n_obs * (len(fitted.model.classes) - 1) - unknowns,
+        "loglik": loglik,
+        "deviance": -2 * loglik,
+        "null_deviance": -2 * null,
+        "aic": 2 * charged - 2 * loglik,
+        "bic": math.log(n_obs) * charged - 2 * loglik,
+        "pseudo_r2": 1 - loglik / null if null else math.nan,
+    }
+    if fit.method == "firth":
+        statistics["penalized_loglik"] = fitted.peak.value
+    return statistics
+
+
+def _null_loglik(fitted: Fitted) -> float:
+    """That of the model with no slopes. It keeps the offset, and the intercept if there is one."""
+    problem, intercept = fitted.problem, fitted.problem.settings.fit_intercept
+    weights = problem.counts.weights
+    if not problem.has_offset:
+        return float(xlogy(weights, problem.counts.shares if intercept else 1 / len(weights)).sum())
+    objective = problem.objective(aliased=np.ones(len(problem.origin), bool))
+    coef = problem.null_coef()
+    if intercept:
+        coef = climb(problem, objective, Start(coef), 200).coef
+    return objective(coef).loglik
+
+
+def variable_tests(fitted: Fitted, covariance: Covariance) -> pl.DataFrame:
+    """Likelihood-ratio tests, or Wald tests where the errors do not trust the likelihood."""
+    fit, variables = fitted.model.fit, fitted.model.encoding.schema.variables
+    separated = set(fit.separated if fit.method == "shrunk" else ())
+    degrees, statistics = np.zeros(len(variables), np.int64), np.full(len(variables), np.nan)
+    for at, (name, terms) in enumerate(variables.items()):
+        progress(f"Testing {name}")
+        positions = _free_positions(fitted, terms)
+        degrees[at] = len(positions)
+        if len(positions) and separated.isdisjoint(terms):
+            statistics[at] = (
+                drop_at_zero(fitted, contrasts(fitted, positions))
+                if covariance.kind == "model"
+                else _wald(fitted.coef.take(positions), covariance.matrix[positions][:, positions])
+            )
+    test = "likelihood ratio" if fit.method == "likelihood" else "penalised likelihood ratio"
+    return table_of(
+        {
+            "variable": list(variables),
+            "df": degrees,
+            "statistic": statistics,
+            "p_value": chdtrc(degrees, statistics),
+            "test": [test if covariance.kind == "model" else "Wald"] * len(variables),
+        }
+    )
+
+
+def _free_positions(fitted: Fitted, terms: Sequence[int]) -> Indices:
+    chosen = np.zeros(fitted.free.shape, bool)
+    chosen[:, 1:][:, list(terms)] = True
+    return np.flatnonzero(chosen & fitted.free)
+
+
+def _wald(values: Floats, matrix: Floats) -> float:
+    """NaN where there are too few clusters to test so many terms at once."""
+    basis = span(matrix)
+    return float(values @ basis.solve(values)) if basis.independent.all() else math.nan

@@ -1,0 +1,134 @@
+"""Intervals for predictions, and each training row's influence.
+
+Both rest on Q = (I ⊗ x)ᵀ·V·(I ⊗ x), the covariance of a row's log-odds. With W its weighted
+variance and r its weighted residual, the leverage is tr(W·Q). Leaving the row out moves its
+residual to d = (I − W·Q)⁻¹·r, and Cook's distance is dᵀ·Q·d over the number of estimates.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy.special import expit, logsumexp, softmax
+
+from oddsmith.analysis.inference.covariance import case_residuals
+from oddsmith.analysis.inference.estimates import table_of
+from oddsmith.analysis.inference.fitted import Fitted
+from oddsmith.analysis.inference.terms import quantile
+from oddsmith.data.arrays import refuse_values
+from oddsmith.data.block import Block
+from oddsmith.data.rows import Rows, changed
+from oddsmith.models import posterior
+from oddsmith.models.logistic.likelihood import local_weights
+from oddsmith.models.logistic.products import runs
+from oddsmith.numeric.types import Floats
+
+
+def prediction_intervals(fitted: Fitted, matrix: Floats, rows: Rows, level: float) -> pl.DataFrame:
+    """Wald intervals on the log-odds of each class against the rest, taken to probabilities."""
+    classes, coef = fitted.model.classes, fitted.coef
+    links, errors = _gather(rows, partial(_links, coef, fitted.problem.origin, matrix), coef.size)
+    labels: dict[str, Any] = {}
+    if len(coef) > 1:
+        labels["row"] = np.repeat(np.arange(len(links)), len(classes))
+        labels["class"] = classes.tolist() * len(links)
+    elif fitted.model.event == 0:
+        links = -links
+    links, errors = links.ravel(), errors.ravel()
+    reach = quantile(level) * errors
+    ends = {"probability": expit(links), "low": expit(links - reach), "high": expit(links + reach)}
+    return table_of({**labels, **ends, "link": links, "link_std_error": errors})
+
+
+def row_diagnostics(fitted: Fitted, matrix: Floats) -> pl.DataFrame:
+    """`matrix` is the model's own covariance, whatever errors the summary gives."""
+    coef, event, kept = fitted.coef, fitted.model.event, fitted.data.kept
+    cases = changed(fitted.data.rows, partial(_one_case, fitted.class_factors))
+    influence = partial(_influence, coef, fitted.problem.origin, matrix, event)
+    probability, leverage, pearson, deviance, cook = _gather(cases, influence, coef.size)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        standardized = deviance / np.sqrt(1 - leverage / (len(fitted.model.classes) - 1))
+    return table_of(
+        {
+            "row": np.arange(len(leverage)) if kept is None else kept.astype(np.int64),
+            "probability": probability,
+            "leverage": leverage,
+            "pearson_residual": pearson,
+            "deviance_residual": deviance,
+            "standardized_residual": standardized,
+            "cooks_distance": cook / np.count_nonzero(fitted.free),
+        }
+    )
+
+
+def _one_case(class_factors: Floats, block: Block) -> Block:
+    """A row of weight 2 is two cases, and gets the diagnostics of either."""
+    return replace(block, weight=np.minimum(block.weights(), 1) * class_factors[block.codes])
+
+
+def _gather(rows: Rows, function: Callable[[Block], Floats], cells: int) -> Floats:
+    """Join the function's values, whose second axis is the rows."""
+    return np.concatenate(list(rows.map(partial(_in_runs, function, cells))), axis=1)
+
+
+def _in_runs(function: Callable[[Block], Floats], cells: int, block: Block) -> Floats:
+    return np.concatenate([function(run) for run in runs(block, cells)], axis=1)
+
+
+def _score_covariances(lines: int, origin: Floats, matrix: Floats, block: Block) -> Floats:
+    """Q, as rows × lines × lines."""
+    design = np.column_stack([np.ones(block.n_rows), block.x.array() - origin])
+    size = design.shape[1]
+    out = np.empty((block.n_rows, lines, lines))
+    for line in range(lines):
+        product = design @ matrix[line * size : (line + 1) * size]
+        out[:, line] = np.matvec(product.reshape(-1, lines, size), design)
+    return out
+
+
+def _links(coef: Floats, origin: Floats, matrix: Floats, block: Block) -> Floats:
+    """The log-odds and their standard errors, each rows × lines."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        scores = block.scores(coef, origin).T
+    if not np.isfinite(scores).all():
+        refuse_values(block)
+    covariances = _score_covariances(len(coef), origin, matrix, block)
+    if len(coef) == 1:
+        return np.array([scores, np.sqrt(covariances[:, 0].clip(0))])
+    own = np.eye(len(coef))
+    others = np.where(own, -np.inf, scores[:, None, :])
+    slopes = own - softmax(others, axis=2)
+    variances = np.vecdot(slopes @ covariances, slopes)
+    return np.array([scores - logsumexp(others, axis=2), np.sqrt(variances.clip(0))])
+
+
+def _influence(coef: Floats, origin: Floats, matrix: Floats, event: int, block: Block) -> Floats:
+    lines, weights = len(coef), block.weights()
+    logs = posterior.log_probabilities(block.scores(coef, origin))
+    own = logs[np.arange(block.n_rows), block.codes]
+    covariances = _score_covariances(lines, origin, matrix, block)
+    local = local_weights(coef, origin, block).T[:, :, None]
+    if lines > 1:
+        local = weights[:, None, None] * local * (np.eye(lines) - local.mT)
+    hats, residuals = local @ covariances, (case_residuals(coef, origin, block) * weights).T
+    leverage = np.trace(hats, axis1=1, axis2=2)
+    # A row that alone fixes an estimate has leverage 1: its distance is huge, and no error.
+    rests = np.eye(lines) * (1 + 1e-14) - hats
+    if lines == 1:
+        moves, signs = residuals / rests[:, 0], np.where(block.codes == event, 1.0, -1.0)
+    else:
+        moves, signs = np.linalg.solve(rests, residuals[:, :, None])[:, :, 0], np.ones(len(own))
+    with np.errstate(over="ignore", invalid="ignore"):
+        pearson = signs * np.sqrt(weights * np.expm1(-own))
+    return np.array(
+        [
+            np.exp(logs[:, event] if lines == 1 else own),
+            leverage,
+            pearson,
+            signs * np.sqrt(-2 * weights * own.clip(max=0)),
+            np.vecdot(np.matvec(covariances, moves), moves),
+        ]
+    )

@@ -1,0 +1,84 @@
+"""The table of terms: estimates with their errors, tests and intervals."""
+
+from statistics import NormalDist
+
+import numpy as np
+import polars as pl
+from scipy.special import chdtrc, ndtr
+
+from oddsmith.analysis.inference.covariance import Covariance
+from oddsmith.analysis.inference.estimates import Reported, odds, table_of
+from oddsmith.analysis.inference.fitted import Fitted
+from oddsmith.analysis.inference.profile import profile
+from oddsmith.numeric.types import Floats, Indices, Mask
+
+_LEANING = 0.5  # A correlation.
+
+
+def quantile(level: float) -> float:
+    """How many standard errors a normal interval reaches to each side."""
+    return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+def wald(values: Floats, errors: Floats, level: float) -> dict[str, Floats]:
+    """The columns `std_error`, `z`, `p_value`, `low` and `high`."""
+    z = np.divide(values, errors, out=np.full(len(values), np.nan), where=errors > 0)
+    reach = quantile(level) * errors
+    return {
+        "std_error": errors,
+        "z": z,
+        "p_value": 2 * ndtr(-np.abs(z)),
+        "low": values - reach,
+        "high": values + reach,
+    }
+
+
+def term_table(
+    fitted: Fitted, covariance: Covariance | None, level: float, interval: str
+) -> pl.DataFrame:
+    reported = Reported.of(fitted.model)
+    values, errors = reported.values, np.full(len(reported.values), np.nan)
+    if covariance is None:
+        columns = wald(values, errors, level)
+    else:
+        known = ~np.isnan(values)
+        lines = reported.sign * contrasts(fitted, reported.positions[known])
+        errors[known] = np.sqrt(np.vecdot(lines @ covariance.matrix, lines).clip(0))
+        columns = wald(values, errors, level)
+        if interval == "profile":
+            firth = fitted.model.fit.method == "firth"
+            found = profile(fitted, lines, quantile(level), with_tests=firth)
+            columns["low"][known], columns["high"][known] = found.low, found.high
+            if firth:
+                columns["p_value"][known] = chdtrc(1, found.drops)
+        if fitted.model.fit.method == "shrunk":
+            untested = _set_by_prior(fitted, lines, covariance.matrix, reported.positions)
+            columns["z"][untested] = columns["p_value"][untested] = np.nan
+    ratios = {
+        "odds_ratio": odds(values),
+        "odds_ratio_low": odds(columns["low"]),
+        "odds_ratio_high": odds(columns["high"]),
+    }
+    return table_of({**reported.labels, "estimate": values, **columns, **ratios})
+
+
+def contrasts(fitted: Fitted, positions: Indices) -> Floats:
+    """Each coefficient in the data's units, as a line over those about the origin."""
+    n_lines, size = fitted.coef.shape
+    out = np.zeros((len(positions), n_lines, size))
+    lines, terms = np.divmod(positions, size)
+    out[np.arange(len(positions)), lines, terms] = 1.0
+    out[terms == 0, lines[terms == 0], 1:] = -fitted.problem.origin
+    return (out * fitted.free).reshape(len(positions), -1)
+
+
+def _set_by_prior(fitted: Fitted, lines: Floats, matrix: Floats, positions: Indices) -> Mask:
+    """The separated terms, and the intercepts that move with them."""
+    terms = positions % fitted.coef.shape[1]
+    separated = np.isin(terms - 1, fitted.model.fit.separated)
+    if separated[terms > 0].all():
+        return np.ones(len(terms), bool)
+    joint = lines @ matrix @ lines.T
+    correlations = joint / np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
+    leaning = (np.abs(correlations[:, separated]) > _LEANING).any(axis=1)
+    return separated | ((terms == 0) & leaning)

@@ -1,0 +1,83 @@
+"""A summary's sentences, and its table as it is printed."""
+
+import math
+from collections.abc import Mapping
+
+import polars as pl
+
+from oddsmith.analysis.inference.covariance import Covariance
+from oddsmith.analysis.inference.estimates import readable
+from oddsmith.analysis.inference.fitted import Fitted
+from oddsmith.errors import counted
+from oddsmith.notices import option
+
+_FEW_CLUSTERS = 30
+_STATISTICS = {
+    "loglik": "Log-likelihood {:,.2f}",
+    "deviance": "deviance {:,.2f}",
+    "null_deviance": "null deviance {:,.2f}",
+    "aic": "AIC {:,.2f}",
+    "bic": "BIC {:,.2f}",
+    "pseudo_r2": "McFadden's R² {:.4f}",
+}
+
+
+def printed_terms(
+    terms: pl.DataFrame, units: dict[str, float], level: float, *, shrunk: bool
+) -> pl.DataFrame:
+    """The odds ratios per readable unit, with their interval, and no column that is empty."""
+    low, high = f"{100 * level:g}% low", f"{100 * level:g}% high"
+    ratios = {"odds_ratio": "estimate", low: "low", high: "high"}
+    table = readable(terms.select(pl.exclude("^odds_ratio.*$")), units, ratios).drop("low", "high")
+    table = table.rename({"std_error": "posterior_sd"}) if shrunk else table
+    return table.select(c.name for c in table if c.null_count() < len(c))
+
+
+def rows_sentence(fitted: Fitted) -> str:
+    model, counts, dropped = fitted.model, fitted.data.counts, fitted.data.dropped
+    n_rows, total = int(counts.rows.sum()), float(counts.weights.sum())
+    sentence = f"Used {counted(n_rows, 'row')}"
+    if total != n_rows:
+        sentence += f" of total weight {total:,.10g}"
+    if len(model.classes) == 2:
+        events = counts.weights[model.event]
+        sentence += f", with {events:,.10g} {'event' if events == 1 else 'events'}"
+    return sentence + (f"; dropped {dropped:,} for gaps." if dropped else ".")
+
+
+def fit_sentence(statistics: Mapping[str, float]) -> str:
+    known = {name: text for name, text in _STATISTICS.items() if not math.isnan(statistics[name])}
+    return ", ".join(text.format(statistics[name]) for name, text in known.items()) + "."
+
+
+def error_notes(fitted: Fitted, covariance: Covariance | None, interval: str) -> list[str]:
+    """Where the errors, intervals and p-values come from."""
+    if covariance is None:
+        return [str(fitted.without_errors)]
+    fit, notes = fitted.model.fit, []
+    if interval == "wald":
+        notes.append("Intervals (of the odds ratio) and p-values are Wald's.")
+    elif fit.method == "firth":
+        notes.append(
+            "Intervals (of the odds ratio) and p-values come from the profile penalised likelihood."
+        )
+    else:
+        notes.append("Intervals (of the odds ratio) are profiled; p-values are Wald's.")
+    if fit.method == "shrunk":
+        notes.append(
+            "Errors are posterior standard deviations, and a separated term has no p-value."
+        )
+        if len(fit.coef) == 1:
+            notes.append(f"For inference, use {option('firth=True', '--firth')}.")
+    if covariance.n_clusters is not None:
+        notes.append(f"Errors allow for dependence within {covariance.n_clusters:,} clusters.")
+        if covariance.n_clusters < _FEW_CLUSTERS:
+            notes.append("With so few clusters they tend to be too small.")
+    elif covariance.kind == "robust":
+        notes.append("Errors are robust (HC0).")
+    if fit.settings.class_weight is not None:
+        notes.append(
+            "Class weights are no frequencies, so the errors come from the sandwich, and the "
+            "weighted likelihood has no AIC or BIC. The intercept reflects the weighted classes."
+        )
+    return notes

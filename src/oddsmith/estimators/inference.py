@@ -1,0 +1,64 @@
+"""`summary`, for the logistic estimators."""
+
+from typing import TYPE_CHECKING, Any
+
+from oddsmith.data.dataset import Given
+from oddsmith.estimators.base import Classifier
+from oddsmith.models.logistic import LogisticFit
+from oddsmith.numeric.threads import thread_count
+
+if TYPE_CHECKING:
+    from oddsmith.analysis.inference import Summary
+
+
+class Summarizing(Classifier[LogisticFit]):
+    """A classifier whose logistic fit can be summarised."""
+
+    def summary(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        level: float = 0.95,
+        interval: str | None = None,
+        robust: bool = False,
+        cluster: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+    ) -> "Summary":
+        """Standard errors, intervals, tests and diagnostics.
+
+        A model holds no rows, so this takes the training data again, in any order, and refuses
+        other rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight, offset
+            As given to `fit`. Column names that were given there need not be repeated.
+        level : float, default=0.95
+            The coverage of every interval.
+        interval : {"wald", "profile"}, optional
+            By default "wald", and "profile" for Firth's method.
+        robust : bool, default=False
+            Use sandwich (HC0) errors. Class weights imply them.
+        cluster : vector or column name, optional
+            Use errors that allow for dependence among the rows that share a value.
+
+        Returns
+        -------
+        Summary
+            It prints as a table, and has `terms`, `fit`, `tests`, `effects`, `predict_interval`,
+            `diagnostics`, `vif`, `to_markdown`, `to_csv` and `to_dict`.
+
+        Examples
+        --------
+        >>> model = LogisticRegression(event="bad").fit(loans, "status")
+        >>> print(model.summary(loans, cluster="branch"))
+        """
+        from oddsmith.analysis.inference import summarize
+
+        given, threads = Given(X, y, sample_weight, offset, cluster), thread_count(self.n_jobs)
+        with self._progress():
+            return summarize(
+                self.model_, given, level=level, interval=interval, robust=robust, threads=threads
+            )
