@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
     from oddsmith.estimators.logistic import LogisticRegression
     from oddsmith.estimators.persistence import load, save
+    from oddsmith.estimators.report import report
+    from oddsmith.estimators.tuning import LogisticRegressionCV, logistic_path
 
 __version__ = "0.1.0"
 
@@ -33,10 +35,13 @@ _HOMES = {
     "BayesDecision": "estimators.decision",
     "GaussianDiscriminantAnalysis": "estimators.gaussian",
     "LogisticRegression": "estimators.logistic",
+    "LogisticRegressionCV": "estimators.tuning",
+    "logistic_path": "estimators.tuning",
     "compare": "estimators.comparison",
     "estimate_priors": "estimators.evaluation",
     "evaluate": "estimators.evaluation",
     "load": "estimators.persistence",
+    "report": "estimators.report",
     "save": "estimators.persistence",
 }
 
@@ -48,6 +53,7 @@ __all__ = [
     "DataWarning",
     "GaussianDiscriminantAnalysis",
     "LogisticRegression",
+    "LogisticRegressionCV",
     "MissingExtraError",
     "ModelFileError",
     "OddsmithError",
@@ -59,6 +65,8 @@ __all__ = [
     "estimate_priors",
     "evaluate",
     "load",
+    "logistic_path",
+    "report",
     "save",
 ]
 

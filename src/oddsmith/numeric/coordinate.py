@@ -40,6 +40,12 @@ def _subtract(target: Floats, factor: float, line: Floats) -> None:
 
 
 @kernel
+def add_outer(matrix: Floats, factor: float, vector: Floats) -> None:
+    for j in range(vector.size):
+        _subtract(matrix[j], -factor * vector[j], vector)
+
+
+@kernel
 def sweep_matrix(
     matrix: Floats, slope: Floats, coef: Floats, l1: Floats, ridge: Floats, sweeps: int
 ) -> bool:

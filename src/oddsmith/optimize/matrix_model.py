@@ -8,7 +8,6 @@ penalty to penalty, and corrected by BFGS.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import blas
 
 from oddsmith.numeric import coordinate
 from oddsmith.numeric.factor import cholesky
@@ -68,8 +67,8 @@ def _correct(matrix: Floats, earlier: Point, later: Point) -> None:
     expected = matrix @ step
     bend, expected_bend = float(step @ drop), float(step @ expected)
     if expected_bend > 1e-14 * abs(later.loglik) and bend > 1e-3 * expected_bend:
-        blas.dger(1 / bend, drop, drop, a=matrix.T, overwrite_a=True)
-        blas.dger(-1 / expected_bend, expected, expected, a=matrix.T, overwrite_a=True)
+        coordinate.add_outer(matrix, 1 / bend, drop)
+        coordinate.add_outer(matrix, -1 / expected_bend, expected)
 
 
 def _maximum(matrix: Floats, point: Point, penalty: Penalty) -> Floats:

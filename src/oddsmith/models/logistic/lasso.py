@@ -125,7 +125,11 @@ class Lasso:
             self._steering.ravel()[:: coef.size + 1] += np.tile(self._prior, len(coef))
 
     def climb(
-        self, penalty: Penalty, point: Point, target: Callable[[float], float], limit: int | None = None
+        self,
+        penalty: Penalty,
+        point: Point,
+        target: Callable[[float], float],
+        limit: int | None = None,
     ) -> Outcome:
         if self._direction is None:
             lines, size = self.problem.shape

@@ -1,0 +1,223 @@
+"""`LogisticRegressionCV` and `logistic_path`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from oddsmith.analysis.tuning import PenaltyPath, Search, Tuning, penalty_path, tune_logistic
+from oddsmith.data.dataset import Dataset, Given
+from oddsmith.data.rows import MemoryRows
+from oddsmith.errors import ParameterError
+from oddsmith.estimators.logistic import FittedLogistic, LogisticRegression
+from oddsmith.models.logistic import LogisticSettings
+from oddsmith.models.model import Model, event_position
+from oddsmith.numeric.types import Floats, Indices
+
+
+class LogisticRegressionCV(FittedLogistic):
+    """Penalised logistic regression, with the penalty chosen by cross-validation.
+
+    Parameters
+    ----------
+    Cs : int or list of float, default=20
+        The values of `C` to try, or their number. A grid of that size runs from (nearly) no
+        slopes to nearly no penalty, wherever those lie for the data.
+    l1_ratios : list of float, default=(0.0,)
+        The lasso's shares of the penalty to try: 0 is ridge, and 1 is lasso.
+    cv : int, splitter or list of splits, default=5
+        A number of stratified folds, a scikit-learn splitter, or pairs of training and held-out
+        positions.
+    scoring : str, default="neg_log_loss"
+        Or "neg_brier_score", "roc_auc", "roc_auc_ovr", "average_precision", "accuracy",
+        "balanced_accuracy", "f1", "f1_macro", "precision" or "recall". Held-out rows count by
+        their `sample_weight`, and not by `class_weight`.
+    standardize : bool, default=True
+        Penalise the columns as if they had unit standard deviation, measured inside each fold.
+    rule : {"best", "1se"}, default="best"
+        "1se" takes the strongest penalty that scores within one standard error of the best.
+    fit_intercept, class_weight, tol, max_iter, event, categorical, missing, n_jobs, verbose
+        As in `LogisticRegression`.
+
+    Attributes
+    ----------
+    C_, l1_ratio_ : float
+        The choice. `coef_`, `intercept_` and the predictions come from all rows, fitted with it.
+    Cs_, l1_ratios_ : ndarray
+    scores_, n_iter_ : ndarray of shape (folds, l1_ratios, Cs)
+    coefs_paths_ : ndarray of shape (folds, l1_ratios, Cs, 1 or classes, terms + 1)
+        The intercept comes last, and is left out if it was not fitted.
+
+    A model file keeps the choice, and not the record of the search.
+
+    Examples
+    --------
+    >>> model = LogisticRegressionCV(l1_ratios=[1.0], rule="1se").fit(genes, "relapse")
+    >>> [term for term, slope in zip(model.terms_, model.coef_[0]) if slope]
+    """
+
+    _tuning: Tuning
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = Search.Cs,
+        l1_ratios: Any = (0.0,),
+        cv: Any = 5,
+        scoring: str = "neg_log_loss",
+        standardize: bool = True,
+        rule: str = "best",
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        event: Any = None,
+        categorical: Any = None,
+        missing: str = "indicator",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.Cs = Cs
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.standardize = standardize
+        self.rule = rule
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.event = event
+        self.categorical = categorical
+        self.missing = missing
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """Fit to `X`. The other arguments are vectors or, with a table, column names.
+
+        Rows with the same value of `groups` stay in one fold.
+        """
+        shared = ("standardize", "fit_intercept", "class_weight", "tol", "max_iter")
+        settings = LogisticSettings(**{name: getattr(self, name) for name in shared})
+        with self._progress():
+            data = self._training_data(Given(X, y, sample_weight, offset, groups))
+            event = event_position(data.encoding.classes, self.event)
+            search = Search(self.Cs, self.l1_ratios, self._splits(data), self.scoring, self.rule)
+            fit, self._tuning = tune_logistic(data, settings, search, event)
+        self._model = Model.of(data, fit, event)
+        return self
+
+    @property
+    def C_(self) -> float:
+        return self.model_.fit.settings.C
+
+    @property
+    def l1_ratio_(self) -> float:
+        return self.model_.fit.settings.l1_ratio
+
+    @property
+    def Cs_(self) -> Floats:
+        return self._record.Cs
+
+    @property
+    def l1_ratios_(self) -> Floats:
+        return self._record.l1_ratios
+
+    @property
+    def scores_(self) -> Floats:
+        return self._record.scores
+
+    @property
+    def n_iter_(self) -> Indices:  # type: ignore[override]
+        return self._record.n_iter
+
+    @property
+    def coefs_paths_(self) -> Floats:
+        coefs = self._record.coefs
+        with_intercept = self.model_.fit.settings.fit_intercept
+        return np.roll(coefs, -1, axis=-1) if with_intercept else coefs[..., 1:]
+
+    @property
+    def _record(self) -> Tuning:
+        if self.model_ and not hasattr(self, "_tuning"):
+            raise AttributeError("A model file keeps C_ and l1_ratio_, but not the whole search.")
+        return self._tuning
+
+    def _splits(self, data: Dataset) -> Any:
+        """`cv`, with a splitter run on the usable rows and its answer put in terms of all rows."""
+        if isinstance(self.cv, str) or not hasattr(self.cv, "split"):
+            return 5 if self.cv is None else self.cv
+        if not isinstance(data.rows, MemoryRows):
+            raise ParameterError("A splitter needs the rows in memory: give cv as a number.")
+        blocks = data.rows.blocks
+        y = data.encoding.classes[np.concatenate([block.codes for block in blocks])]
+        groups = [block.group for block in blocks if block.group is not None]
+        pairs = self.cv.split(np.empty((len(y), 0)), y, np.concatenate(groups) if groups else None)
+        kept = np.arange(len(y)) if data.kept is None else data.kept
+        return [(kept[training], kept[held]) for training, held in pairs]
+
+
+def logistic_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 1.0,
+    Cs: Any = 100,
+    standardize: bool = True,
+    sample_weight: Any = None,
+    offset: Any = None,
+    fit_intercept: bool = True,
+    class_weight: Any = None,
+    tol: float | None = None,
+    max_iter: int | None = None,
+    categorical: Any = None,
+    missing: str = "indicator",
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> PenaltyPath:
+    """Fit logistic regression at each of many penalties, at a fraction of the separate cost.
+
+    Parameters
+    ----------
+    X, y, sample_weight, offset
+        As in `LogisticRegression.fit`.
+    l1_ratio : float, default=1.0
+        The lasso's share of the penalty: 0 is ridge, and 1 is lasso.
+    Cs : int or list of float, default=100
+        The values of `C`, or their number. With an L1 part, such a grid starts at the largest `C`
+        that leaves every slope zero, and rises by a factor of 10,000 in all, or of 100 when terms
+        outnumber rows.
+    standardize : bool, default=True
+        Penalise the columns as if they had unit standard deviation.
+    fit_intercept, class_weight, tol, max_iter, categorical, missing, n_jobs, verbose
+        As in `LogisticRegression`.
+
+    Returns
+    -------
+    PenaltyPath
+        With `Cs`, `coefs` (one `coef_` for each C), `intercepts`, `terms` and `classes`.
+
+    Examples
+    --------
+    >>> path = logistic_path(genes, "relapse")
+    >>> (path.coefs != 0).sum(axis=(1, 2))  # The terms in use at each C.
+    """
+    template = LogisticRegression(
+        l1_ratio=l1_ratio,
+        standardize=standardize,
+        fit_intercept=fit_intercept,
+        class_weight=class_weight,
+        tol=tol,
+        max_iter=max_iter,
+        categorical=categorical,
+        missing=missing,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )
+    settings = template._settings()
+    with template._progress():
+        return penalty_path(
+            template._training_data(Given(X, y, sample_weight, offset)), settings, Cs
+        )

@@ -1,0 +1,233 @@
+"""Fits along a grid of penalties, from the strongest down, each starting from those before it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.data.block import Block
+from oddsmith.data.design import Bounds
+from oddsmith.data.rows import MemoryRows, changed
+from oddsmith.models.logistic import likelihood
+from oddsmith.models.logistic.lasso import Lasso, elastic_net, finest_target, is_quick, sparsest
+from oddsmith.models.logistic.problem import Problem
+from oddsmith.models.logistic.solve import newton_direction
+from oddsmith.notices import progress, showing_progress
+from oddsmith.numeric.types import Floats, Indices
+from oddsmith.optimize.ascent import Outcome, Point, ascend
+from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, working_set
+
+_GAP = 5e-8  # Of the objective, relative to its size.
+_FEWEST_SCREENED = 1_500  # Terms.
+_SPARE_TERMS = 300
+_WIDEST_BATCH = 1.45  # The factor in C that one screening has to last.
+
+
+class Stop(NamedTuple):
+    """The fit at one penalty."""
+
+    coef: Floats  # About the problem's origin, until `Path.follow` hands it out.
+    n_iter: int
+    converged: bool
+
+
+@dataclass
+class Path:
+    """`gap` is how near each optimum to get. By default, small data is fitted to the last digits."""
+
+    problem: Problem
+    l1_ratio: float
+    gap: float | None = None
+
+    @cached_property
+    def scale(self) -> Floats:
+        return self.problem.penalty_scale()
+
+    def span(self) -> tuple[float, float]:
+        """The values of C between which the fit goes from (nearly) no slopes to nearly free ones."""
+        problem = self.problem
+        breadth = len(self.scale) / problem.n_rows
+        if not self.l1_ratio:
+            return self._ridge_span(max(breadth, 1.0))
+        steepest = float((np.abs(self._null.gradient[:, 1:]) / self.scale).max(initial=0.0))
+        if steepest <= 1e-14 * problem.total_weight * (problem.extent / self.scale).max(initial=0):
+            steepest = problem.total_weight  # No term ever enters.
+        first = self.l1_ratio / steepest * (1 - 1e-10)
+        return first, first * (1e2 if breadth > 1 else 1e4)
+
+    def follow(self, Cs: Floats) -> list[Stop]:
+        """The fit at each C, in the order given and in the data's units."""
+        order, lasso = np.argsort(Cs), Lasso(self.problem)
+        if lasso.by_columns and not self.l1_ratio:
+            stops = self._conjugate(Cs[order])
+        elif lasso.by_columns and len(self.scale) >= _FEWEST_SCREENED:
+            stops = self._screened(Cs[order])
+        else:
+            stops = self._climbs(lasso, Cs[order], self.scale, [], self._null)
+        found = []
+        for C, stop in zip(Cs[order], stops, strict=True):
+            progress(f"Penalty {len(found) + 1} of {len(Cs)}: C = {C:.3g}")
+            found.append(stop._replace(coef=self._in_data_units(stop.coef)))
+        return [found[rank] for rank in np.argsort(order)]
+
+    @cached_property
+    def _null(self) -> Point:
+        """The best fit with no slopes."""
+        lasso, coef = Lasso(self.problem), self.problem.null_coef()
+        if self.problem.has_offset:
+            nothing = self._penalty(self.scale, 1.0)
+            nothing.l1[1:] = HELD_AT_ZERO
+            exact = replace(self.problem, settings=replace(self.problem.settings, tol=1e-9))
+            coef = lasso.climb(nothing, lasso.likelihood(coef), exact.target).coef
+        return lasso.likelihood(coef)
+
+    @cached_property
+    def _target(self) -> Callable[[float], float]:
+        problem, gap = self.problem, self.gap or _GAP
+        if problem.settings.tol or (self.gap is None and is_quick(problem)):
+            return finest_target(problem)
+        return lambda value: 2 * gap * abs(value)
+
+    def _penalty(self, scale: Floats, C: float) -> Penalty:
+        return elastic_net(self.problem, scale, C, self.l1_ratio)
+
+    def _ridge_span(self, breadth: float) -> tuple[float, float]:
+        """A ridge halves a slope where it equals the likelihood's curvature along that slope."""
+        problem = self.problem
+        shares, variance = problem.counts.shares, problem.spread.variance / self.scale**2
+        variance = variance[variance > 0] if variance.any() else np.ones(1)
+        unit = problem.total_weight * float(np.mean(shares * (1 - shares))) * breadth
+        strongest = 30 * unit * float(variance.max())
+        weakest = 1e-5 * unit * float(np.quantile(variance, 0.1))
+        return 1 / strongest, 1 / weakest
+
+    def _climbs(
+        self,
+        lasso: Lasso,
+        Cs: Floats,
+        scale: Floats,
+        trail: list[tuple[float, Floats]],
+        point: Point | None = None,
+        guesses: Sequence[Floats] = (),
+    ) -> Iterator[Stop]:
+        """`trail` holds the latest values of C with their fits, and is kept up to date."""
+        if not trail:
+            lasso.steer(lasso.problem.null_coef())
+        for index, C in enumerate(Cs):
+            penalty = self._penalty(scale, C)
+            if index < len(guesses):
+                point = lasso.likelihood(guesses[index])
+            elif point is None or (len(trail) > 1 and lasso.by_columns):
+                point = lasso.likelihood(_extrapolated(trail, C))
+            with showing_progress(None):
+                outcome = lasso.climb(penalty, point, self._target)
+            trail[:], point = [*trail[-1:], (C, outcome.coef)], outcome.last
+            yield _stop(outcome, sparsest(outcome.coef, penalty))
+
+    def _screened(self, Cs: Floats) -> Iterator[Stop]:
+        """Fit a few penalties on the terms likely to matter, then check them all in one pass."""
+        null, size = self._null, len(self.scale) + 1
+        trail = [(float(Cs[0]), null.coef)]
+        urge = self._penalty(self.scale, Cs[0]).urge(null.gradient)
+        guesses: list[Floats] = []
+        while len(Cs):
+            count = len(guesses) or int(np.searchsorted(Cs, Cs[0] * _WIDEST_BATCH, "right"))
+            batch = Cs[: min(count, 16)]
+            used = np.any([coef for _, coef in trail] + guesses, axis=(0, 1))[None]
+            spare = _SPARE_TERMS + int(np.count_nonzero(used)) // 2
+            positions = working_set(used, urge, spare)
+            if 2 * len(positions) > size:
+                yield from self._climbs(Lasso(self.problem), Cs, self.scale, trail)
+                return
+            stops, gradients = self._among(positions, batch, trail, guesses)
+            urges = np.array(
+                [
+                    self._penalty(self.scale, C).urge(g)
+                    for C, g in zip(batch, gradients, strict=True)
+                ]
+            )
+            outside = np.delete(urges, positions, axis=1)
+            valid = int(np.append(outside.max(axis=1) > 1, True).argmax())
+            yield from islice(stops, valid)
+            trail = [*trail, *((C, s.coef) for C, s in zip(batch[:valid], stops, strict=False))][
+                -2:
+            ]
+            Cs, guesses = Cs[valid:], [stop.coef for stop in stops[valid:]]
+            urge = urges[min(valid, len(batch) - 1) :].max(axis=0)
+
+    def _among(
+        self,
+        positions: Indices,
+        Cs: Floats,
+        trail: list[tuple[float, Floats]],
+        guesses: Sequence[Floats],
+    ) -> tuple[list[Stop], Floats]:
+        """The fits that use only these positions, and the whole gradient at each."""
+        problem, terms = self.problem, positions[1:] - 1
+        bounds = Bounds(problem.bounds.low[terms], problem.bounds.high[terms])
+        rows = changed(problem.rows, lambda block: replace(block, x=block.x.choose(terms)))
+        part = replace(problem, rows=rows, bounds=bounds, origin=problem.origin[terms])
+        lasso = Lasso(part, every_term=True)
+        trail = [(C, coef.take(positions, axis=1)) for C, coef in trail]
+        guesses = [coef.take(positions, axis=1) for coef in guesses]
+        stops = list(self._climbs(lasso, Cs, self.scale[terms], trail, guesses=guesses))
+        found = np.array([stop.coef for stop in stops])
+        assert isinstance(problem.rows, MemoryRows)
+        residuals = rows.map(partial(_residuals, found, part.origin))
+        by_block = dict(zip(map(id, problem.rows.blocks), residuals, strict=True))
+        gradients = problem.rows.sum(lambda b: b.x.sums(by_block[id(b)], problem.origin))
+        coefs = np.zeros((len(Cs), *problem.shape))
+        coefs[..., positions] = found
+        stops = [stop._replace(coef=coef) for stop, coef in zip(stops, coefs, strict=True)]
+        return stops, gradients.reshape(coefs.shape)
+
+    def _conjugate(self, Cs: Floats) -> Iterator[Stop]:
+        """A ridge leaves no term out, so on wide data it is the smooth fit's work."""
+        problem = self.problem
+        coef = problem.null_coef()
+        for C in Cs:
+            objective = problem.objective(self.scale**2 / C)
+            direction, limit = newton_direction(objective, None, coef), problem.settings.step_limit
+            with showing_progress(None):
+                outcome = ascend(objective, direction, objective(coef), self._target, limit)
+            coef = outcome.coef
+            yield _stop(outcome, coef)
+
+    def _in_data_units(self, coef: Floats) -> Floats:
+        coef = coef.copy()
+        coef[:, 0] -= coef[:, 1:] @ self.problem.origin
+        if len(coef) > 1:
+            free = slice(0, 1 if self.l1_ratio else None)  # What no penalty pins down.
+            coef[:, free] -= coef[:, free].mean(axis=0)
+        return coef
+
+
+def _stop(outcome: Outcome, coef: Floats) -> Stop:
+    return Stop(coef, len(outcome.steps) - 1, outcome.converged)
+
+
+def _extrapolated(trail: Sequence[tuple[float, Floats]], C: float) -> Floats:
+    """Where the last two fits point, along log C. A slope that would change sign stops at zero."""
+    (first_C, first), (last_C, last) = trail[0], trail[-1]
+    if not first_C < last_C:
+        return last
+    ahead = last + min(math.log(C / last_C) / math.log(last_C / first_C), 1.0) * (last - first)
+    ahead[:, 1:] *= ahead[:, 1:] * last[:, 1:] > 0
+    return ahead
+
+
+def scores_of_each(coefs: Floats, origin: Floats, block: Block) -> Floats:
+    """From fits × lines × (1 + terms) coefficients, fits × lines × rows scores in one read."""
+    scores = block.scores(coefs.reshape(-1, coefs.shape[2]), origin)
+    return scores.reshape(*coefs.shape[:2], block.n_rows)
+
+
+def _residuals(coefs: Floats, origin: Floats, block: Block) -> Floats:
+    scores = scores_of_each(coefs, origin, block)
+    for one in scores:
+        likelihood.to_residuals(one, block)
+    return scores.reshape(-1, block.n_rows)
