@@ -167,7 +167,7 @@ def _notes(model: Model[GaussianFit]) -> Iterator[str]:
         how = ", by cross-validation" if fit.settings.pooling == "auto" else ""
         yield f"Pooling {fit.pooling:g} toward the shared covariance{how}."
     if fit.settings.per_class and len(shared := np.flatnonzero(~fit.own_terms)):
-        names = listed((terms[term] for term in shared), 5)
+        names = listed((terms[term] for term in shared.tolist()), 5)
         yield f"Shared, as indicators or constant in some class: {names}."
 
 

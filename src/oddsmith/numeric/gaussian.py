@@ -42,7 +42,7 @@ def _scaled_square(value: float, centre: float, scale: float) -> float:
 
 @kernel
 def add_sparse_forms(
-    values: Floats, columns: Indices, starts: Indices, matrix: Floats, out: Floats
+    values: Matrix, columns: Indices, starts: Indices, matrix: Floats, out: Floats
 ) -> None:
     """Add rowᵀ·matrix·row to each sparse row's entry of `out`."""
     for i in range(out.size):

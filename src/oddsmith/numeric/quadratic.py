@@ -61,7 +61,7 @@ def _tile_adder(squared: bool) -> Any:
                 value = builder.load(total)
                 add(address(2, depth.type(r), along=s), value, value if squared else None)
 
-    return intrinsic(lambda _, a, b, c, depth: (types.void(a, b, c, types.intp), generate))
+    return intrinsic(lambda _, a, b, c, depth: (types.void(a, b, c, depth), generate))
 
 
 _add_tile, _add_squared_tile = _tile_adder(squared=False), _tile_adder(squared=True)
@@ -117,8 +117,8 @@ def add_class_products(
 ) -> None:
     """With d = row − its class's origin, add weight·d to `sums` and weight·ddᵀ to `products`.
 
-    With P the padded count of terms, `sums` is classes × 4 × P, in four equal copies. `products` is
-    (classes, or 1 to pool) × P × P, of which the lower triangle is set, or × 1 × P for the diagonal.
+    With P the padded count of terms, `sums` is classes × 4 × P, in four equal copies. `products`
+    has one matrix a class, or one for all: P × P for the lower triangle, or 1 × P for the diagonal.
     """
     n_classes, n_terms = origins.shape
     size, diagonal = products.shape[2], products.shape[1] == 1

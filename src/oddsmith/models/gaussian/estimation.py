@@ -1,4 +1,4 @@
-"""From moments to a fit: which terms are shared, and the shrinkage that a singular covariance needs."""
+"""From moments to a fit: the shared terms, and the shrinkage that a singular covariance needs."""
 
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from oddsmith.models.gaussian.normals import without_variance
 from oddsmith.models.gaussian.settings import GaussianSettings
 from oddsmith.models.gaussian.spread import LEAST_SHRINKAGE, SingularError
 from oddsmith.notices import option, warn
-from oddsmith.numeric.types import Indices
+from oddsmith.numeric.types import Indices, Mask
 
 
 def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding) -> GaussianFit:
@@ -23,9 +23,9 @@ def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding
     form = "diagonal" if settings.shrinkage == 1 else moments.form
     moments = moments.as_planned(replace(moments.plan, per_class=settings.per_class, form=form))
     _check(moments, settings, encoding)
-    own_terms = np.zeros(moments.means.shape[1], bool)
+    own_terms: Mask = np.zeros(moments.means.shape[1], bool)
     if settings.per_class:
-        own_terms = ~without_variance(moments).any(axis=0)
+        own_terms[:] = ~without_variance(moments).any(axis=0)
         own_terms[encoding.schema.indicators] = False
     priors = settings.class_priors(encoding.classes, moments.weights)
     fit = GaussianFit(settings, moments, priors, own_terms, 0.0, float(settings.pooling))

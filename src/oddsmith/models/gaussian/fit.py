@@ -1,4 +1,4 @@
-"""A fitted Gaussian model, and Bayes' rule on it: log p(k | x) = log φₖ + log p(x | k) − log p(x)."""
+"""A fitted Gaussian model: log p(k | x) = log φₖ + log p(x | k) − log p(x)."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -133,7 +133,7 @@ class GaussianFit:
     @property
     def cutoff(self) -> float:
         """The squared distance beyond which a row is unlike a class."""
-        return self.tail.cutoff(np.count_nonzero(self.normals.variances))
+        return self.tail.cutoff(int(np.count_nonzero(self.normals.variances)))
 
     def amended(self, **changes: Any) -> "GaussianFit":
         """A copy with other priors, settings or tail, which keeps the factorised covariances."""
@@ -158,7 +158,8 @@ class GaussianFit:
     def log_likelihoods(self, x: Design) -> Floats:
         """Classes × rows log p(x | k)."""
         own = np.array([metric.log_peak for metric in self.scoring.metrics] or [0.0])
-        return (self.normals.shared.log_peak + own)[:, None] - 0.5 * self.distances(x)
+        peaks: Floats = self.normals.shared.log_peak + own
+        return peaks[:, None] - 0.5 * self.distances(x)
 
     def unlike_every_class(self, block: Block) -> Mask:
         nearest: Floats = self.distances(block.x)[self.moments.weights > 0].min(axis=0)

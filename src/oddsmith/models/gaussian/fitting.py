@@ -24,6 +24,7 @@ from oddsmith.numeric.types import Indices
 
 _SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 1 << 21
+_WHOLE_SAMPLE_CELLS = 1 << 18
 _FEWEST_SAMPLE_ROWS = 200
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -46,7 +47,10 @@ def fit_gaussian(
             progress("Cross-validating the pooling")
             pooling = best_pooling(moments, sample, settings, data.encoding)
             chosen = replace(settings, pooling=pooling)
-        fit = fit_moments(moments.rotated(), chosen, data.encoding)
+        if plan.form == "factor":
+            sample = sample.take(_spread_picks(sample.n_rows, len(data.terms)))
+            moments = moments.rotated()
+        fit = fit_moments(moments, chosen, data.encoding)
         # A later batch is measured against a better model, so it counts for more.
         scale = counts.weights.sum() * data.counts.weights.sum() / (sample.weights().sum() or 1)
         distances = held_out_distances(fit.normals, sample)
@@ -100,6 +104,7 @@ def _counted_rows(block: Block) -> Block:
 def _spread_picks(n_rows: int, n_terms: int) -> Indices:
     """One row from each of equal stretches, at a place that keeps step with no pattern."""
     size = min(max(_SAMPLE_CELLS // n_terms, _FEWEST_SAMPLE_ROWS), _SAMPLE_ROWS, n_rows)
+    size = n_rows if n_rows * n_terms <= _WHOLE_SAMPLE_CELLS else size
     edges = np.arange(size + 1) * n_rows // max(size, 1)
     picks: Indices = edges[:-1] + (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
     return picks

@@ -62,12 +62,14 @@ class Metric:
         rows, shift = shifted(x, centre)
         centre, zeros = centre - shift, np.zeros(x.n_terms)
         pull = self.solve(centre[None])[0]
-        out = rows.scores(np.r_[centre @ pull, -2 * pull][None], zeros)[0]
-        if self.scale is None:
+        out: Floats = rows.scores(np.r_[centre @ pull, -2 * pull][None], zeros)[0]
+        if self.scale is not None:
+            squared = replace(rows, values=rows.values**2)
+            out += squared.scores(np.r_[0, self.scale**2][None], zeros)[0]
+        elif self.added is not None and len(self.added) > rows.width:
+            # A row's pairs of entries are then fewer than its products with the lines.
             gaussian.add_sparse_forms(rows.values, rows.columns, rows.starts, self._inverse, out)
             return out
-        squared = replace(rows, values=rows.values**2)
-        out += squared.scores(np.r_[0, self.scale**2][None], zeros)[0]
         for sign, lines in self.factors:
             for line in lines:
                 out += sign * rows.scores(np.concatenate(([0], line))[None], zeros)[0] ** 2

@@ -1,6 +1,6 @@
 """The classes' normal distributions, from moments, a shrinkage s and a pooling λ.
 
-With Σ the pooled covariance, class k has (1 − λ)Σₖ + λΣ, and each is shrunk to (1 − s)Σ + s·diag(Σ).
+With Σ the pooled covariance, class k has (1 − λ)Σₖ + λΣ. Each is shrunk to (1 − s)Σ + s·diag(Σ).
 Shared terms follow the pooled covariance. The other terms are regressed on them, and what is left
 follows the class's covariance. So the density is a shared part times a part of the class's own.
 """
@@ -92,10 +92,11 @@ class Normals:
         """Each class's metric of the other terms, if there are any."""
         if not self.own_terms.any():
             return ()
-        return tuple(map(self._own_metric, range(len(self.divisors))))
+        regression = Regression(self.pooled, self.shared)
+        return tuple(self._own_metric(k, regression) for k in range(len(self.divisors)))
 
-    def _own_metric(self, position: int) -> Metric:
-        spread, regression = self.of_class(position), Regression(self.pooled, self.shared)
+    def _own_metric(self, position: int, regression: Regression) -> Metric:
+        spread = self.of_class(position)
         try:
             if self.shared.terms.any():
                 return spread.residual_metric(self.shrinkage, self.own_terms, regression)
@@ -152,7 +153,11 @@ class Normals:
 
 
 def _oracle(spread: Spread, n_rows: float) -> float:
-    n_terms, squares = int(np.count_nonzero(spread.variances)), spread.squared_correlations()
+    return oas(spread.squared_correlations(), int(np.count_nonzero(spread.variances)), n_rows)
+
+
+def oas(squares: float, n_terms: int, n_rows: float) -> float:
+    """The oracle approximating shrinkage, from the sum of all squared correlations."""
     if n_terms < 2 or squares <= n_terms:
         return 1.0
     estimate = (squares + n_terms**2) / ((n_rows + 1) * (squares - n_terms))

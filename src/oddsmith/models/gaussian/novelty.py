@@ -45,7 +45,7 @@ class Tail:
 
             return float(chdtri(max(n_terms, 1), FLAGGED_SHARE))
         place = np.searchsorted(self.masses.cumsum(), FLAGGED_SHARE * self.total * (1 - 1e-9))
-        return float(self.edges[min(place, len(self.edges) - 1)])
+        return float(self.edges[min(int(place), len(self.edges) - 1)])
 
 
 def held_out_distances(normals: Normals, block: Block) -> Floats:
@@ -83,16 +83,16 @@ class _Part:
     def held_out(self, deviations: Floats, stretch: Floats, share: Floats) -> Floats:
         if not self.metric.terms.any():
             return 0 * stretch
-        leverage, gained, dropped = share * stretch, 0.0, 0.0
+        leverage, losses = share * stretch, np.zeros((2, len(share)))
         if self.shrinkage:
-            pulls, losses = self.metric.solve(deviations), np.empty((2, len(share)))
+            pulls = self.metric.solve(deviations)
             inverse = np.where(self.metric.terms, 1 / self.variances, 0)
             inside = np.vecdot(pulls, deviations)
             pulls[:, ~self.metric.terms] = 0
             gaussian.diagonal_losses(deviations, pulls, inverse, leverage, losses)
-            gained, dropped = losses
         else:
             inside = self.metric.norms(deviations)
+        gained, dropped = losses
         left = 1 - (1 - self.shrinkage) * leverage * inside
         outside = (inside - dropped + self.shrinkage * gained / left) / left
         return np.where(left > 1e-9, stretch**2 * (1 - share) * outside, np.inf)

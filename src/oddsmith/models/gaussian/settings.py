@@ -16,8 +16,9 @@ from oddsmith.numeric.types import Floats, Labels
 Form: TypeAlias = Literal["diagonal", "full", "factor"]
 
 # The numbers that the covariances may hold: by default, and when a shrinkage is asked for.
-_QUICK_CELLS = 1 << 25
+_QUICK_CELLS = 1 << 26
 _MOST_CELLS = 1 << 28
+_QUICK_WIDE_WORK = 4e10  # Rows² × terms, which is some seconds. Wide data has no exact fit to lose.
 
 
 @dataclass(frozen=True)
@@ -92,9 +93,9 @@ def plan_moments(settings: GaussianSettings, counts: ClassCounts, n_terms: int) 
     wide = n_rows < n_terms
     copies = n_classes if settings.per_class else 1
     cells = copies * n_terms * min(n_rows, n_terms)
-    # An exact fit may exist for long data, so it is given up later than a wide one.
-    quick = _QUICK_CELLS if wide and not settings.per_class else 2 * _QUICK_CELLS
-    if cells <= (quick if settings.shrinkage is None else _MOST_CELLS):
+    work = cells * n_rows * (3 if settings.per_class else 1) if wide else 0
+    quick = cells <= _QUICK_CELLS and work <= _QUICK_WIDE_WORK
+    if quick or (settings.shrinkage is not None and cells <= _MOST_CELLS):
         return Plan(n_classes, settings.per_class, "factor" if wide else "full")
     cause = f"The covariances of {n_terms:,} terms in {n_rows:,} rows would hold {cells:,} numbers"
     diagonal = option("shrinkage=1", "--model naive-bayes")

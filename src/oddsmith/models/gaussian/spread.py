@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from oddsmith.errors import DataError
 from oddsmith.models.gaussian.metric import Metric
@@ -82,6 +82,11 @@ class Regression:
 
     pooled: Spread
     metric: Metric
+
+    @cached_property
+    def pulls(self) -> Floats:
+        """Each line of the pooled values, times the inverse covariance of the regressors."""
+        return self.metric.solve(self.pooled.values)
 
 
 class Diagonal(Spread):
@@ -182,18 +187,23 @@ class Factor(Spread):
         """Another factor of Σ: the axes of the correlations, each times its standard deviation."""
         sizes, turn = np.linalg.eigh(self._products)
         kept = turn[:, sizes > 1e-14 * sizes.max(initial=0)]
-        return np.ascontiguousarray(kept.T[::-1]) @ self.values
+        axes: Floats = np.ascontiguousarray(kept.T[::-1]) @ self.values
+        return axes
 
     def metric(self, shrinkage: float, variances: Floats, terms: Mask) -> Metric:
         # Woodbury: (I + ZᵀZ)⁻¹ = I − Zᵀ(I + ZZᵀ)⁻¹Z, in units of the shrunk part of the diagonal.
         diagonal = variances - (1 - shrinkage) * self.variances
         scale, gain = _scale(diagonal, terms), np.sqrt(1 - shrinkage)
         scaled = self.values * (gain * scale)
-        inner = scaled @ scaled.T + np.eye(len(scaled))
-        inverse, log_determinant = _inverse_root(inner, np.arange(len(inner)))
+        whole = not self.variances[
+            ~terms
+        ].any()  # Then Z is a multiple of the correlations' factor.
+        inner = self._products * (gain**2 / shrinkage) if whole else scaled @ scaled.T
+        inverse, log_determinant = _inverse_root(inner + np.eye(len(inner)), np.arange(len(inner)))
         scaled *= scale
-        log_determinant += _log_product(diagonal[terms])
-        return Metric(terms, log_determinant, scale=scale, removed=inverse @ scaled)
+        if len(scaled):
+            scaled = blas.dtrmm(1.0, inverse.T, scaled.T, side=1, overwrite_b=True).T
+        return Metric(terms, log_determinant + _log_product(diagonal[terms]), scale, removed=scaled)
 
     def residual_metric(self, shrinkage: float, terms: Mask, on: Regression) -> Metric:
         # Outside the span of the pooled factor, only the shrunk part of the diagonal is left.
@@ -201,7 +211,7 @@ class Factor(Spread):
         scale = _scale(diagonal, terms)
         basis, coordinates = np.linalg.qr((pooled[:, terms] * scale[terms]).T)
         removed = _placed(basis.T * scale[terms], terms)
-        lines = removed - (1 - shrinkage) * coordinates @ on.metric.solve(pooled)
+        lines = removed - (1 - shrinkage) * coordinates @ on.pulls
         added, log_determinant = self._whitening(shrinkage, lines, np.arange(len(lines)))
         log_determinant += _log_product(diagonal[terms])
         return Metric(terms, log_determinant, scale, added, removed)

@@ -1,0 +1,156 @@
+"""Log-likelihoods under a fit that lacks one of its rows, without refitting.
+
+Taking out a row at d from its class's mean changes a covariance to g·(Σ − c·ddᵀ). By the
+Sherman–Morrison formula a deviation e is then at the squared distance
+(eᵀΣ⁻¹e + c·(eᵀΣ⁻¹d)²/(1 − c·dᵀΣ⁻¹d))/g, and the determinant changes by gᵖ·(1 − c·dᵀΣ⁻¹d).
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from oddsmith.models.gaussian.fit import GaussianFit
+from oddsmith.models.gaussian.metric import Metric
+from oddsmith.models.gaussian.normals import Normals, oas
+from oddsmith.numeric.types import Floats, Indices
+
+_LEAST_LEFT = 1e-6  # A row that leaves less of a variance than this is refitted instead.
+
+
+@dataclass(frozen=True, slots=True)
+class LeftOut:
+    """Rows of one class, each to be left out in turn."""
+
+    position: int
+    deviations: Floats
+    removed: Floats  # The weight that goes.
+    stretch: Floats  # How much further the row is from the mean of the others.
+
+    def from_class(self, normals: Normals, position: int) -> Floats:
+        if position == self.position:
+            return self.deviations * self.stretch[:, None]
+        gap: Floats = normals.means[self.position] - normals.means[position]
+        return self.deviations + gap
+
+    def take(self, rows: Indices) -> "LeftOut":
+        return LeftOut(self.position, self.deviations[rows], self.removed[rows], self.stretch[rows])
+
+
+# Classes × rows log-likelihoods, each row's up to a constant; NaN for a row that needs a refit.
+Formula = Callable[[Normals, LeftOut], Floats]
+
+
+def closed_form(fit: GaussianFit) -> Formula | None:
+    if fit.moments.form == "diagonal":
+        return _diagonal
+    if fit.moments.form == "factor" and not fit.settings.per_class:
+        return partial(_wide_linear, automatic=fit.shrinkage != fit.settings.shrinkage)
+    if fit.shrinkage or (fit.own_terms.any() and not fit.own_terms.all()):
+        return None
+    return _linear if not fit.own_terms.any() else _pooled if fit.pooling else _quadratic
+
+
+def _downdated(
+    metric: Metric,
+    left: LeftOut,
+    targets: list[Floats],
+    share: Floats,
+    growth: Floats | float = 1.0,
+) -> Floats:
+    """The log densities at each of `targets`, once a row with this share in Σ is out of it."""
+    pulls, leverage = metric.solve(left.deviations), share * left.stretch
+    rest = 1 - leverage * np.vecdot(pulls, left.deviations)
+    rest[rest < _LEAST_LEFT] = np.nan
+    distances = [metric.norms(e) + leverage * np.vecdot(pulls, e) ** 2 / rest for e in targets]
+    change = metric.terms.sum() * np.log(growth) + np.log(rest)
+    densities: Floats = metric.log_peak - 0.5 * (np.array(distances) / growth + change)
+    return densities
+
+
+def _linear(normals: Normals, left: LeftOut) -> Floats:
+    targets = [left.from_class(normals, k) for k in range(len(normals.means))]
+    share = left.removed / normals.divisors.sum()
+    return _downdated(normals.shared, left, targets, share, 1 / (1 - share))
+
+
+def _quadratic(normals: Normals, left: LeftOut) -> Floats:
+    out = np.array(
+        [m.log_peak - 0.5 * m.norms(left.from_class(normals, k)) for k, m in enumerate(normals.own)]
+    )
+    k = left.position
+    share, targets = left.removed / normals.divisors[k], [left.from_class(normals, k)]
+    out[k] = _downdated(normals.own[k], left, targets, share, 1 / (1 - share))[0]
+    return out
+
+
+def _pooled(normals: Normals, left: LeftOut) -> Floats:
+    """The divisors change the blend itself, so it is factorised for each weight that goes."""
+    out = np.empty((len(normals.means), len(left.removed)))
+    for removed in np.unique(left.removed):
+        rows = np.flatnonzero(left.removed == removed)
+        part, ours = left.take(rows), np.arange(len(out)) == left.position
+        moments = replace(normals.moments, weights=normals.moments.weights - removed * ours)
+        lighter = replace(normals, moments=moments)
+        for k, metric in enumerate(lighter.own):
+            share = part.removed * lighter.scatter_shares(k)[left.position]
+            out[k, rows] = _downdated(metric, part, [part.from_class(normals, k)], share)[0]
+        # A column that only this row varies in would become a shared one.
+        lost = (part.removed * part.stretch)[:, None] * part.deviations**2
+        out[:, rows[(lost > (1 - _LEAST_LEFT) * moments.squares[left.position]).any(1)]] = np.nan
+    return out
+
+
+def _diagonal(normals: Normals, left: LeftOut) -> Floats:
+    squares, divisors = normals.moments.squares, normals.divisors
+    lost = (left.removed * left.stretch)[:, None] * left.deviations**2
+    total, varying = squares.sum(axis=0), normals.variances > 0
+    pooled = (total - lost) / (divisors.sum() - left.removed[:, None])
+    # A variance that vanishes, or was floored, is for a refit to settle.
+    least = np.where(normals.own_terms, squares[left.position % len(squares)], total)
+    unsettled = (lost >= (1 - _LEAST_LEFT) * least)[:, varying].any(axis=1)
+    out = np.empty((len(divisors), len(lost)))
+    for k in range(len(divisors)):
+        variances, ours = pooled, k == left.position
+        if normals.own_terms.any() and divisors[k] > 0:
+            own = (squares[k] - ours * lost) / (divisors[k] - ours * left.removed[:, None])
+            own += normals.pooling * (pooled - own)
+            variances = np.where(normals.own_terms, own, pooled)
+        variances = np.where(varying & ~unsettled[:, None], variances, 1)
+        out[k] = -0.5 * (left.from_class(normals, k) ** 2 / variances + np.log(variances)).sum(1)
+    out[:, unsettled] = np.nan
+    return out
+
+
+def _wide_linear(normals: Normals, left: LeftOut, *, automatic: bool) -> Floats:
+    """Every variance moves, so each row takes one product of the factor with itself, in the new
+    units. The rest is Woodbury's formula on that product.
+    """
+    factor, squares = normals.moments.scatter[0], normals.moments.squares[0]
+    n_classes, rank, varying = len(normals.means), len(factor), normals.variances > 0
+    targets = [left.from_class(normals, k) for k in range(n_classes)]
+    out, lines = (
+        np.full((n_classes, len(left.removed)), np.nan),
+        np.empty((rank + 1 + n_classes, len(squares))),
+    )
+    for row, (deviation, removed) in enumerate(zip(left.deviations, left.removed, strict=True)):
+        lost = np.sqrt(removed * left.stretch[row]) * deviation
+        kept = squares - lost**2
+        if (kept <= _LEAST_LEFT * squares)[varying].any():
+            continue
+        scale = varying / np.sqrt(np.where(varying, kept, 1))
+        np.multiply(factor, scale, out=lines[:rank])
+        np.multiply([lost, *(target[row] for target in targets)], scale, out=lines[rank:])
+        products, shrinkage = lines @ lines.T, normals.shrinkage
+        inner, mixed, outer = products[:rank, :rank], products[:rank, rank:], products[rank:, rank:]
+        if automatic:
+            correlations = np.vdot(inner, inner) - 2 * mixed[:, 0] @ mixed[:, 0] + outer[0, 0] ** 2
+            shrinkage = oas(
+                correlations, int(varying.sum()), normals.moments.weights.sum() - removed
+            )
+        gain = (1 - shrinkage) / shrinkage
+        forms = outer - gain * mixed.T @ np.linalg.solve(np.eye(rank) + gain * inner, mixed)
+        distances = forms.diagonal()[1:] + gain * forms[0, 1:] ** 2 / (1 - gain * forms[0, 0])
+        out[:, row] = -0.5 * distances * (normals.divisors.sum() - removed) / shrinkage
+    return out
