@@ -56,7 +56,7 @@ def evaluate(
     given = Given(X, y, sample_weight, offset)
     if own := own_model(model):
         own = own if event is None else replace(own, event=event_position(own.classes, event))
-        return evaluate_model(own, own.labelled(given, _threads(model)))
+        return evaluate_model(own, own.labelled(given, threads_of(model)))
     if y is None:
         raise DataError("y is None. Give the labels, or the name of their column.")
     classes, last = np.asarray(model.classes_), foreign.final_step(model)
@@ -97,7 +97,7 @@ def estimate_priors(
     if own := own_model(model):
         if trained_priors is not None:
             raise ParameterError("An oddsmith model knows its rates. Leave trained_priors out.")
-        return estimate_rates(own, own.rows(given, _threads(model)))
+        return estimate_rates(own, own.rows(given, threads_of(model)))
     classes, carried = np.asarray(model.classes_), foreign.stated_rates(model)
     if trained_priors is not None:
         shares = np.ones(len(classes)) if carried is None else carried
@@ -128,5 +128,5 @@ def probability_rows(estimator: Any, given: Given) -> MemoryRows:
     return MemoryRows.of(block, thread_count())
 
 
-def _threads(estimator: Any) -> int:
+def threads_of(estimator: Any) -> int:
     return thread_count(getattr(getattr(estimator, "estimator_", estimator), "n_jobs", None))
