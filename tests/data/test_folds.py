@@ -39,11 +39,6 @@ def test_groups_of_a_rare_class_go_to_different_folds():
     assert len(set(assign_folds(y, 5, group)[y == 1])) == 5
 
 
-def test_rows_of_no_weight_do_not_move_the_others():
-    y, kept = labels(200), np.arange(200) % 3 > 0
-    assert (assign_folds(y, 4, weight=kept * 1.0)[kept] == assign_folds(y[kept], 4)).all()
-
-
 def test_too_few_groups():
     with pytest.raises(DataError, match="5 folds need at least 5 groups"):
         assign_folds(labels(30), 5, np.arange(30) % 3)

@@ -45,14 +45,8 @@ def held_out_rows(
     return [Selection(at, None if weight is None else weight[at]) for at in members]
 
 
-def assign_folds(
-    y: Codes, n_folds: int, group: Indices | None = None, weight: Floats | None = None
-) -> Indices:
-    """Each row's fold, from 0 to `n_folds` − 1. Rows of weight 0 do not move the others."""
-    if weight is not None and not weight.all():
-        kept, folds = weight > 0, np.zeros(len(y), np.intp)
-        folds[kept] = assign_folds(y[kept], n_folds, None if group is None else group[kept])
-        return folds
+def assign_folds(y: Codes, n_folds: int, group: Indices | None = None) -> Indices:
+    """Each row's fold, from 0 to `n_folds` − 1."""
     if group is None:
         _check_enough(len(y), "row", n_folds)
         return _dealt(y, n_folds)
