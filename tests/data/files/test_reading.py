@@ -242,3 +242,16 @@ def test_junk_raises_only_our_own_errors(tmp_path_factory, pieces):
     except DataError:
         return
     assert np.isfinite(design(data.rows)).all()
+
+
+def test_a_model_remembers_its_gap_markers(saved):
+    data, _ = learnt(DataFile(saved("x,v,y\n1,a,0\n-9,b,1\n3,-,1\n"), na=["-9", "-"]), "y")
+    for new in (saved("x,v\n-9.0,-\n"), pl.DataFrame({"x": [-9], "v": ["-"]})):
+        with pytest.warns(DataWarning, match="Filled 2"):
+            assert design(data.encoding.rows(Given(new))).tolist() == [[2, 0.5]]
+
+
+def test_points_that_may_group_thousands_are_not_guessed(saved):
+    assert learnt(saved("x\ty\n1.250\ta\n2.000\tb\n"), "y")[0].encoding.schema.features[0].high == 2
+    with pytest.raises(DataError, match="thousands"):
+        learnt(saved("x\ty\n1.250\ta\n950\tb\n"), "y")

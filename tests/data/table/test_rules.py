@@ -259,3 +259,11 @@ def test_limits_are_enforced(limit, monkeypatch):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(DataError, match="the limit is 2"):
         learnt(loans(), "status")
+
+
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.3fZ", "%d %b %Y %T"])
+def test_a_long_column_of_time_stamps_equals_its_native_form(pattern):
+    times = pl.Series(np.arange(2000) * 7_001_000 + 10**12).cast(pl.Datetime("ms"))
+    spelled, _ = one_column([*times.dt.strftime(pattern), "?"])
+    native, _ = learnt(times.to_frame("v"), np.arange(2000) % 2)
+    np.testing.assert_allclose(design(spelled.rows)[:-1, :1], design(native.rows), rtol=1e-15)

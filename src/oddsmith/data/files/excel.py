@@ -35,6 +35,8 @@ def read_workbook(content: Content, name: str, options: ReadOptions) -> Table:
 
 def _sheet(book: Any, name: str, wanted: str | int | None) -> str:
     names: list[str] = book.sheet_names
+    if not names:
+        raise DataError(f"{name} has no sheets. Save it again.")
     if wanted is not None:
         numbered = {str(number): sheet for number, sheet in enumerate(names, 1)}
         if found := (numbered | {sheet: sheet for sheet in names}).get(str(wanted)):

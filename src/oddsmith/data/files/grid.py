@@ -59,7 +59,7 @@ def _refuse_data_as_header(cells: list[str], line: int, name: str) -> None:
     if len(values) < 10 or values not in (sorted(values), sorted(values, reverse=True)):
         raise DataError(  # A long sorted run of numbers names wavelengths, or the like.
             f"Line {line} of {name} holds data, such as `{cells[0]}`, where the column names "
-            f"should be. Add a header, or set {setting('header_line')} to 0 for x0, x1, ..."
+            f"should be. Add a header, or set {setting('header_line')}: 0 names them x0, x1, ..."
         )
 
 
@@ -94,16 +94,24 @@ def column_names(header: list[str] | None, width: int) -> list[str]:
 def decimal_mark(records: Sequence[Record], separator: str, name: str) -> str:
     """The mark that most numbers show. 1,234 and 1.234 show nothing, as either could group."""
     votes, unsure = {".": 0, ",": 0}, None
+    pointed: dict[int, tuple[int, str]] = {}
+    whole = set()
     for line, cells in records:
-        for cell in cells[:200]:
+        for column, cell in enumerate(cells[:200]):
             digits = cell.strip("-+−()$€£¥% \xa0").replace("\xa0", " ").replace("\u202f", " ")
-            if not _EITHER_MARK.fullmatch(digits):
+            if digits.isdecimal():
+                whole.add(column)
+            elif not _EITHER_MARK.fullmatch(digits):
                 for mark, pattern in _DECIMALS.items():
                     votes[mark] += bool(pattern.fullmatch(digits))
             elif "," in digits or separator == ";":
                 unsure = unsure or (line, cell)
+            elif separator != ",":
+                pointed.setdefault(column, (line, cell))
         if abs(votes["."] - votes[","]) > 100:
             break
+    # 1.250 alone is a decimal, but beside 950 it may well be a thousand.
+    unsure = unsure or next((pointed[column] for column in pointed if column in whole), None)
     if unsure and votes["."] == votes[","]:
         raise DataError(
             f"`{unsure[1]}` on line {unsure[0]} of {name} could have a decimal mark or a thousands "

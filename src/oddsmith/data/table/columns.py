@@ -73,7 +73,8 @@ def any_of(mask: Mask) -> Mask | None:
 def spell(value: Any) -> str:
     """A value as a level's name: 2.0 is "2"."""
     if isinstance(value, float | np.floating):
-        return str(int(value)) if value.is_integer() and abs(value) < 1e18 else str(value)
+        whole = value.is_integer() and abs(float(value)) < 1e18
+        return str(int(value)) if whole else str(value)
     return str(value)
 
 
@@ -218,9 +219,11 @@ def _from_text(series: pl.Series) -> Words:
         texts = series.to_list()
         codes = [-1 if text is None else seen.setdefault(text, len(seen)) for text in texts]
         return Words(np.array(codes, np.intp), _text(list(seen)))
-    categories = pl.Categories.random()
-    coded = series.cast(pl.Categorical(categories))
-    return Words(_codes(coded), categories.to_series())
+    dtype = pl.Categorical(pl.Categories.random())  # Its own, so that codes count from 0.
+    coded = series.cast(dtype)  # Polars forgets the spellings once no series holds them.
+    codes = _codes(coded)
+    used = pl.int_range(int(codes.max()) + 1, dtype=pl.UInt32, eager=True)
+    return Words(codes, used.cat.to(coded.dtype).cast(pl.String))
 
 
 def _codes(series: pl.Series) -> Indices:

@@ -57,8 +57,9 @@ def _holds_numbers(name: str, profile: ColumnProfile, notation: Notation) -> boo
     if reading.rows <= reading.strays:
         return False
     if reading.strays:
-        if _strays_are_slips(reading, profile.tally):
-            raise not_a_number(name, *reading.first_stray, notation, at_fit=True)  # type: ignore[misc]
+        if reading.first_stray and _strays_are_slips(reading, profile.tally):
+            value, place = reading.first_stray
+            raise not_a_number(name, value, place, notation, at_fit=True)
         return False
     if notation.untyped:
         return True

@@ -58,6 +58,12 @@ class Table:
     def take(self, rows: Indices) -> Self:
         return replace(self, rows=rows if self.rows is None else self.rows.take(rows))
 
+    def with_markers(self, markers: tuple[str, ...] | None) -> Self:
+        """The table under a model's gap markers, unless it has its own."""
+        if markers is None or self.notation.own_markers is not None:
+            return self
+        return replace(self, notation=replace(self.notation, gap_markers=markers), _columns={})
+
     def place(self, row: int) -> Place:
         return Place(self.locate, int(row if self.rows is None else self.rows[row]))
 
@@ -118,6 +124,7 @@ class Table:
         spellings, markers = column.spellings, [""]
         if self.notation.in_file:
             spellings = spellings.str.normalize("NFC")
+        if self.notation.in_file or self.notation.own_markers:
             markers += self.notation.gap_markers
         if len(spellings) < FEW_SPELLINGS:
             blank = [text.strip(OUTER_SPACES) in markers for text in spellings.to_list()]

@@ -156,6 +156,7 @@ def _decide(survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]) ->
         profile.without_target,
         profile.incomplete,
         survey.from_array,
+        survey.notation.own_markers,
     )
 
 

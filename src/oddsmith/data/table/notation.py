@@ -22,6 +22,11 @@ class Notation:
     decimal: str = "."
     date_order: DateOrder | None = None
 
+    @property
+    def own_markers(self) -> tuple[str, ...] | None:
+        """The gap markers, if the user chose them."""
+        return None if self.gap_markers == GAP_MARKERS else self.gap_markers
+
     @cached_property
     def numeric_markers(self) -> list[float]:
         """The gap markers that are numbers, such as -999."""
@@ -47,7 +52,7 @@ def parse_numbers(text: pl.Series, decimal: str) -> Floats:
     text = text.str.strip_chars(OUTER_SPACES)
     plain = text if decimal == "." else text.str.replace_many([".", ","], ["_", "."])
     values = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
-    rest = np.flatnonzero(np.isnan(values) & text.str.contains(r"^\W*\d[\d\W]*$").to_numpy())
+    rest = np.flatnonzero(np.isnan(values) & text.str.contains(r"^\W*\d[\d\W--:/]*$").to_numpy())
     if len(rest):
         values[rest] = _parse_formatted(text.gather(rest), decimal)
     return values
@@ -87,6 +92,8 @@ _NO_DATE = r"^[\d ]+$|^\d\.\d+\.\d\d$|^\d\d\.\d\.\d\d$"  # Lists of numbers, and
 
 def parse_dates(text: pl.Series) -> dict[DateOrder, Floats] | None:
     """Days since 1970 in UTC, or NaN, under each reading of 01/02/2024. None if none is a date."""
+    if len(text) >= FEW_SPELLINGS and (iso := _iso_times(text)) is not None:
+        return {"dmy": iso, "mdy": iso}
     text = text.str.strip_chars(OUTER_SPACES).str.to_lowercase()
     dated = (text.str.contains(_DATE) & ~text.str.contains(_NO_DATE)).to_numpy()
     if not dated.any():
@@ -95,6 +102,17 @@ def parse_dates(text: pl.Series) -> dict[DateOrder, Floats] | None:
     clock = np.where(dated, fields.select(_seconds()).to_series().to_numpy() / 86_400, np.nan)
     days = fields.select(dmy=_days(day_first=True), mdy=_days(day_first=False))
     return {"dmy": days["dmy"].to_numpy() + clock, "mdy": days["mdy"].to_numpy() + clock}
+
+
+def _iso_times(text: pl.Series) -> Floats | None:
+    """The short cut for a long column of time stamps as databases write them."""
+    if not (first := re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:[\d.]+(Z?)", text[0])):
+        return None
+    pattern = f"%Y-%m-%d{first[1]}%H:%M:%S%.f{first[2]}"
+    times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    if text.filter(times.is_null()).str.contains(r"\d").any():
+        return None
+    return times.to_physical().cast(pl.Float64).to_numpy() / 86_400e6
 
 
 def _days(*, day_first: bool) -> pl.Expr:

@@ -80,7 +80,7 @@ class Tally:
         kept = rows > 0
         if step > 1 or kept.sum() > _MOST_SPELLINGS:
             hashes = spellings.hash(0).to_numpy()
-            while (kept := kept & (hashes % step == 0)).sum() > _MOST_SPELLINGS:
+            while (kept := kept & (hashes & (step - 1) == 0)).sum() > _MOST_SPELLINGS // 10:
                 step *= 2
         names = (spellings if kept.all() else spellings.filter(kept)).to_list()
         counts = Counter(dict(zip(names, rows[kept].tolist(), strict=True)))

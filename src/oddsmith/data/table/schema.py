@@ -88,6 +88,7 @@ class TableSchema:
     rows_without_target: int = 0
     rows_incomplete: int = 0  # Dropped by missing="drop".
     from_array: bool = False  # An array with `categorical`: its columns are x0, x1, ...
+    gap_markers: tuple[str, ...] | None = None  # Those given at `fit`. They hold in new data too.
 
     @cached_property
     def columns(self) -> Sequence[str]:
@@ -153,7 +154,7 @@ class TableSchema:
     def is_plain(self) -> bool:
         """Whether the terms are just the columns: numbers, with no dates and no gap terms."""
         numbers = all(isinstance(f, Number) and f.source != "date" for f in self.features)
-        return numbers and not self.gap_terms
+        return numbers and not self.gap_terms and not self.gap_markers
 
     def encode(self, X: Any, threads: int = 1) -> Design:
         """Every row of a table or file as a design, with a warning of unseen levels and gaps."""

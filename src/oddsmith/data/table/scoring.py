@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.data.given import Given
+from oddsmith.data.given import Given, is_table
 from oddsmith.data.table.clean import Cleaned, clean
 from oddsmith.data.table.columns import as_words
 from oddsmith.data.table.describe import with_counts
@@ -20,7 +20,7 @@ from oddsmith.numeric.types import Floats, Mask
 
 def matched_table(schema: TableSchema, given: Given) -> Table:
     """The table, with the schema's names. Where either side has no names, positions count."""
-    table = as_table(given.X)
+    table = as_table(given.X).with_markers(schema.gap_markers)
     absent = [name for name in schema.columns if not table.has(name)]
     if not (table.is_array or (absent and schema.from_array)):
         if absent:
@@ -49,7 +49,7 @@ def matched_table(schema: TableSchema, given: Given) -> Table:
 
 def plain_numbers(schema: TableSchema, X: Any) -> Floats | None:
     """The short cut for a short frame of just the model's columns, all numbers without gaps."""
-    if not (schema.is_plain and hasattr(X, "to_numpy") and X.shape[1:] and len(X) < LONG):
+    if not (schema.is_plain and hasattr(X, "to_numpy") and is_table(X) and len(X) < LONG):
         return None
     polars = isinstance(X, pl.DataFrame)
     if tuple(X.columns if polars else X.columns.tolist()) != schema.columns:
