@@ -70,7 +70,7 @@ def read_saved(path: PathLike) -> tuple[Model[Any], Origin | None]:
         model: Model[Any] = Model(**vars(decode(content.get("model"), _Parts, "model")))
         origin = decode(content.get("estimator"), Origin | None, "estimator")
         validate(model)
-        if content.get("estimates") != _estimates(model):
+        if content.get("estimates") not in (None, _estimates(model)):
             raise Misfit("`estimates` differs from the model")
     except (Misfit, RecursionError, *FAULTS) as fault:
         raise damaged(path, str(fault).rstrip(".")) from fault

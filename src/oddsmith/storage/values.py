@@ -16,7 +16,7 @@ from oddsmith.numeric.types import Labels
 LONGEST_LIST = 10_000  # Numbers. A larger array is packed, which is far quicker to read.
 
 _LABEL_TYPES = re.compile(
-    r"text|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[[A-Za-z]{1,2}\]"
+    r"text|bytes|object|bool|u?int(8|16|32|64)|float(16|32|64)|(datetime|timedelta)64\[[A-Za-z]{1,2}\]"
 )
 _MICROSECOND = timedelta(microseconds=1)
 # For each tag: the type, its writer and its reader. A datetime is also a date, so it comes first.
@@ -64,7 +64,7 @@ def read_any(stored: Any) -> Any:
 
 def write_labels(labels: Labels) -> dict[str, Any]:
     kind = labels.dtype.kind
-    name = "text" if kind in "UT" else "object" if kind == "S" else labels.dtype.name
+    name = "text" if kind in "UT" else "bytes" if kind == "S" else labels.dtype.name
     values = labels.astype(np.int64 if kind == "m" else str) if kind in "mM" else labels
     return {"type": name, "values": write_any(values.tolist())}
 
@@ -73,7 +73,8 @@ def read_labels(stored: Any) -> Labels:
     name, values = stored["type"], read_any(stored["values"])
     if not (_LABEL_TYPES.fullmatch(name) and isinstance(values, list)):
         raise ValueError("these are not labels")
-    labels = np.array(values, str) if name == "text" else np.fromiter(values, name, len(values))
+    unsized = {"text": str, "bytes": bytes}.get(name)
+    labels = np.array(values, unsized) if unsized else np.fromiter(values, name, len(values))
     if labels.ndim != 1 or write_labels(labels) != stored:
         raise ValueError(f"the labels are not of the type {name}")
     return labels

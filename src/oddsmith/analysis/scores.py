@@ -1,0 +1,51 @@
+"""Scored rows as a table: the kept columns, `prediction`, `p_<class>` and `flags`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from oddsmith.analysis.discriminants import with_novelty
+from oddsmith.data.given import Given
+from oddsmith.data.table.frames import Table
+from oddsmith.errors import DataError, listed
+from oddsmith.models.decision import most_probable
+from oddsmith.models.gaussian import GaussianFit
+from oddsmith.models.model import Model
+from oddsmith.numeric.types import Floats, Labels
+
+
+def scored_table(
+    model: Model[Any], table: Table, keep: Sequence[str] = (), threads: int = 1
+) -> pl.DataFrame:
+    """One row for each of the table's, in order. `flags` is null where there are none."""
+    kept = {series.name: series for series in map(table.typed, keep)}
+    names = [f"p_{label}" for label in model.classes.tolist()]
+    if taken := [name for name in kept if name in ("prediction", "flags", *names)]:
+        raise DataError(
+            f"The output has its own {listed(taken)}, so that column cannot be kept. Rename it."
+        )
+    given = Given(table)
+    probabilities = model.probabilities(model.rows(given, threads))
+    flags = model.encoding.flags(given, threads)
+    if isinstance(model.fit, GaussianFit):
+        flags = with_novelty(flags, model, given, threads)
+    scores = {
+        "prediction": _predictions(model, probabilities),
+        **dict(zip(names, probabilities.T, strict=True)),
+        "flags": flags["detail"].replace("", None),
+    }
+    return pl.DataFrame(kept | scores)
+
+
+def _predictions(model: Model[Any], probabilities: Floats) -> pl.Series:
+    if (decision := model.decision) is None:
+        return _series(model.classes).gather(most_probable(probabilities))
+    return _series(decision.labels(model.classes)).gather(decision.actions(probabilities))
+
+
+def _series(labels: Labels) -> pl.Series:
+    """Numbers stay numbers. Other labels are spelled as in the names of the probabilities."""
+    if labels.dtype.kind in "iuf":
+        return pl.Series(labels.tolist())
+    return pl.Series([None if label is None else str(label) for label in labels.tolist()])

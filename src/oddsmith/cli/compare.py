@@ -1,0 +1,59 @@
+"""`oddsmith compare`."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from oddsmith.cli import console
+from oddsmith.cli.options import (
+    Columns,
+    Data,
+    Deciding,
+    Json,
+    Reading,
+    Report,
+    check_outputs,
+    check_report,
+    flag,
+)
+from oddsmith.errors import ParameterError
+
+
+def compare(
+    *,
+    data: Data,
+    columns: Columns,
+    cv: Annotated[int, flag("K", "The number of folds. By default 5.")] = 5,
+    groups: Annotated[
+        str | None, flag("COL", "Keep rows that share this column's value in one fold.")
+    ] = None,
+    report: Report = None,
+    as_json: Json = False,
+    deciding: Deciding,
+    reading: Reading,
+) -> None:
+    """Rank logistic regression, LDA, QDA and naive Bayes by cross-validation.
+
+    \b
+    Examples:
+      oddsmith compare loans.csv --target status
+      oddsmith compare visits.csv -t relapse --groups patient --cost yes=10
+    """
+    from oddsmith.analysis.comparison import compare_models
+    from oddsmith.data.splits import Splits
+    from oddsmith.numeric.threads import thread_count
+
+    if cv < 2:
+        raise ParameterError(f"--cv must be 2 or more, not {cv}.")
+    check_outputs([report], [data])
+    check_report(report)
+    source = reading.open(data)
+    given = replace(columns.given(source), group=groups)
+    splits = Splits.of(given, columns.options(source), cv, thread_count())
+    costs, priors = deciding.costs(splits.whole.encoding.classes), deciding.priors()
+    comparison = compare_models(splits, event=columns.event, costs=costs, priors=priors)
+    if report is not None:
+        from oddsmith.reporting import report_comparison
+
+        report_comparison(comparison, report, splits.whole.encoding.roles.target)
+        console.note(f"Wrote the report to {report}")
+    console.print_result(comparison, as_json)

@@ -1,0 +1,66 @@
+"""`oddsmith evaluate`."""
+
+from typing import Annotated
+
+from oddsmith.cli import console
+from oddsmith.cli.options import (
+    Data,
+    Json,
+    ModelPath,
+    Reading,
+    Report,
+    Rule,
+    check_outputs,
+    check_report,
+    flag,
+)
+from oddsmith.errors import ParameterError
+
+_WEIGHTS = (
+    "Each row's weight. By default, the column named at fit, if the file has it; '' for none."
+)
+
+
+def evaluate(
+    *,
+    model_path: ModelPath,
+    data: Data,
+    target: Annotated[
+        str | None,
+        flag("COL", "The labels. By default, the column named at fit.", "--target", "-t"),
+    ] = None,
+    weights: Annotated[str | None, flag("COL", _WEIGHTS)] = None,
+    report: Report = None,
+    as_json: Json = False,
+    rule: Rule,
+    reading: Reading,
+) -> None:
+    """Judge a saved model on labelled rows: metrics, confusion and calibration.
+
+    \b
+    Examples:
+      oddsmith evaluate model.json held_out.csv
+      oddsmith evaluate model.json held_out.csv --threshold 0.2 --json
+    """
+    from oddsmith.analysis.evaluation import evaluate_model
+    from oddsmith.data.given import Given
+    from oddsmith.numeric.threads import thread_count
+    from oddsmith.storage.model_file import read_model
+
+    check_outputs([report], [model_path, data])
+    check_report(report)
+    model, source = rule.applied(read_model(model_path)), reading.open(data)
+    roles = model.encoding.roles
+    if target is None and roles.target is None:
+        raise ParameterError("The model does not know its target's column. Name it with --target.")
+    if weights is None and roles.weight is not None and source.table.has(roles.weight):
+        weights = roles.weight
+        console.note(f"Weighted the rows by `{weights}`, as at fit.")
+    given, threads = Given(source, target, weights or None), thread_count()
+    evaluation = evaluate_model(model, model.labelled(given, threads))
+    if report is not None:
+        from oddsmith.reporting import report_model
+
+        report_model(model, given, report, threads)
+        console.note(f"Wrote the report to {report}")
+    console.print_result(evaluation, as_json)

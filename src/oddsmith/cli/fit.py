@@ -1,0 +1,99 @@
+"""`oddsmith fit`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from oddsmith.cli import console
+from oddsmith.cli.method import Method
+from oddsmith.cli.options import (
+    Columns,
+    Data,
+    Json,
+    Reading,
+    Report,
+    Rule,
+    check_outputs,
+    check_report,
+    flag,
+)
+
+if TYPE_CHECKING:
+    from oddsmith.analysis.comparison import Comparison
+    from oddsmith.data.dataset import Dataset, Given, TableOptions
+    from oddsmith.models.model import Model
+
+
+def fit(
+    *,
+    data: Data,
+    columns: Columns,
+    output: Annotated[str | None, flag("MODEL.json", "Save the model.", "--output", "-o")] = None,
+    report: Report = None,
+    as_json: Json = False,
+    method: Method,
+    rule: Rule,
+    reading: Reading,
+) -> None:
+    """Fit a model to a file, and print its summary.
+
+    \b
+    Examples:
+      oddsmith fit loans.csv --target status -o model.json
+      oddsmith fit loans.csv -t status --event bad --cost bad=5 --prior bad=0.05
+      oddsmith fit trial.xlsx -t cured --features dose,site --firth
+      oddsmith fit flowers.parquet -t species --model auto
+    """
+    from oddsmith.cli.overview import Overview
+    from oddsmith.models.logistic import LogisticFit
+    from oddsmith.numeric.threads import thread_count
+    from oddsmith.storage.model_file import write_model
+
+    check_outputs([output, report], [data])
+    check_report(report)
+    settings, source = method.settings(), reading.open(data)
+    given = replace(columns.given(source), offset=method.offset, group=method.cluster)
+    options = columns.options(source)
+    model, dataset, comparison = _fitted(given, options, columns.event, method, settings, rule)
+    if isinstance(model.fit, LogisticFit):
+        overview = Overview(model, method.summary(model, given, dataset), comparison)
+    else:
+        overview = Overview.of(model, comparison)
+    if output is not None:
+        write_model(model, output)
+        console.note(f"Saved the model to {output}")
+    if report is not None:
+        from oddsmith.reporting import report_model
+
+        report_model(model, given, report, thread_count(), comparison)
+        console.note(f"Wrote the report to {report}")
+    console.print_result(overview, as_json)
+
+
+def _fitted(
+    given: "Given",
+    options: "TableOptions",
+    event: str | None,
+    method: Method,
+    settings: Any,
+    rule: Rule,
+) -> tuple["Model[Any]", "Dataset", "Comparison | None"]:
+    from oddsmith.data.dataset import training_data
+    from oddsmith.data.splits import Splits
+    from oddsmith.models.model import Model, event_position
+    from oddsmith.numeric.threads import thread_count
+
+    threads, comparison = thread_count(), None
+    splits = Splits.of(given, options, threads=threads) if settings is None else None
+    dataset = splits.whole if splits else training_data(given, options, threads)
+    classes, shares = dataset.encoding.classes, dataset.counts.shares
+    position = event_position(classes, event)
+    if asked := rule.options(classes):  # A mistake in the rule is found before the long part.
+        asked.decision(classes, position, shares, shares)
+    if splits:
+        from oddsmith.analysis.comparison import compare_models
+
+        costs, priors = rule.costs(classes), rule.priors()
+        comparison = compare_models(splits, event=event, costs=costs, priors=priors)
+        settings = comparison.settings
+    model = Model.of(dataset, method.fit(dataset, settings, position), position)
+    return rule.applied(model), dataset, comparison

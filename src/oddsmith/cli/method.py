@@ -1,0 +1,161 @@
+"""The options that choose a model, and how it is fitted."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from oddsmith.cli.console import note
+from oddsmith.cli.options import flag
+from oddsmith.errors import ParameterError
+
+if TYPE_CHECKING:
+    from oddsmith.analysis.inference import Summary
+    from oddsmith.data.dataset import Dataset, Given
+    from oddsmith.models.model import Model
+
+_PANEL, _INFERENCE = "Model", "Inference"
+_OF_SUMMARY = ("level", "interval", "robust")
+_UNPENALISED = ("solver", "firth", "on_separation", "cluster", *_OF_SUMMARY)
+_APPLIES_TO = {
+    **dict.fromkeys(("penalty", "offset", *_UNPENALISED), ("logistic",)),
+    "shrinkage": ("lda", "qda"),
+    "pooling": ("qda",),
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    model: Annotated[
+        str,
+        flag(
+            "NAME",
+            "logistic (the default), lda, qda, naive-bayes, or auto for the best of them in "
+            "cross-validation.",
+            panel=_PANEL,
+        ),
+    ] = "logistic"
+    penalty: Annotated[
+        str | None,
+        flag("KIND", "ridge, lasso or elastic-net, tuned by cross-validation.", panel=_PANEL),
+    ] = None
+    offset: Annotated[
+        str | None, flag("COL", "A column to add to the second class's log-odds.", panel=_PANEL)
+    ] = None
+    firth: Annotated[
+        bool, flag(None, "Firth's method, for separated or scarce data.", "--firth", panel=_PANEL)
+    ] = False
+    on_separation: Annotated[
+        Literal["shrink", "firth", "raise"] | None,
+        flag("HOW", "If no estimate exists: shrink (the default), firth or raise.", panel=_PANEL),
+    ] = None
+    solver: Annotated[
+        str | None,
+        flag("NAME", "newton (the default), gradient-ascent or stochastic-ascent.", panel=_PANEL),
+    ] = None
+    shrinkage: Annotated[
+        str | None, flag("S", "0 to 1, or auto: toward a diagonal covariance.", panel=_PANEL)
+    ] = None
+    pooling: Annotated[
+        str | None, flag("P", "0 to 1, or auto: toward the shared covariance.", panel=_PANEL)
+    ] = None
+    level: Annotated[
+        float | None, flag("P", "The intervals' level. By default 0.95.", panel=_INFERENCE)
+    ] = None
+    interval: Annotated[
+        Literal["wald", "profile"] | None,
+        flag("KIND", "wald or profile. By default wald, but profile for Firth.", panel=_INFERENCE),
+    ] = None
+    robust: Annotated[
+        bool, flag(None, "Sandwich (HC0) standard errors.", "--robust", panel=_INFERENCE)
+    ] = False
+    cluster: Annotated[
+        str | None, flag("COL", "Cluster the standard errors by this column.", panel=_INFERENCE)
+    ] = None
+
+    def settings(self) -> Any:
+        """The fit's settings, or None for the choice by cross-validation."""
+        name = _choice("--model", self.model, ("logistic", "lda", "qda", "naive-bayes", "auto"))
+        for option, models in _APPLIES_TO.items():
+            if self._is_given(option) and name not in models:
+                raise ParameterError(
+                    f"{_spelled(option)} does not apply to --model {name}. Leave it "
+                    f"out, or use --model {' or '.join(models)}."
+                )
+        if name == "auto":
+            return None
+        return self._logistic() if name == "logistic" else self._gaussian(name)
+
+    def fit(self, data: "Dataset", settings: Any, event: int) -> Any:
+        from oddsmith.models.gaussian import GaussianSettings, fit_gaussian
+        from oddsmith.models.logistic import fit_logistic
+
+        if isinstance(settings, GaussianSettings):
+            return fit_gaussian(data, settings)
+        if self.penalty is None:
+            return fit_logistic(data, settings)
+        from oddsmith.analysis.tuning import PENALTIES, Search, tune_logistic
+
+        ratios = PENALTIES[_choice("--penalty", self.penalty, tuple(PENALTIES))]
+        fit, tuning = tune_logistic(data, settings, Search(l1_ratios=ratios), event)
+        note(tuning.describe())
+        return fit
+
+    def summary(self, model: "Model[Any]", given: "Given", data: "Dataset") -> "Summary":
+        from oddsmith.analysis.inference import summarize
+        from oddsmith.numeric.threads import thread_count
+
+        asked = {name: getattr(self, name) for name in _OF_SUMMARY if self._is_given(name)}
+        return summarize(model, given, data=data, threads=thread_count(), **asked)
+
+    def _is_given(self, option: str) -> bool:
+        return getattr(self, option) is not getattr(Method, option)
+
+    def _logistic(self) -> Any:
+        from oddsmith.models.logistic import LogisticSettings
+
+        if self.penalty is not None:
+            if others := [_spelled(name) for name in _UNPENALISED if self._is_given(name)]:
+                raise ParameterError(f"{others[0]} does not go with --penalty. Leave one out.")
+            return LogisticSettings(standardize=True)
+        if self.firth and self.on_separation:
+            raise ParameterError("--on-separation does not go with --firth. Leave one out.")
+        if self.interval == "profile" and (self.robust or self.cluster):
+            raise ParameterError("--robust and --cluster need --interval wald. Leave one out.")
+        solvers = ("newton", "gradient-ascent", "stochastic-ascent")
+        return LogisticSettings(
+            solver=_choice("--solver", self.solver or "newton", solvers).replace("-", "_"),
+            firth=self.firth,
+            on_separation=self.on_separation or "shrink",
+        )
+
+    def _gaussian(self, name: str) -> Any:
+        from oddsmith.models.gaussian import GaussianSettings
+
+        return GaussianSettings(
+            covariance="shared" if name == "lda" else "per_class",
+            shrinkage=1.0 if name == "naive-bayes" else _fraction("--shrinkage", self.shrinkage),
+            pooling=_fraction("--pooling", self.pooling) or 0.0,
+        )
+
+
+def _spelled(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def _choice(name: str, typed: str, choices: tuple[str, ...]) -> str:
+    """Python's spelling, with underscores, is as good as the command's."""
+    from oddsmith.models.checks import check_choice
+
+    check_choice(name, spelled := typed.lower().replace("_", "-"), choices)
+    return spelled
+
+
+def _fraction(name: str, typed: str | None) -> float | str | None:
+    from oddsmith.models.checks import check_fraction
+
+    if typed is None or typed == "auto":
+        return typed
+    try:
+        check_fraction(name, float(typed))
+    except ValueError:
+        raise ParameterError(f"{name} must be from 0 to 1, or auto, not `{typed}`.") from None
+    return float(typed)

@@ -1,0 +1,203 @@
+"""The options that several commands share."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from oddsmith.errors import ParameterError
+
+if TYPE_CHECKING:
+    from oddsmith.data.files.source import DataFile
+    from oddsmith.data.given import Given, TableOptions
+    from oddsmith.models.decision import DecisionOptions
+    from oddsmith.models.model import Model
+    from oddsmith.numeric.types import Labels
+
+
+def flag(metavar: str | None, text: str, *names: str, panel: str | None = None) -> Any:
+    """An option. With no `metavar` it is a switch, which the help shows with no value."""
+    return typer.Option(
+        *names, metavar=metavar or " ", help=text, rich_help_panel=panel, show_default=False
+    )
+
+
+_DATA = "A CSV or TSV (perhaps gzipped), Parquet or Excel file, or - for standard input."
+_READING, _COLUMNS, _DECISION = "Reading the file", "Columns", "Decision"
+
+Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
+ModelPath = Annotated[str, typer.Argument(metavar="MODEL.json", help="A saved model.")]
+Json = Annotated[bool, flag(None, "Print the result as JSON.", "--json")]
+Report = Annotated[str | None, flag("OUT.html", "Also write a one-page report.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    separator: Annotated[str | None, flag("CHAR", "One character, or tab.", panel=_READING)] = None
+    decimal: Annotated[str | None, flag("MARK", "The decimal mark: . or ,", panel=_READING)] = None
+    encoding: Annotated[str | None, flag("NAME", "Such as cp1252.", panel=_READING)] = None
+    na: Annotated[
+        list[str] | None,
+        flag("A,B", "What marks a gap, in place of NA, n/a, #N/A and ?", panel=_READING),
+    ] = None
+    date_order: Annotated[
+        Literal["dmy", "mdy"] | None, flag("dmy|mdy", "How to read 01/02/2024.", panel=_READING)
+    ] = None
+    sheet: Annotated[
+        str | None, flag("NAME", "A workbook's sheet, or its number.", panel=_READING)
+    ] = None
+    header_line: Annotated[
+        int | None, flag("N", "The line of the column names; 0 for none.", panel=_READING)
+    ] = None
+
+    def open(self, path: str) -> "DataFile":
+        from oddsmith.data.files.source import DataFile
+
+        markers = self.na and [marker for item in self.na for marker in item.split(",")]
+        return DataFile(path, **vars(replace(self, na=markers or None)))
+
+
+@dataclass(frozen=True)
+class Columns:
+    target: Annotated[str, flag("COL", "The column of class labels.", "--target", "-t")]
+    event: Annotated[
+        str | None, flag("LABEL", "The class that results speak of. By default the second.")
+    ] = None
+    features: Annotated[
+        list[str] | None, flag("A,B", "Use only these columns.", panel=_COLUMNS)
+    ] = None
+    exclude: Annotated[
+        list[str] | None, flag("A,B", "Leave these columns out.", panel=_COLUMNS)
+    ] = None
+    categorical: Annotated[
+        list[str] | None, flag("A,B", "Treat these columns as categories.", panel=_COLUMNS)
+    ] = None
+    weights: Annotated[
+        str | None, flag("COL", "Each row's count or frequency weight.", panel=_COLUMNS)
+    ] = None
+    missing: Annotated[
+        Literal["indicator", "drop", "raise"],
+        flag("HOW", "indicator (fill and mark gaps; the default), drop or raise.", panel=_COLUMNS),
+    ] = "indicator"
+
+    def given(self, source: "DataFile") -> "Given":
+        from oddsmith.data.given import Given
+
+        return Given(source, self.target, self.weights)
+
+    def options(self, source: "DataFile") -> "TableOptions":
+        from oddsmith.data.given import TableOptions
+
+        features = column_names(self.features, source) if self.features else None
+        categorical, exclude = (column_names(x, source) for x in (self.categorical, self.exclude))
+        return TableOptions(categorical, self.missing, features, exclude)
+
+
+@dataclass(frozen=True)
+class Deciding:
+    cost: Annotated[
+        list[str] | None,
+        flag(
+            "LABEL=N",
+            "The cost of getting this class wrong, or ACTUAL:PREDICTED=N for one error. "
+            "Others cost 1. Repeatable.",
+            panel=_DECISION,
+        ),
+    ] = None
+    prior: Annotated[
+        list[str] | None,
+        flag("LABEL=P", "The class's rate where the model is used. Repeatable.", panel=_DECISION),
+    ] = None
+
+    def costs(self, classes: "Labels") -> dict[Any, float] | None:
+        labels = [str(label).lower() for label in classes.tolist()]
+        costs = _assignments("--cost", self.cost, "5")
+        return {_cost_key(key, labels): cost for key, cost in costs.items()} or None
+
+    def priors(self) -> dict[str, float] | None:
+        return _assignments("--prior", self.prior, "0.05") or None
+
+
+@dataclass(frozen=True)
+class Rule(Deciding):
+    threshold: Annotated[
+        float | None, flag("T", "Predict the event from this probability up.", panel=_DECISION)
+    ] = None
+    abstain_cost: Annotated[
+        float | None, flag("N", "Give no answer where each would cost more.", panel=_DECISION)
+    ] = None
+
+    def options(self, classes: "Labels") -> "DecisionOptions | None":
+        from oddsmith.models.decision import DecisionOptions
+
+        options = DecisionOptions(
+            self.costs(classes), self.priors(), self.threshold, self.abstain_cost
+        )
+        return None if options == DecisionOptions() else options
+
+    def applied(self, model: "Model[Any]") -> "Model[Any]":
+        """The model with these options in place of the same parts of its own rule."""
+        from oddsmith.models.decision import DecisionOptions
+
+        if (asked := self.options(model.classes)) is None:
+            return model
+        if model.decision is None:
+            return model.decide(asked)
+        saved = DecisionOptions.of(model.decision, model.classes)
+        if asked.threshold is not None:
+            saved = replace(saved, costs=None, abstain_cost=None)
+        elif asked.costs is not None or asked.abstain_cost is not None:
+            saved = replace(saved, threshold=None)
+        changes = {name: value for name, value in vars(asked).items() if value is not None}
+        return model.decide(replace(saved, **changes | {"abstain_label": saved.abstain_label}))
+
+
+def column_names(typed: Iterable[str] | None, source: "DataFile") -> tuple[str, ...]:
+    """Names that were given one at a time or between commas. A name may hold a comma itself."""
+    split = ([item] if source.table.has(item) else item.split(",") for item in typed or ())
+    return tuple(dict.fromkeys(name for names in split for name in names if name.strip()))
+
+
+def check_outputs(outputs: Iterable[str | None], inputs: list[str]) -> None:
+    """Refuse, before any work, outputs that cannot be written or that would replace something."""
+    from oddsmith.storage.output import as_path, check_output
+
+    paths = [path for path in outputs if path is not None]
+    for path in paths:
+        if path == "-":
+            raise ParameterError("This output cannot go to standard output. Give a file's name.")
+        check_output(path, inputs)
+    if len({as_path(path).resolve() for path in paths}) < len(paths):
+        raise ParameterError(f"`{paths[0]}` is named for two outputs. Give each its own name.")
+
+
+def check_report(path: str | None) -> None:
+    """Say that the report's extra is missing before the work, and not after it."""
+    if path is not None:
+        import_module("oddsmith.reporting")
+
+
+def _assignments(name: str, typed: list[str] | None, example: str) -> dict[str, float]:
+    values: dict[str, float] = {}
+    for item in typed or ():
+        label, _, text = item.rpartition("=")  # A label may hold "=", as in <=50K.
+        try:
+            value = float(text if label else "")
+        except ValueError:
+            raise ParameterError(
+                f"{name} needs a label and a number, as in {name} yes={example}, not `{item}`."
+            ) from None
+        if label in values:
+            raise ParameterError(f"In {name}, `{label}` is given twice. Keep one.")
+        values[label] = value
+    return values
+
+
+def _cost_key(typed: str, labels: list[str]) -> str | tuple[str, str]:
+    """A class, or a pair of them. A label may hold a colon itself."""
+    cuts = [(typed[:at], typed[at + 1 :]) for at, sign in enumerate(typed) if sign == ":"]
+    if typed.lower() in labels or not cuts:
+        return typed
+    return max(cuts, key=lambda pair: sum(part.lower() in labels for part in pair))

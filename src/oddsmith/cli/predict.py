@@ -1,0 +1,45 @@
+"""`oddsmith predict`."""
+
+from typing import Annotated
+
+from oddsmith.cli import console
+from oddsmith.cli.options import Data, ModelPath, Reading, Rule, check_outputs, column_names, flag
+from oddsmith.errors import counted
+
+_OUTPUT = "A .csv, .tsv or .parquet file. By default, CSV on standard output."
+
+
+def predict(
+    *,
+    model_path: ModelPath,
+    data: Data,
+    output: Annotated[str | None, flag("OUT", _OUTPUT, "--output", "-o")] = None,
+    keep: Annotated[
+        list[str] | None, flag("COL", "Copy this column to the output. Repeatable.")
+    ] = None,
+    rule: Rule,
+    reading: Reading,
+) -> None:
+    """Score a file: the prediction, each class's probability and flags, for each row.
+
+    \b
+    Examples:
+      oddsmith predict model.json new_loans.csv --keep id -o scores.csv
+      oddsmith predict model.json new_loans.csv --prior bad=0.02 --cost bad=8
+      cat new_loans.csv | oddsmith predict model.json -
+    """
+    from oddsmith.analysis.scores import scored_table
+    from oddsmith.numeric.threads import thread_count
+    from oddsmith.storage.model_file import read_model
+    from oddsmith.storage.table_file import TableFile, print_table
+
+    output = None if output == "-" else output
+    check_outputs([output], [model_path, data])
+    file = None if output is None else TableFile(output)
+    model, source = rule.applied(read_model(model_path)), reading.open(data)
+    kept, threads = column_names(keep, source), thread_count()
+    blocks = (scored_table(model, table, kept, threads) for table in [source.table])
+    if file is None:
+        print_table(console.between_progress(blocks))
+    else:
+        console.note(f"Wrote {counted(file.write(blocks), 'row')} to {output}")
