@@ -1,1 +1,34 @@
-"""Plots of models and their results, on Matplotlib."""
+"""Plots of fitted models and of their results, in one colour-blind-safe style.
+
+Each takes `ax=` and returns Matplotlib axes. None changes Matplotlib's global settings.
+"""
+
+# ruff: noqa: E402
+from oddsmith.errors import require
+
+require("matplotlib", "plot")
+
+from oddsmith.plot.along import bayes_rule, probability
+from oddsmith.plot.forest import odds_ratios
+from oddsmith.plot.penalty import penalty_path
+from oddsmith.plot.performance import calibration, cost, precision_recall, roc
+from oddsmith.plot.regions import boundaries, boundary
+from oddsmith.plot.solvers import convergence, solver_paths
+from oddsmith.plot.tables import comparison, confusion
+
+__all__ = [
+    "bayes_rule",
+    "boundaries",
+    "boundary",
+    "calibration",
+    "comparison",
+    "confusion",
+    "convergence",
+    "cost",
+    "odds_ratios",
+    "penalty_path",
+    "precision_recall",
+    "probability",
+    "roc",
+    "solver_paths",
+]

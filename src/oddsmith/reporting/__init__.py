@@ -1,1 +1,9 @@
-"""The one-page HTML report."""
+"""The report: one HTML file that needs no network and holds no rows."""
+
+from oddsmith.errors import require
+
+require("jinja2", "plot")
+
+from oddsmith.reporting.reports import report_comparison, report_model  # noqa: E402
+
+__all__ = ["report_comparison", "report_model"]

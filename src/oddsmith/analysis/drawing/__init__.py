@@ -1,0 +1,1 @@
+"""The numbers behind the plots and the report, which themselves compute nothing."""

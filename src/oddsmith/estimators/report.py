@@ -1,0 +1,60 @@
+"""`report`."""
+
+import os
+from typing import Any
+
+from oddsmith.analysis.comparison import Comparison
+from oddsmith.data.dataset import Given
+from oddsmith.data.files.source import DataFile
+from oddsmith.errors import ParameterError
+from oddsmith.estimators.evaluation import own_model, threads_of
+from oddsmith.storage.output import PathLike
+
+
+def report(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    path: PathLike | None = None,
+    *,
+    sample_weight: Any = None,
+    offset: Any = None,
+) -> None:
+    """Write one HTML file that opens with the findings in plain words, then tables and plots.
+
+    The file needs no network and holds no rows. Given the rows that the model was fitted on, its
+    performance is cross-validated. Given other rows, it is measured on those.
+
+    Parameters
+    ----------
+    model : fitted model, decision, or the result of `compare`
+        A comparison needs only `path`.
+    X : array, table or path
+    y : vector or column name, optional
+        By default, the column that was named at `fit`.
+    path : str or Path
+    sample_weight, offset : vector or column name, optional
+
+    Examples
+    --------
+    >>> report(model.decide(costs={"bad": 5}), loans, "status", "loans.html")
+    >>> report(compare(loans, "status"), path="models.html")
+    """
+    from oddsmith.reporting import report_comparison, report_model  # They need the `plot` extra.
+
+    if path is None:
+        raise ParameterError('Name the file to write, as in path="report.html".')
+    if isinstance(model, Comparison):
+        if not all(each is None for each in (X, y, sample_weight, offset)):
+            raise ParameterError("A comparison has its rows already. Pass only path=.")
+        report_comparison(model, path)
+        return
+    if (own := own_model(model)) is None:
+        raise ParameterError(
+            f"A report describes an oddsmith model, not a {type(model).__name__}. Report on the "
+            "result of `compare`, which takes any classifier."
+        )
+    if X is None:
+        raise ParameterError("A report needs rows. Pass the training rows, or held-out ones, as X.")
+    source = DataFile(X) if isinstance(X, str | os.PathLike) else X  # It is then read only once.
+    report_model(own, Given(source, y, sample_weight, offset), path, threads_of(model))

@@ -1,0 +1,107 @@
+"""The odds ratios of a logistic model, as a forest plot."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from oddsmith.analysis.drawing.columns import Columns
+from oddsmith.analysis.drawing.odds import Odds
+from oddsmith.analysis.inference import Summary
+from oddsmith.errors import ParameterError
+from oddsmith.models.checks import check_count
+from oddsmith.plot import style
+from oddsmith.plot.inputs import given_of, logistic_of, summary_of
+from oddsmith.plot.text import outcome, short
+
+_MOST_TERMS = 25
+_WIDEST = 1e12  # An interval beyond this ratio, or its inverse, runs off the axis.
+
+
+def odds_ratios(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    most: int = _MOST_TERMS,
+    sample_weight: Any = None,
+    offset: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A forest plot of odds ratios, each per a unit that suits its column.
+
+    Parameters
+    ----------
+    model : fitted logistic regression, or its summary
+        A summary's level and kind of interval are used.
+    X, y, sample_weight, offset : optional
+        The training rows, from which a model's 95% intervals come.
+    most : int, default 25
+        Of more terms, the strongest are drawn.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> plot.odds_ratios(model.summary(loans, interval="profile"))
+    """
+    check_count("most", most)
+    given = given_of(X, y, sample_weight, offset)
+    if isinstance(model, Summary):
+        if given is not None:
+            raise ParameterError("A summary has its rows already. Leave X and y out.")
+        odds = Odds.of(Columns(model._fitted.model), model)
+    else:
+        own = logistic_of(model, "odds ratios")
+        odds = Odds.of(Columns(own, given), summary_of(own, given))
+    if odds.slopes.is_empty():
+        raise ParameterError("Every slope is 0, so there is nothing to draw. Weaken the penalty.")
+    return draw_forest(style.axes(ax, (6.2, forest_height(odds, most))), odds, most)
+
+
+def forest_height(odds: Odds, most: int = _MOST_TERMS) -> float:
+    """In inches."""
+    drawn = odds.drawn(most)
+    n_series = len(odds.model.classes) - 1
+    return max(1.4 + 0.4 * (n_series > 1) + _row_height(n_series) * len(drawn) / n_series, 2.6)
+
+
+def _row_height(n_series: int) -> float:
+    return 0.13 + 0.09 * n_series
+
+
+def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
+    model, drawn = odds.model, odds.drawn(most)
+    drawn = drawn.with_columns(pl.col("ratio", "low", "high").clip(1 / _WIDEST, _WIDEST))
+    series = drawn.partition_by("class") if "class" in drawn else [drawn]
+    rows, key = np.arange(len(series[0])), []
+    ax.set_xscale("log")
+    ax.axvline(1, **style.guide())
+    for position, part in enumerate(series):
+        ends = part.select("low", "high").to_numpy().T
+        # A class keeps the colour that it has in other plots, where the first class counts too.
+        look = position + ("class" in drawn)
+        dots = style.dots(ax, style.dodged(rows, position, len(series)), part["ratio"], ends, look)
+        key.append((short(model.classes[look], 14), dots))
+    separated = {model.encoding.schema.terms[term] for term in model.fit.separated}
+    style.name_rows(ax, [_label(t, u, separated) for t, u in series[0]["term", "unit"].rows()])
+    style.log_ticks(ax.xaxis)
+    if len(series) > 1:
+        style.legend(ax, key, "upper center", columns=2)
+        if len(key) <= style.MOST_INSIDE:  # Room for it above the first row.
+            ax.set_ylim(top=-0.6 - (0.12 + 0.2 * -(-len(key) // 2)) / _row_height(len(key)))
+    kind = "posterior intervals" if model.fit.method == "shrunk" else "intervals"
+    notes = [f"{100 * odds.level:g}% {kind}."] if drawn["low"].count() else []
+    if len(rows) < (n_terms := len(model.encoding.schema.terms)):
+        notes.append(f"The strongest {len(rows)} of {n_terms:,} terms.")
+    if separated.intersection(drawn["term"]):
+        notes.append("†: separates the classes.")
+    whose = f"of {outcome(model, model.event)}"
+    if len(series) > 1:
+        whose = f"against {outcome(model, 0)}"
+    return style.finish(ax, f"Odds {whose}", " ".join(notes), x="Odds ratio (log scale)")
+
+
+def _label(term: str, unit: float, separated: set[str]) -> str:
+    per = "" if unit == 1 else f", per {unit:,.12g}"
+    return f"{short(term, max(26 - len(per), 16))}{per}{' †' if term in separated else ''}"

@@ -1,0 +1,83 @@
+"""What a plot is given: fitted estimators, results, and collections of them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from oddsmith.analysis.comparison import Comparison
+from oddsmith.analysis.evaluation import Evaluation, evaluate_model
+from oddsmith.analysis.inference import Summary, summarize
+from oddsmith.data.dataset import Given
+from oddsmith.errors import ParameterError
+from oddsmith.models.gaussian import GaussianFit
+from oddsmith.models.logistic import LogisticFit
+from oddsmith.models.model import Model
+from oddsmith.numeric.threads import thread_count
+
+
+def model_of(estimator: Any) -> Model[Any]:
+    if isinstance(estimator, Model):
+        return estimator
+    model = estimator.model_ if hasattr(type(estimator), "model_") else None
+    if not isinstance(model, Model) or not isinstance(model.fit, LogisticFit | GaussianFit):
+        raise ParameterError(
+            f"This needs a fitted oddsmith model, not a {type(estimator).__name__}. Another "
+            "library's classifier can be drawn from the result of `evaluate`."
+        )
+    return model
+
+
+def logistic_of(estimator: Any, subject: str) -> Model[LogisticFit]:
+    model = model_of(estimator)
+    if not isinstance(model.fit, LogisticFit):
+        raise ParameterError(f"A Gaussian model has no {subject}. Pass a logistic regression.")
+    return model
+
+
+def given_of(X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Given | None:
+    if X is None and not (y is None and sample_weight is None and offset is None):
+        raise ParameterError("Labels, weights and offsets need their rows. Pass X too.")
+    return None if X is None else Given(X, y, sample_weight, offset)
+
+
+def summary_of(model: Model[Any], given: Given | None) -> Summary | None:
+    """The source of a logistic model's intervals, if it was given rows and can have any."""
+    if given is None or not isinstance(model.fit, LogisticFit):
+        return None
+    has_errors = model.fit.method not in ("penalty", "online")
+    return summarize(model, given, threads=thread_count()) if has_errors else None
+
+
+def named_models(estimators: Any, name_of: Any) -> dict[str, Model[Any]]:
+    """Models by name, from a mapping, or from one or several that `name_of` is to name."""
+    if isinstance(estimators, Mapping):
+        named = {str(name): model_of(each) for name, each in estimators.items()}
+    else:
+        named = {}
+        for each in estimators if isinstance(estimators, list | tuple) else [estimators]:
+            name = name_of(model := model_of(each))
+            named[f"{name} ({len(named) + 1})" if name in named else name] = model
+    if not named:
+        raise ParameterError("There are no models to draw. Pass at least one.")
+    return named
+
+
+def evaluations_of(source: Any, X: Any, y: Any) -> dict[str, Evaluation]:
+    """Evaluations by name. A lone one has the empty name."""
+    if isinstance(source, Comparison):
+        source = source.evaluations
+    sources = source if isinstance(source, Mapping) else {"": source}
+    found = {str(name): _evaluation(each, X, y) for name, each in sources.items()}
+    if len({str(each.event) for each in found.values()}) != 1:
+        raise ParameterError("Pass one evaluation, or several that speak of the same event.")
+    return found
+
+
+def _evaluation(source: Any, X: Any, y: Any) -> Evaluation:
+    if isinstance(source, Evaluation):
+        if X is not None or y is not None:
+            raise ParameterError("An evaluation has its rows already. Leave X and y out.")
+        return source
+    model = model_of(source)
+    if X is None:
+        raise ParameterError("A model needs rows to be judged on. Pass X, or an evaluation.")
+    return evaluate_model(model, model.labelled(Given(X, y), thread_count()))

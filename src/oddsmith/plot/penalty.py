@@ -1,0 +1,68 @@
+"""Coefficients along a penalty's path."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from oddsmith.analysis.tuning import PenaltyPath
+from oddsmith.errors import ParameterError
+from oddsmith.models.checks import check_positive
+from oddsmith.models.model import event_position
+from oddsmith.plot import style
+from oddsmith.plot.text import compact, short
+
+_MOST_NAMED, _MOST_DRAWN = len(style.COLOURS), 500
+
+
+def penalty_path(
+    path: PenaltyPath, *, C: float | None = None, event: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Each coefficient as the penalty weakens. The largest are named.
+
+    Parameters
+    ----------
+    path : the result of `logistic_path`
+    C : float, optional
+        A value to mark, such as `LogisticRegressionCV.C_`.
+    event : label, optional
+        The class whose coefficients are drawn; by default the second.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> plot.penalty_path(logistic_path(loans, "status"), C=tuned.C_)
+    """
+    if not isinstance(path, PenaltyPath):
+        raise ParameterError(
+            f"This needs the result of `logistic_path`, not a {type(path).__name__}."
+        )
+    if C is not None:
+        check_positive("C", C)
+    position = event_position(path.classes, event)
+    slopes = (
+        path.coefs[:, position] if len(path.classes) > 2 else path.coefs[:, 0] * (2 * position - 1)
+    )
+    slopes = slopes * path.scale
+    # The area under a curve favours terms that enter early and stay large.
+    ranked = np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")
+    ax = style.axes(ax, (6.6, 4.2))
+    key: style.Key = []
+    ax.set_xscale("log")
+    ax.axhline(0, color=style.MUTED, lw=0.6)
+    for place, term in enumerate(ranked[:_MOST_NAMED]):
+        (drawn,) = ax.plot(path.Cs, slopes[:, term], **style.line(place))
+        key.append((short(path.terms[term], 20), drawn))
+    if others := [np.c_[path.Cs, slopes[:, term]] for term in ranked[_MOST_NAMED:_MOST_DRAWN]]:
+        rest = ax.add_collection(LineCollection(others, color="#C4C4C4", lw=0.6, zorder=1))
+        key.append((f"{len(others)} more", rest))
+    if C is not None:
+        key.append((f"C = {compact(C)}", ax.axvline(C, **style.guide() | {"color": style.INK})))
+    ax.autoscale_view()
+    style.log_ticks(ax.xaxis)
+    style.legend(ax, key)
+    per = "" if (path.scale == 1).all() else " per standard deviation"
+    note = f"Class: {short(path.classes[position])}."
+    x_label = "C (the penalty weakens to the right)"
+    return style.finish(ax, "Penalty path", note, x=x_label, y=f"Coefficient{per}")

@@ -1,0 +1,138 @@
+"""Decision regions in a plane."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from oddsmith.analysis.drawing import slices
+from oddsmith.analysis.drawing.columns import Columns
+from oddsmith.analysis.drawing.slices import Slice
+from oddsmith.models.gaussian import GaussianFit
+from oddsmith.models.model import Model
+from oddsmith.numeric.types import Floats
+from oddsmith.plot import style
+from oddsmith.plot.inputs import given_of, model_of, named_models
+from oddsmith.plot.text import short
+
+_GRID = 200
+_TINT = 0.3  # The strength of a class's colour where it is certain.
+_ABSTAINING = "#D4D4D4"
+_MOST_KEYED = len(style.COLOURS)  # With more classes colours repeat, so centres are named.
+
+
+def boundary(
+    model: Any, X: Any = None, y: Any = None, *, columns: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The decision boundary, over shading by posterior, with an ellipse around each class.
+
+    Parameters
+    ----------
+    model : fitted model or decision
+    X, y : optional
+        Rows to draw as well; of many, a sample.
+    columns : two names or positions, or "axes", optional
+        By default, the discriminant axes of a model that has two, or else the two strongest
+        numeric columns. A Gaussian model's other columns are averaged out. A logistic model's
+        are held at their mean or commonest level.
+    ax : Axes, optional
+
+    Examples
+    --------
+    >>> plot.boundary(model, penguins, columns=["bill_length_mm", "flipper_length_mm"])
+    """
+    view = Slice.of(Columns(model_of(model), given_of(X, y)), columns, 2)
+    return draw_regions(style.axes(ax), view, "Decision boundary", keyed=True)
+
+
+def boundaries(
+    models: Any, X: Any = None, y: Any = None, *, columns: Any = None, ax: Any = None
+) -> Any:
+    """Several models' boundaries side by side, on the same two columns.
+
+    Parameters
+    ----------
+    models : mapping from name to fitted model, or list of them
+    X, y, columns
+        As in `boundary`. By default, the first model's two strongest numeric columns.
+    ax : Axes, or one for each model, optional
+
+    Returns
+    -------
+    ndarray of Axes
+
+    Examples
+    --------
+    >>> plot.boundaries({"Straight": lda, "Curved": qda}, penguins)
+    """
+    named = {n: Columns(m, given_of(X, y)) for n, m in named_models(models, _kind).items()}
+    if columns is None:
+        columns = [f.name for f in next(iter(named.values())).choose(None, 2, numeric=True)]
+    views = [Slice.of(each, columns, 2) for each in named.values()]
+    places = style.panels(ax, len(views), (3.9, 3.7), columns=2 if len(views) == 4 else 3)
+    for place, name, view in zip(places, named, views, strict=True):
+        draw_regions(place, view, short(name, 36), keyed=place is places[0])
+    return np.array(places)
+
+
+def draw_regions(ax: Axes, view: Slice, title: str, *, keyed: bool) -> Axes:
+    model, (across, up) = view.model, view.spans
+    posteriors, grids = view.posteriors(_GRID), [span.grid(_GRID) for span in view.spans]
+    abstaining = slices.actions(model, posteriors) == len(model.classes)
+    image = np.where(abstaining[..., None], to_rgb(_ABSTAINING), _shades(posteriors))
+    extent = across.low, across.high, up.low, up.high
+    ax.imshow(image, extent=extent, origin="lower", aspect="auto", interpolation="none")
+    for lead in slices.leads(model, posteriors).values():
+        ax.contour(*grids, lead, [0], colors=style.INK, linewidths=1.1, zorder=3)
+    key, ellipses = _draw_classes(ax, view)
+    if abstaining.any() and model.decision is not None:
+        key.append((short(model.decision.abstain_label), Patch(color=_ABSTAINING)))
+    if keyed and len(model.classes) <= _MOST_KEYED:
+        style.legend(ax, key)
+    ax.grid(False)
+    style.span(ax.xaxis, across)
+    style.span(ax.yaxis, up)
+    notes = [view.note, "Ellipses: 95% of a class." if ellipses else ""]
+    if view.points is not None and len(view.points.y) < 0.9 * view.points.n_rows:
+        notes.append(f"{len(view.points.y):,} of {view.points.n_rows:,} rows.")
+    note = " ".join(filter(None, notes))
+    return style.finish(ax, title, note, x=short(across.name, 40), y=short(up.name, 34))
+
+
+def _draw_classes(ax: Axes, view: Slice) -> tuple[style.Key, bool]:
+    classes, ellipses, points = view.model.classes, view.ellipses(), view.points
+    key: style.Key = []
+    for position, label in enumerate(classes):
+        look: dict[str, Any] = {"color": style.colour(position), "marker": style.marker(position)}
+        if points is not None:
+            own = points.values[:, points.y == position]
+            size = 16 if len(points.y) < 500 else 7
+            # A rare class goes on top, where the common ones cannot hide it.
+            layer = 2.5 - own.shape[1] / max(len(points.y), 1)
+            ax.scatter(*own, s=size, alpha=0.7, linewidths=0, zorder=layer, **look)
+        if (outline := ellipses.get(position)) is not None:
+            ax.plot(*outline, color=look["color"], lw=1.3, zorder=2.6)
+            centre = outline[:, 1:].mean(axis=1)
+            if len(classes) > _MOST_KEYED:
+                box = {"fc": "white", "ec": look["color"], "boxstyle": "round,pad=0.2"}
+                place: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "zorder": 4}
+                ax.text(*centre, short(label, 10), size=8, clip_on=True, **place)
+            else:
+                ax.plot(*centre, ms=7, mec="white", zorder=2.7, **look)
+        key.append((short(label, 20), Line2D([], [], linestyle="none", **look)))
+    return key, bool(ellipses)
+
+
+def _shades(posteriors: Floats) -> Floats:
+    """The most probable class's colour, fading to white as its lead over the next shrinks."""
+    colours = np.array([to_rgb(style.colour(k)) for k in range(len(posteriors))])
+    second, first = np.sort(posteriors, axis=0)[-2:]
+    shades: Floats = 1 - _TINT * (first - second)[..., None] * (1 - colours[posteriors.argmax(0)])
+    return shades
+
+
+def _kind(model: Model[Any]) -> str:
+    return model.fit.name if isinstance(model.fit, GaussianFit) else "Logistic regression"

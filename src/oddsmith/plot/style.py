@@ -1,0 +1,175 @@
+"""The one style. It is set on each axes, so Matplotlib's global settings stay as they are."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from oddsmith.analysis.drawing.slices import Span
+from oddsmith.errors import ParameterError
+from oddsmith.plot.text import compact, keep_as_text, wrapped
+
+Key: TypeAlias = list[tuple[str, Artist]]
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
+INK, MUTED, FAINT = "#222222", "#666666", "#E6E6E6"
+SIZE = (5.6, 4.2)  # Inches.
+SMALL = 9  # Points.
+
+_MARKERS = "os^DvP"
+_DASHES = ("-", "--", "-.", ":")
+MOST_INSIDE, _MOST_LISTED = 5, 12  # Entries of a legend.
+
+
+def colour(position: int) -> str:
+    return COLOURS[position % len(COLOURS)]
+
+
+def marker(position: int) -> str:
+    return _MARKERS[position % len(_MARKERS)]
+
+
+def line(position: int) -> dict[str, Any]:
+    """A series' look. Dashes keep series apart on a monochrome printer."""
+    return {"color": colour(position), "linestyle": _DASHES[position % len(_DASHES)], "lw": 1.8}
+
+
+def guide() -> dict[str, Any]:
+    """The look of a line of reference."""
+    return {"color": MUTED, "lw": 0.9, "linestyle": (0, (2, 2)), "zorder": 1.5}
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
+    """The given axes, or those of a new figure, in the style."""
+    return panels(ax, 1, size)[0]
+
+
+def panels(ax: Any, count: int, size: tuple[float, float], columns: int = 3) -> list[Axes]:
+    """So many styled axes: new ones, those given, or the parts of the one that is given."""
+    shape = -(-count // columns), min(count, columns)
+    if ax is None:
+        import matplotlib.pyplot as plt  # It picks a backend, which a report does not need.
+
+        figure = plt.figure(figsize=(size[0] * shape[1], size[1] * shape[0]), layout="constrained")
+        found = [figure.add_subplot(*shape, index + 1) for index in range(count)]
+    elif isinstance(ax, Axes) and count > 1 and (place := ax.get_subplotspec()):
+        ax.set_axis_off()
+        ax.set_in_layout(False)
+        grid = place.subgridspec(*shape)
+        found = [ax.figure.add_subplot(grid[index]) for index in range(count)]
+    else:
+        found = list(np.ravel(ax))
+    if len(found) != count or not all(isinstance(each, Axes) for each in found):
+        raise ParameterError(f"This plot needs {count} Matplotlib axes in ax=. Or leave ax out.")
+    for each in found:
+        _calm(each)
+    return found
+
+
+def finish(ax: Axes, title: str, note: str = "", *, x: str = "", y: str = "") -> Axes:
+    """Write the title, a quieter note under it, and the axis labels."""
+    inches = _width(ax)
+    note = wrapped(note, inches, SMALL)
+    lines = len(note.splitlines())
+    ax.set_title(wrapped(title, inches, 11), loc="left", size=11, color=INK, pad=7 + 11.5 * lines)
+    if note:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        text = ax.annotate(note, (0, 1), (0, 4), size=SMALL, color=MUTED, va="bottom", **place)
+        text.set_in_layout(False)  # The title's padding has made room.
+    ax.set_xlabel(x, size=10, color=INK)
+    ax.set_ylabel(y, size=10, color=INK)
+    keep_as_text(ax)
+    return ax
+
+
+def legend(ax: Axes, pairs: Key, place: str = "best", columns: int = 1) -> None:
+    """Show a key, beside the axes if it is long."""
+    if len(pairs) > _MOST_LISTED:
+        rest = f"and {len(pairs) - _MOST_LISTED + 1} more"
+        pairs = [*pairs[: _MOST_LISTED - 1], (rest, Line2D([], [], linestyle="none"))]
+    where: dict[str, Any] = {"loc": place, "ncols": columns, "columnspacing": 1}
+    if len(pairs) > MOST_INSIDE:
+        where = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+    labels, handles = zip(*pairs, strict=True)
+    look: dict[str, Any] = {"edgecolor": "none", "facecolor": "white", "framealpha": 0.85}
+    ax.legend(handles, labels, fontsize=SMALL, labelcolor=INK, handletextpad=0.5, **look, **where)
+
+
+def dodged(rows: Any, position: int, count: int) -> Any:
+    """The heights of one of `count` series that share these rows."""
+    return np.add(rows, 0.75 * (position - (count - 1) / 2) / count)
+
+
+def dots(ax: Axes, heights: Any, values: Any, ends: Any, position: int = 0) -> Artist:
+    """A series of values in rows, with intervals if there are (low, high) `ends`."""
+    if ends is not None:
+        ax.hlines(heights, *ends, color=colour(position), lw=1.5)
+    return ax.plot(values, heights, marker(position), color=colour(position), ms=5)[0]
+
+
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Label the rows that `dots` fills, the first at the top."""
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.tick_params("y", length=0)
+
+
+def probability_range(ax: Axes, which: str) -> float:
+    """Show from 0 to 1, or to less if all that is drawn is small; return that top."""
+    highest = ax.dataLim.xmax if which == "x" else ax.dataLim.ymax
+    top = 1.0 if highest > 0.4 else max(1.5 * highest, 1e-12)
+    ax.set(**{f"{which}lim": (-0.03 * top, 1.03 * top)})
+    ax.locator_params("x" if which == "x" else "y", nbins=6 if top > 0.05 else 4, steps=[1, 2, 5])
+    return top
+
+
+def span(axis: Axis, shown: Span) -> None:
+    """Show just this span, with ticks that suit its kind of column."""
+    axis.axes.set(**{f"{axis.axis_name}lim": (shown.low, shown.high)})  # type: ignore[attr-defined]
+    if shown.is_date:  # Matplotlib too counts days from 1970.
+        axis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))
+        axis.set_major_formatter(ConciseDateFormatter(dates))
+        return
+    long = max(abs(shown.low), abs(shown.high)) >= 1e4 or shown.high - shown.low < 0.05
+    axis.set_major_locator(MaxNLocator(4 if long else 6, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 12) + 0:,.10g}"))
+
+
+def log_ticks(axis: Axis) -> None:
+    """Plain numbers on a log scale, as many as its range has room for."""
+    low, high = sorted(axis.get_view_interval())
+    decades = np.log10(high / low)
+    if decades < 0.7:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    elif decades < 2.5:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.7 else (1, 3)))
+    else:  # Powers of this base include 1, which Matplotlib's own thinning may skip.
+        axis.set_major_locator(LogLocator(10.0 ** np.ceil(decades / 5), numticks=99))
+    axis.set_major_formatter(FuncFormatter(compact if decades > 0.05 else lambda v, _: f"{v:g}"))
+    axis.set_minor_locator(NullLocator())
+
+
+def _calm(ax: Axes) -> None:
+    ax.set_facecolor("white")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color("#AAAAAA")
+    ax.tick_params(color="#AAAAAA", labelcolor=INK, labelsize=SMALL, length=3)
+    ax.grid(color=FAINT, linewidth=0.6)
+    ax.set_axisbelow(True)
+
+
+def _width(ax: Axes) -> float:
+    """About the inches that the layout will leave the axes, beside long labels and a legend."""
+    place, figure = ax.get_subplotspec(), ax.figure.bbox.width / ax.figure.dpi
+    inches = ax.get_position(original=True).width * figure
+    if place is not None and place.get_topmost_subplotspec() is place:
+        inches = max(inches, figure * len(place.colspan) / place.get_gridspec().ncols - 0.8)
+    longest = max((len(label.get_text()) for label in ax.get_yticklabels()), default=0)
+    return float(inches - 0.068 * max(longest - 8, 0))

@@ -1,0 +1,109 @@
+"""The sections of a report that show the model and its columns."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+
+import polars as pl
+from matplotlib.axes import Axes
+
+from oddsmith.analysis.discriminants import summarize_gaussian
+from oddsmith.analysis.drawing.columns import Columns
+from oddsmith.analysis.drawing.odds import Odds
+from oddsmith.analysis.drawing.review import Review
+from oddsmith.analysis.drawing.slices import Slice
+from oddsmith.analysis.inference.estimates import reading_notes
+from oddsmith.analysis.tables import p_value
+from oddsmith.data.table.describe import column_notes
+from oddsmith.errors import ParameterError, counted
+from oddsmith.plot import along, forest, regions, style
+from oddsmith.reporting.figures import HEIGHT
+from oddsmith.reporting.page import Picture, Section, Table
+
+_MOST_CURVES = 3
+_MOST_PLAIN = 30  # Columns. Of more, only those that needed some treatment are listed.
+_HEADINGS = {
+    "class": "Class",
+    "term": "Term",
+    "unit": "Per",
+    "ratio": "Odds ratio",
+    "low": "95% low",
+    "high": "95% high",
+    "p_value": "p-value",
+    "estimate": "Estimate per 1",
+    "std_error": "Std. error",
+}
+
+
+def logistic_section(review: Review, odds: Odds) -> Section:
+    sentences = [
+        " ".join(reading_notes(review.model)),
+        "Odds ratios describe associations, and need not be causes.",
+    ]
+    if review.summary is None and review.model.fit.method != "penalty":
+        sentences.append("For intervals, make the report on the rows that the model was fitted on.")
+    pictures = list(_responses(review))
+    if len(odds.slopes):
+        caption = "Right of the dotted line, a term raises the odds; left of it, it lowers them."
+        height = max(forest.forest_height(odds), HEIGHT)
+        pictures.insert(
+            0, Picture(lambda ax: forest.draw_forest(style.axes(ax), odds), caption, height)
+        )
+    names = dict(_HEADINGS)
+    if review.model.fit.method == "shrunk":
+        names["std_error"] = "Posterior SD"
+    rows = odds.table
+    rows = rows.select(
+        pl.col(c).alias(n) for c, n in names.items() if c in rows and rows[c].count()
+    )
+    formats = {"p-value": p_value, "Per": "{:,.10g}".format}
+    return Section("The model", sentences, pictures, [Table("Terms", rows, formats)])
+
+
+def gaussian_section(review: Review) -> Section:
+    summary = summarize_gaussian(review.model)
+    pictures = [*_gaussian_pictures(review), *_responses(review, 2)]
+    tables = [Table(heading, rows) for heading, rows in summary.sections()]
+    return Section("The model", [" ".join(summary.notes)], pictures, tables)
+
+
+def columns_section(review: Review) -> Section:
+    notes = column_notes(review.columns.schema)
+    shown = [note for note in notes if note.treatment or len(notes) <= _MOST_PLAIN]
+    plain = counted(len(notes) - len(shown), "numeric column")
+    sentences = [f"Used as given, and not listed: {plain}."] if len(shown) < len(notes) else []
+    lines = [(note.column, note.kind, note.treatment or "as given") for note in shown]
+    rows = pl.DataFrame(lines, ["Column", "Kind", "Treatment"], orient="row")
+    return Section(
+        "The columns", sentences, tables=[Table("How each was read", rows)] if shown else []
+    )
+
+
+def _responses(review: Review, most: int = _MOST_CURVES) -> Iterator[Picture]:
+    columns = review.columns
+    for name in columns.ranked[:most]:
+        draw = partial(_response, review, name)
+        yield Picture(draw, f"The model's probabilities as `{name}` alone changes.")
+
+
+def _response(review: Review, name: str, ax: Axes) -> None:
+    along.draw_response(
+        style.axes(ax), review.columns, review.columns.features[name], review.summary
+    )
+
+
+def _gaussian_pictures(review: Review) -> Iterator[Picture]:
+    """Drawn from the model alone, so that no row is shown."""
+    columns = Columns(review.model)
+    with suppress(ParameterError):  # The model may have too few numeric columns.
+        plane = Slice.of(columns, None, 2)
+        yield Picture(
+            lambda ax: regions.draw_regions(style.axes(ax), plane, "Decision regions", keyed=True),
+            "The classes as the model sees them. The deeper the shade, the surer it is.",
+        )
+    with suppress(ParameterError):
+        line = Slice.of(columns, None, 1)
+        yield Picture(
+            lambda ax: along.draw_likelihoods(style.axes(ax), line, keyed=True),
+            "Each class's density along the direction that tells the classes apart best.",
+        )

@@ -1,0 +1,214 @@
+"""What a report says of an evaluation: findings, cautions, headline figures, plots and tables."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from oddsmith import plot
+from oddsmith.analysis.drawing import curves
+from oddsmith.analysis.evaluation import Evaluation
+from oddsmith.analysis.tables import number
+from oddsmith.errors import counted
+from oddsmith.reporting.page import Finding, Picture, Section, Table, Tile
+from oddsmith.reporting.wording import basis, basis_sentence, percent
+
+_FEW_ROWS = 30
+_MEANINGS = {
+    "log_loss": ("Log loss", "Surprise at the true class; lower is better"),
+    "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
+    "accuracy": ("Accuracy", "Share of rows given their true class"),
+    "auc": ("AUC", "Chance that an event outranks another row"),
+    "auc_macro": ("Mean AUC", "The AUC of each class against the rest, averaged"),
+    "average_precision": (
+        "Average precision",
+        "Share of alarms that are right, over all thresholds",
+    ),
+    "calibration_slope": ("Calibration slope", "1 is ideal; under 1 is overconfident"),
+    "calibration_intercept": (
+        "Calibration intercept",
+        "0 is ideal; above 0, events are underrated",
+    ),
+    "cost": ("Cost", "Per row, at these rows' class rates"),
+    "cost_at_priors": ("Cost at the priors", "Per row, at the class rates that were given"),
+    "abstained": ("Abstained", "Share of rows left unanswered"),
+    "accuracy_answered": ("Accuracy when answering", "Share of answers that are right"),
+}
+
+
+def findings(evaluation: Evaluation, subject: str = "the model") -> list[Finding]:
+    return [
+        Finding("How well", " ".join(_quality(evaluation, subject))),
+        Finding("The decision", " ".join(_rule(evaluation))),
+    ]
+
+
+def cautions(evaluation: Evaluation) -> Iterator[str]:
+    metrics, event = evaluation.metrics, f"`{evaluation.event}`"
+    base, caught = curves.baseline(evaluation), curves.outcome(evaluation).sensitivity
+    decision, smallest = evaluation.decision, evaluation.by_class.sort("rows").row(0, named=True)
+    at_own_rates = decision is None or decision.priors is None
+    if at_own_rates and metrics["log_loss"] >= base.log_loss > 0:
+        yield "The probabilities are no better than the class rates alone. Do not rely on them."
+    elif metrics.get("auc_macro", metrics["auc"]) > 0.999:
+        yield "The result is nearly perfect. Check that no column gives the answer away."
+    if decision is None and len(evaluation.classes) == 2 and caught < 0.5:
+        yield (
+            f"At a threshold of 0.5, most {event} rows are missed. If a miss costs more than a "
+            "false alarm, give costs, and the threshold will follow."
+        )
+    if at_own_rates and len(off := curves.miscalibrated_bins(evaluation)) > 1:
+        yield (
+            f"The probabilities are not well calibrated: where they average "
+            f"{percent(off['predicted'][0])}, {percent(off['observed'][0])} of rows are {event}."
+        )
+    if 0 < smallest["rows"] < _FEW_ROWS:
+        rows = counted(smallest["rows"], "row")
+        yield f"The figures are rough: `{smallest['class']}` has only {rows} to measure them on."
+    yield from (
+        note.replace("`cost_at_priors`", "The cost at the priors") for note in evaluation.notes
+    )
+
+
+def tiles(evaluation: Evaluation) -> list[Tile]:
+    metrics, outcome = evaluation.metrics, curves.outcome(evaluation)
+    found = [
+        (metrics.get("auc_macro", metrics["auc"]), "{:.3f}".format, "AUC"),
+        (metrics["log_loss"], _figure, "log loss"),
+        (metrics["accuracy"], percent, "of rows right"),
+    ]
+    if len(evaluation.classes) == 2:
+        found.append((outcome.sensitivity, percent, f"of `{evaluation.event}` caught"))
+    else:
+        found[0] = (*found[0][:2], "mean AUC")
+    if _is_priced(evaluation):
+        found.append((metrics.get("cost_at_priors", metrics["cost"]), _figure, "cost per row"))
+    return [Tile(write(value), label) for value, write, label in found if math.isfinite(value)]
+
+
+def section(evaluation: Evaluation, drawn: Any = None) -> Section:
+    """`drawn` is what the plots show, if that is more than this evaluation."""
+    tables = [Table("Metrics", _metrics(evaluation)), Table("By class", _by_class(evaluation))]
+    sentences = [f"{basis_sentence(evaluation)} {evaluation.event_sentence}"]
+    pictures = list(_pictures(evaluation, drawn or evaluation))
+    return Section(f"Performance ({basis(evaluation)})", sentences, pictures, tables)
+
+
+def _quality(evaluation: Evaluation, subject: str) -> Iterator[str]:
+    metrics, base, decision = evaluation.metrics, curves.baseline(evaluation), evaluation.decision
+    where = f"In {evaluation.folds}-fold cross-validation"
+    if not evaluation.folds:
+        where = f"On {counted(evaluation.n_obs, 'held-out row')}"
+    right = (
+        f"is right in {percent(metrics['accuracy'])} of rows, against {percent(base.accuracy)} for "
+        f"always answering `{base.commonest}`."
+    )
+    if len(evaluation.classes) == 2 and math.isfinite(auc := metrics["auc"]):
+        interval = f", 95% interval {metrics['auc_low']:.3f} to {metrics['auc_high']:.3f}"
+        yield (
+            f"{where}, {subject} ranks a row of `{evaluation.event}` above a row of the other "
+            f"class {percent(auc)} of the time (AUC {auc:.3f}"
+            f"{interval if math.isfinite(metrics['auc_low']) else ''})."
+        )
+        if decision is None or not (decision.has_costs or decision.threshold is not None):
+            yield f"It {right}"  # Otherwise the rule does not aim at being right most often.
+    else:
+        yield f"{where}, {subject} {right}"
+    yield (
+        f"Its log loss is {_figure(metrics['log_loss'])}, against {_figure(base.log_loss)} from "
+        "the class rates alone; lower is better."
+    )
+
+
+def _rule(evaluation: Evaluation) -> Iterator[str]:
+    decision, metrics, event = evaluation.decision, evaluation.metrics, f"`{evaluation.event}`"
+    yield rule_sentence(evaluation.classes, evaluation.event_position, decision)
+    outcome = curves.outcome(evaluation)
+    if len(evaluation.classes) > 2:
+        hardest = evaluation.by_class.drop_nulls("recall").sort("recall").row(0, named=True)
+        if hardest["recall"] < 1:
+            share = percent(hardest["recall"])
+            yield f"`{hardest['class']}` is found least often: in {share} of its rows."
+    elif not math.isfinite(outcome.precision):
+        yield f"No row was predicted to be {event}."
+    elif math.isfinite(outcome.sensitivity):
+        rule = "rule" if curves.cutoff(evaluation) is None else "threshold"
+        yield (
+            f"That {rule} catches {percent(outcome.sensitivity)} of the {event} rows, and "
+            f"{percent(outcome.precision)} of its alarms are right."
+        )
+    if "abstained" in metrics:
+        yield f"It abstains in {percent(metrics['abstained'])} of rows."
+    if _is_priced(evaluation) and (flat := curves.baseline(evaluation).cost) is not None:
+        yield (
+            f"The cost is {_figure(metrics['cost'])} per row here, against {_figure(flat)} for "
+            "treating all rows alike."
+        )
+        if "cost_at_priors" in metrics:
+            yield f"At the given class rates it is {_figure(metrics['cost_at_priors'])}."
+
+
+def rule_sentence(classes: Any, event: int, decision: Any) -> str:
+    if decision is not None:
+        return str(decision.describe(classes))
+    if len(classes) > 2:
+        return "Predict the most probable class, as if all errors cost the same."
+    return (
+        f"Predict `{classes[event]}` when its probability exceeds 0.5, as if a miss "
+        "and a false alarm cost the same."
+    )
+
+
+def _pictures(evaluation: Evaluation, drawn: Any) -> Iterator[Picture]:
+    def picture(function: Any, caption: str, **size: float) -> Picture:
+        return Picture(partial(_drawn, function, drawn), caption, **size)
+
+    if 0 < curves.event_rate(evaluation) < 1:
+        yield picture(
+            plot.roc,
+            "A lower threshold catches more events, and raises more false alarms. "
+            "The nearer the top left corner, the better.",
+        )
+        yield picture(
+            plot.precision_recall, "How many alarms are right, as more events are caught."
+        )
+    yield picture(
+        plot.calibration,
+        "Rows in bins of equal size. On the diagonal, probabilities mean what they say.",
+    )
+    if len(evaluation.classes) == 2:
+        caption = "The lowest point suits these very rows, so it flatters its threshold a little."
+        yield picture(plot.cost, caption)
+    size = {"height": 4.4} if len(evaluation.classes) > 5 else {}
+    yield picture(plot.confusion, "How the rows of each class were predicted.", **size)
+
+
+def _drawn(function: Any, result: Any, ax: Any) -> None:
+    function(result, ax=ax)
+
+
+def _metrics(evaluation: Evaluation) -> pl.DataFrame:
+    base = curves.baseline(evaluation)._asdict() | {"auc": 0.5, "auc_macro": 0.5}
+    base["average_precision"] = curves.event_rate(evaluation)
+    rows = [
+        (name, evaluation.metrics[key], base.get(key), meaning)
+        for key, (name, meaning) in _MEANINGS.items()
+        if math.isfinite(evaluation.metrics.get(key, math.nan))
+        and (_is_priced(evaluation) or not key.startswith("cost"))
+    ]
+    schema = {"Metric": str, "Value": float, "No model": float, "Meaning": str}
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _by_class(evaluation: Evaluation) -> pl.DataFrame:
+    return evaluation.by_class.rename(lambda name: "AUC" if name == "auc" else name.capitalize())
+
+
+def _is_priced(evaluation: Evaluation) -> bool:
+    return evaluation.decision is not None and evaluation.decision.has_costs
+
+
+def _figure(value: float) -> str:
+    return number(value, 3)

@@ -1,0 +1,31 @@
+"""Figures as a report words them."""
+
+import math
+
+from oddsmith.analysis.evaluation import Evaluation
+from oddsmith.analysis.tables import number
+from oddsmith.errors import counted
+
+
+def percent(share: float) -> str:
+    """A share that is never rounded to all or nothing."""
+    if not math.isfinite(share):
+        return "none"
+    if 0 < share < 0.001:
+        return f"{number(100 * share, 2)}%"
+    return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
+
+
+def basis(evaluation: Evaluation) -> str:
+    """What the figures were measured on, in a few words."""
+    return "cross-validated" if evaluation.folds else "held-out rows"
+
+
+def basis_sentence(evaluation: Evaluation) -> str:
+    rows = counted(evaluation.n_obs, "row")
+    if evaluation.folds:
+        return (
+            f"Measured by {evaluation.folds}-fold cross-validation on {rows}: each was scored by a "
+            "fit that had not seen it."
+        )
+    return f"Measured on {rows} of held-out data."

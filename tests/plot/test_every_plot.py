@@ -1,0 +1,118 @@
+"""What holds for all plots, tried on names that are hard to draw."""
+
+import io
+import subprocess
+import sys
+import warnings
+from types import SimpleNamespace
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+from pictured import CLASSES, DOLLARS, KOREAN, LEVELS, SCRIPT, TARGET, awkward
+
+from oddsmith import (
+    DataWarning,
+    GaussianDiscriminantAnalysis,
+    LogisticRegression,
+    compare,
+    logistic_path,
+    plot,
+)
+from oddsmith.plot import text
+
+# For each plot: its arguments, and text that it must show as it is.
+PLOTS = {
+    "bayes_rule": (lambda m: ([m.lda], {"column": DOLLARS}), [DOLLARS, CLASSES[1]]),
+    "boundaries": (lambda m: ([{"_a $b$": m.lda, "c": m.fit}, m.table], {}), ["_a $b$", SCRIPT]),
+    "boundary": (lambda m: ([m.fit, m.table], {"columns": ["when", 1]}), [DOLLARS, *CLASSES]),
+    "calibration": (lambda m: ([{"_a $b$": m.fit}, m.table], {}), ["_a $b$"]),
+    "comparison": (lambda m: ([m.comparison], {}), ["_a $b$"]),
+    "confusion": (lambda m: ([m.fit.decide(abstain_cost=0.2), m.table], {}), CLASSES),
+    "convergence": (lambda m: ([{"_a $b$": m.fit}], {}), ["_a $b$"]),
+    "cost": (lambda m: ([m.comparison], {}), ["_a $b$"]),
+    "odds_ratios": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
+    "penalty_path": (lambda m: ([m.path], {"C": 0.1}), [DOLLARS]),
+    "precision_recall": (lambda m: ([m.comparison], {}), ["_a $b$"]),
+    "probability": (lambda m: ([m.fit, m.table], {"column": KOREAN}), [KOREAN, *LEVELS]),
+    "roc": (lambda m: ([m.fit, m.table], {}), [CLASSES[1]]),
+    "solver_paths": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
+}
+
+
+@pytest.fixture(scope="module")
+def made():
+    table = awkward()
+    with pytest.warns(DataWarning, match="dates"):
+        return SimpleNamespace(
+            table=table,
+            fit=LogisticRegression().fit(table, TARGET),
+            lda=GaussianDiscriminantAnalysis().fit(table, TARGET),
+            path=logistic_path(table, TARGET, Cs=10),
+            comparison=compare(table, TARGET, models={"_a $b$": "lda", "나": "logistic"}, cv=2),
+        )
+
+
+def draw(name, made, **more):
+    arguments, options = PLOTS[name][0](made)
+    return getattr(plot, name)(*arguments, **options, **more)
+
+
+def test_every_plot_is_tried():
+    assert sorted(PLOTS) == plot.__all__
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_text_stays_text_and_fits_and_settings_stay(name, made):
+    before = dict(mpl.rcParams)
+    with warnings.catch_warnings(action="error"):
+        figure = np.ravel(draw(name, made))[0].figure
+        figure.savefig(io.BytesIO(), format="png")
+    assert dict(mpl.rcParams) == before
+    texts = [each for each in figure.findobj(Text) if each.get_text()]
+    for wanted in PLOTS[name][1]:
+        found = [each for each in texts if wanted in each.get_text()]
+        assert found, wanted
+        assert not any(each.get_parse_math() for each in found)
+    frame = figure.bbox.padded(1)
+    for ax in figure.axes:
+        labels = [ax.xaxis.label, ax.yaxis.label, *ax.texts, *ax.findobj(_is_title)]
+        for label in filter(Text.get_text, labels):
+            assert all(frame.contains(*corner) for corner in label.get_window_extent().corners())
+
+
+def _is_title(artist):
+    return isinstance(artist, Text) and artist.get_text() and artist.get_size() == 11
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_it_draws_on_the_given_axes(name, made):
+    figure, ax = plt.subplots()
+    drawn = draw(name, made, ax=ax)
+    assert plt.get_fignums() == [figure.number]
+    if isinstance(drawn, Axes):
+        assert drawn is ax
+    assert all(each.has_data() and each.figure is figure for each in np.ravel(drawn))
+
+
+def test_a_script_that_no_font_has_gives_no_warning(made, monkeypatch):
+    monkeypatch.setattr(text, "_fonts", list)
+    monkeypatch.setattr(text, "_font_with", text._font_with.__wrapped__)
+    with warnings.catch_warnings(action="error"):
+        (ax := draw("probability", made)).figure.savefig(io.BytesIO(), format="png")
+    assert KOREAN in ax.get_title("left")
+
+
+def test_long_names_keep_both_ends():
+    assert text.short("neighbourhood_of_the_applicant[north]", 20) == "neighbourh…nt[north]"
+    assert text.short("a\nb\x00") == "a\\nb\\x00"
+
+
+def test_a_missing_extra_is_named():
+    code = "import sys; sys.modules['matplotlib'] = None; import oddsmith.plot"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
+    assert "MissingExtraError" in done.stderr
+    assert '".[plot]"' in done.stderr

@@ -1,0 +1,156 @@
+import re
+import warnings
+
+import matplotlib as mpl
+import numpy as np
+import polars as pl
+import pytest
+from pictured import CLASSES, DOLLARS, KOREAN, LEVELS, SCRIPT, TARGET, Document, awkward, loans
+from samples import simulated
+from sklearn.linear_model import LogisticRegression as Foreign
+
+from oddsmith import (
+    DataWarning,
+    GaussianDiscriminantAnalysis,
+    LogisticRegression,
+    OddsmithError,
+    ParameterError,
+    SeparationWarning,
+    compare,
+    evaluate,
+    report,
+)
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(*arguments, **options):
+        with warnings.catch_warnings(action="error"):
+            report(*arguments, path=tmp_path / "report.html", **options)
+        return Document(tmp_path / "report.html")
+
+    return write
+
+
+def test_training_rows_are_cross_validated(written):
+    X, y = simulated(300, 40, strength=0)
+    model = LogisticRegression().fit(X, y)
+    page = written(model, X, y)
+    validated = compare(X, y, models="logistic").table["auc"][0]
+    assert validated < 0.6 < evaluate(model, X, y).metrics["auc"]
+    assert f"AUC {validated:.3f}" in page.findings
+    assert "5-fold cross-validation" in page.findings
+    assert "no better than the class rates" in page.findings
+    assert "held-out" not in page.text
+
+
+def test_other_rows_are_held_out_and_the_rule_is_stated(written):
+    rule = LogisticRegression().fit(loans(), "status").decide(costs={"late": 4})
+    new = loans(250, seed=1)
+    page, metrics = written(rule, new), evaluate(rule, new).metrics
+    assert "status is late (the event) and not good" in page.findings
+    assert "On 250 held-out rows" in page.findings
+    assert f"AUC {metrics['auc']:.3f}" in page.findings
+    assert "probability exceeds 0.2" in page.findings
+    assert f"cost is {metrics['cost']:.3f} per row" in page.findings
+    assert "cross-validat" not in page.text.lower()
+
+
+def test_rows_that_include_the_training_rows_are_not_held_out(written):
+    table = loans()
+    page = written(LogisticRegression().fit(table[:400], "status"), table)
+    assert "seem to overlap" in page.findings
+    assert "held-out" not in page.text
+
+
+def test_a_weight_is_a_count_of_rows(written):
+    table = loans(200).with_columns(n=3)
+    page = written(LogisticRegression().fit(table, "status", sample_weight="n"), table)
+    assert "200 rows of total weight 600" in page.findings
+    assert "cross-validation on 600 rows" in page.text
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianDiscriminantAnalysis()])
+def test_awkward_text_stays_text_and_nothing_is_fetched(written, estimator):
+    table, settings = awkward(), dict(mpl.rcParams)
+    with pytest.warns(DataWarning, match="dates"):
+        page = written(estimator.fit(table, TARGET), table)
+    assert dict(mpl.rcParams) == settings
+    assert all(name in page.text for name in (SCRIPT, DOLLARS, KOREAN, *LEVELS, *CLASSES))
+    assert f"that {TARGET} is" in page.findings
+    assert not {"script", "b"} & set(page.tags)
+    assert all(address.startswith(("#", "data:")) for address in page.addresses)
+    assert "://" not in page.source
+    assert len(page.ids) == len(set(page.ids))
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianDiscriminantAnalysis()])
+def test_it_holds_no_rows_and_does_not_grow_with_them(written, estimator):
+    table = loans(60_000).with_columns(name=pl.format("person-{}", pl.int_range(pl.len())))
+    with pytest.warns(DataWarning, match="name"):
+        page = written(estimator.fit(table, "status"), table)
+    assert "person-" not in page.source
+    assert "Left out of the model: name" in page.findings
+    assert page.tags.count("use") < 300  # Each marker and tick is one.
+    assert len(page.source) < 400_000
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "options", "expected"),
+    [
+        (LogisticRegression(firth=True), 2, {"threshold": 0.3}, "Firth's logistic"),
+        (LogisticRegression(C=1e-4, l1_ratio=1.0), 2, {"priors": [0.9, 0.1]}, "leaves 0 terms"),
+        (LogisticRegression(), 3, {"costs": {2: 5}, "abstain_cost": 0.3}, "It abstains in"),
+        (GaussianDiscriminantAnalysis(covariance="per_class"), 4, {}, "Quadratic discriminant"),
+    ],
+)
+def test_other_models_and_decisions(written, estimator, n_classes, options, expected):
+    X, y = simulated(400, 3, n_classes)
+    page = written(estimator.fit(X, y).decide(**options), X, y)
+    assert expected in page.text
+    assert not re.search(r"\b(nan|None|inf)\b", page.text.partition("Findings")[2])
+    assert page.tags.count("svg") >= 6
+
+
+def test_separation_is_told(written):
+    table = loans().with_columns(flag=(pl.col("status") == "late") & (pl.col("age") > 50))
+    with pytest.warns(SeparationWarning):
+        model = LogisticRegression().fit(table, "status")
+    page = written(model, table)
+    assert "separated by flag[True]" in page.findings
+    assert "Posterior SD" in page.text
+
+
+def test_performance_is_left_out_when_it_cannot_be_measured(written):
+    X, y = np.arange(9.0)[:, None], np.arange(9) == 4
+    page = written(LogisticRegression().fit(X, y), X, y)
+    assert "Not measured" in page.findings
+    assert "AUC" not in page.text
+
+
+def test_held_out_rows_of_one_class(written):
+    page = written(LogisticRegression().fit(loans(), "status"), loans(seed=1).filter(status="good"))
+    assert "No row is late" in page.findings
+    assert not re.search(r"\b(nan|None|inf)\b", page.text.partition("Findings")[2])
+
+
+def test_a_comparison(written):
+    result = compare(loans(), "status", costs={"late": 3})
+    page = written(result)
+    assert result.verdict.replace("`", "") in page.findings
+    assert all(name in page.text for name in result.table["model"])
+
+
+def test_mistakes_are_named_and_nothing_is_lost(tmp_path):
+    (table := loans()).write_csv(source := tmp_path / "loans.csv")
+    model, before = LogisticRegression().fit(table, "status"), source.read_bytes()
+    with pytest.raises(OddsmithError, match="also an input"):
+        report(model, source, "status", source)
+    with pytest.raises(OddsmithError, match="lacks"):
+        report(model, table.drop("age"), "status", source)
+    with pytest.raises(ParameterError, match="Name the file"):
+        report(model, table, "status")
+    with pytest.raises(ParameterError, match="oddsmith model"):
+        report(Foreign().fit(*simulated(50, 2)), table, "status", source)
+    assert source.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [source]
