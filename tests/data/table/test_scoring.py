@@ -15,7 +15,7 @@ from reference import case_names, data_path, load_case
 from scipy import sparse
 from tables import CONTAINERS, design, learnt, loans
 
-from oddsmith import DataError, DataWarning, LogisticRegression
+from oddsmith import DataError, DataWarning, GaussianDiscriminantAnalysis, LogisticRegression
 from oddsmith.data.dataset import Given, TableOptions
 from oddsmith.data.table import profile
 from oddsmith.data.table.frames import LONG, as_table
@@ -202,3 +202,13 @@ def test_a_column_that_turns_to_text_in_a_later_chunk_is_profiled_again(tmp_path
 
     schema, _ = learn(Survey.of(chunks[0], roles, TableOptions()), profile_of)
     assert schema.features[0].levels == ("1", "2", "low")
+
+
+def test_a_later_batch_keeps_the_first_encoding_and_counts_what_it_drops():
+    table = loans()
+    model = GaussianDiscriminantAnalysis(missing="drop").partial_fit(table[:100], "status")
+    later = table[100:].with_columns(age=pl.when(pl.int_range(100) > 1).then("age"))
+    with pytest.warns(DataWarning, match="Dropped 2 rows of the batch"):
+        model.partial_fit(later, "status")
+    whole = GaussianDiscriminantAnalysis().fit(pl.concat([table[:100], table[102:]]), "status")
+    np.testing.assert_allclose(model.means_, whole.means_)

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from oddsmith.data.coded import Coded
 from oddsmith.data.dense import Dense
 from oddsmith.data.table.columns import Column, Numbers, Words, any_of, as_words
-from oddsmith.data.table.decide import ambiguous_dates, not_a_date, not_a_number, number_in
+from oddsmith.data.table.faults import ambiguous_dates, not_a_date, not_a_number
 from oddsmith.data.table.frames import LONG, Table
+from oddsmith.data.table.levels import number_in
 from oddsmith.data.table.notation import parse_dates, parse_numbers
 from oddsmith.data.table.profile import first_row, refuse_infinity
 from oddsmith.data.table.schema import Category, Feature, GapTerm, Number, TableSchema, fold

@@ -95,6 +95,7 @@ def parse_dates(text: pl.Series) -> dict[DateOrder, Floats] | None:
     if len(text) >= FEW_SPELLINGS and (iso := _iso_times(text)) is not None:
         return {"dmy": iso, "mdy": iso}
     text = text.str.strip_chars(OUTER_SPACES).str.to_lowercase()
+    text = text.str.replace(rf"^(\d\d?)({_MONTH})(\d+):?", "$1-$2-$3 ").str.strip_chars_end()  # SAS
     dated = (text.str.contains(_DATE) & ~text.str.contains(_NO_DATE)).to_numpy()
     if not dated.any():
         return None

@@ -8,8 +8,9 @@ import numpy as np
 
 from oddsmith.data.labels import check_classes, class_position, find_classes
 from oddsmith.data.table.columns import Column, Numbers, Words, as_words
-from oddsmith.data.table.decide import commonest_spellings, is_slip
+from oddsmith.data.table.decide import is_slip
 from oddsmith.data.table.frames import Table
+from oddsmith.data.table.levels import commonest_spellings
 from oddsmith.data.table.notation import parse_numbers
 from oddsmith.data.table.profile import first_row, refuse_infinity
 from oddsmith.data.table.schema import OUTER_SPACES, fold
