@@ -271,3 +271,8 @@ def test_a_long_column_of_time_stamps_equals_its_native_form(pattern):
     spelled, _ = one_column([*times.dt.strftime(pattern), "?"])
     native, _ = learnt(times.to_frame("v"), np.arange(2000) % 2)
     np.testing.assert_allclose(design(spelled.rows)[:-1, :1], design(native.rows), rtol=1e-15)
+
+
+def test_a_long_text_column_without_values_is_left_out():
+    data, _ = learnt(loans().with_columns(v=pl.lit(None, pl.String)), "status")
+    assert data.encoding.schema.left_out[0].reason == "empty"

@@ -217,13 +217,13 @@ def _from_text(series: pl.Series) -> Words:
     if len(series) <= _SHORT:
         seen: dict[str, int] = {}
         texts = series.to_list()
-        codes = [-1 if text is None else seen.setdefault(text, len(seen)) for text in texts]
-        return Words(np.array(codes, np.intp), _text(list(seen)))
+        found = [-1 if text is None else seen.setdefault(text, len(seen)) for text in texts]
+        return Words(np.array(found, np.intp), _text(list(seen)))
     dtype = pl.Categorical(pl.Categories.random())  # Its own, so that codes count from 0.
     coded = series.cast(dtype)  # Polars forgets the spellings once no series holds them.
     codes = _codes(coded)
-    used = pl.int_range(int(codes.max()) + 1, dtype=pl.UInt32, eager=True)
-    return Words(codes, used.cat.to(coded.dtype).cast(pl.String))
+    used = pl.int_range(int(codes.max()) + 1, dtype=pl.UInt32)
+    return Words(codes, pl.select(used.cat.to(dtype).cast(pl.String)).to_series())
 
 
 def _codes(series: pl.Series) -> Indices:

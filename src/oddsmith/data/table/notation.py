@@ -113,7 +113,7 @@ def _iso_times(text: pl.Series) -> Floats | None:
     times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     if text.filter(times.is_null()).str.contains(r"\d").any():
         return None
-    return times.to_physical().cast(pl.Float64).to_numpy() / 86_400e6
+    return (times.to_physical() / 86_400e6).to_numpy()
 
 
 def _days(*, day_first: bool) -> pl.Expr:
