@@ -26,6 +26,7 @@ from oddsmith.numeric.types import Floats
 
 _MOST_PRINTED_TERMS = 60
 _MOST_PRINTED_COLUMNS = 12
+_FORMATS = {"rows": "{:,}".format}
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,18 +62,22 @@ class GaussianSummary:
 
     def __repr__(self) -> str:
         head = "\n".join(map(printable, (self.title, *self.notes)))
-        tables = (f"{printable(name)}\n{as_text(table)}" for name, table in self.sections())
+        tables = (
+            f"{printable(name)}\n{as_text(table, _FORMATS)}" for name, table in self.sections()
+        )
         return "\n\n".join([head, *tables])
 
     def _repr_html_(self) -> str:
         notes = "<br>".join(map(html.escape, self.notes))
-        tables = "".join(f"<h4>{html.escape(n)}</h4>{as_html(t)}" for n, t in self.sections())
+        tables = "".join(
+            f"<h4>{html.escape(n)}</h4>{as_html(t, _FORMATS)}" for n, t in self.sections()
+        )
         return f"<div><h3>{html.escape(self.title)}</h3><p>{notes}</p>{tables}</div>"
 
     def to_markdown(self) -> str:
         notes = " ".join(markdown_text(printable(note)) for note in self.notes)
         tables = (
-            f"**{markdown_text(printable(name))}**\n\n{as_markdown(table)}"
+            f"**{markdown_text(printable(name))}**\n\n{as_markdown(table, _FORMATS)}"
             for name, table in self.sections()
         )
         return "\n\n".join([f"### {markdown_text(printable(self.title))}", notes, *tables])

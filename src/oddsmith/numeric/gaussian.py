@@ -1,4 +1,4 @@
-"""Small kernels for Gaussian models. A dense `x` is in C or Fortran order."""
+"""Small kernels for Gaussian models."""
 
 import numpy as np
 
@@ -16,28 +16,6 @@ def first_rows(y: Codes, weight: Floats, out: Indices) -> None:
             missing -= 1
             if missing == 0:
                 return
-
-
-@reduction
-def add_scaled_squares(x: Matrix, start: int, centre: Floats, scale: Floats, out: Floats) -> None:
-    """Add ‖scale∘(row − centre)‖² to each row's entry of `out`."""
-    if x.flags.c_contiguous:
-        for i in range(out.size):
-            row, total = np.uintp(start + i), 0.0
-            for j in range(scale.size):
-                total += _scaled_square(x[row, j], centre[j], scale[j])
-            out[i] += total
-    else:
-        for j in range(scale.size):
-            middle, by = centre[j], scale[j]
-            for i in range(out.size):
-                out[i] += _scaled_square(x[np.uintp(start) + np.uintp(i), j], middle, by)
-
-
-@kernel
-def _scaled_square(value: float, centre: float, scale: float) -> float:
-    """Kept apart from the sums, whose reordering could cost a far column's digits."""
-    return ((value - centre) * scale) ** 2
 
 
 @kernel

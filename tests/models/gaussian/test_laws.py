@@ -1,6 +1,7 @@
 """What must not change an answer: units, order, storage, blocking, threads and batches."""
 
 from dataclasses import replace
+from string import ascii_lowercase
 
 import numpy as np
 import polars as pl
@@ -72,21 +73,35 @@ def test_containers_and_threads(options):
         assert_allclose(fitted(other, y, **options).predict_proba(other), expected, atol=1e-9)
 
 
+@given(seeds, st.sampled_from([(200, 30), (30, 60)]), configurations)
+def test_sparse_equals_dense(seed, shape, options):
+    X, y = normal_classes(*shape, seed=seed)
+    X[:, 1:] *= np.random.default_rng(seed).random(X[:, 1:].shape) < 0.12
+    X[:, 0] += 1e6
+    rows, weight = sparse.csr_array(X), np.resize([0.5, 1, 0, 2, 1.3], len(y))
+    dense, other = fitted(X, y, weight, **options), fitted(rows, y, weight, **options)
+    assert_allclose(other.predict_proba(rows), dense.predict_proba(X), atol=1e-7)
+    assert_allclose(other.mahalanobis(rows), dense.mahalanobis(X), rtol=1e-6)
+
+
 @pytest.mark.parametrize("options", [CONFIGURATIONS[i] for i in (0, 3, 4, 7)], ids=str)
-def test_categories_equal_their_indicators(options):
+@pytest.mark.parametrize("n_levels", [4, 25])
+def test_categories_equal_their_indicators(options, n_levels):
     X, y = normal_classes(300, 2)
-    level = (np.arange(300) // 3 + (X[:, 0] > 0)) % 4
+    level = (np.arange(300) // 3 + (X[:, 0] > 0)) % n_levels
     level[(y == 0) & (level > 0)] = 0  # Constant in a class, so shared in the array too.
     X[:, 1] += 1.7e9
-    table = pl.DataFrame({"a": X[:, 0], "kind": np.array(list("pqrs"))[level], "time": X[:, 1]})
-    array = np.column_stack([X[:, 0], np.eye(4)[level, 1:], X[:, 1]])
+    table = pl.DataFrame(
+        {"a": X[:, 0], "kind": np.array(list(ascii_lowercase))[level], "time": X[:, 1]}
+    )
+    array = np.column_stack([X[:, 0], np.eye(n_levels)[level, 1:], X[:, 1]])
     weight = np.resize([0.3, 1.1, 2.7, 0.9], 300)
     coded, plain = fitted(table, y, weight, **options), fitted(array, y, weight, **options)
     assert_allclose(coded.predict_proba(table), plain.predict_proba(array), atol=1e-6)
     assert_allclose(coded.mahalanobis(table), plain.mahalanobis(array), atol=1e-5)
     with collecting():
         unseen = coded.mahalanobis(table.head(1).with_columns(kind=pl.lit("new")))
-    array[0, 1:4] = np.average(array[:, 1:4], axis=0, weights=weight)
+    array[0, 1:-1] = np.average(array[:, 1:-1], axis=0, weights=weight)
     assert_allclose(unseen, plain.mahalanobis(array[:1]), atol=1e-5)
 
 

@@ -13,7 +13,7 @@ def by_refitting(X, y, weight, options):
     return [fitted(X, y, w, **options).predict_proba(X[[i]])[0] for i, w in enumerate(lighter)]
 
 
-@pytest.mark.parametrize("kind", ["plain", "weighted", "rare", "wide"])
+@pytest.mark.parametrize("kind", ["plain", "weighted", "light", "rare", "shared", "wide"])
 @pytest.mark.parametrize("options", CONFIGURATIONS, ids=str)
 def test_equals_refitting(options, kind):
     X, y = normal_classes(*((18, 30) if kind == "wide" else (36, 4)), gap=0.4)
@@ -21,6 +21,10 @@ def test_equals_refitting(options, kind):
     if kind == "rare":  # Without one of these rows, a column is constant in a class or in all.
         X[1:, 0] = 0.3
         X[np.flatnonzero(y == 1)[1:], 2] = 0.7
+    if kind == "light":
+        weight, options = weight / len(y), {**options, "unbiased": False}
+    if kind == "shared":
+        X[y == 2, 1:3] = 0.5
     model = fitted(X, y, weight, **options)
     expected = by_refitting(X, y, weight, options)
     assert_allclose(model.leave_one_out(X, y, weight), expected, atol=1e-9)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.data.coded import Coded
+from oddsmith.data.dense import Dense
 from oddsmith.data.design import Design
 from oddsmith.data.sparse import Sparse
 from oddsmith.numeric.types import Floats
@@ -17,6 +18,20 @@ def runs(n_rows: int, n_columns: int, shortest: int = 16) -> Iterator[slice]:
     """Runs of rows that are small enough to copy."""
     size = max(_RUN_CELLS // n_columns, shortest)
     return (slice(at, min(at + size, n_rows)) for at in range(0, n_rows, size))
+
+
+def is_nearly_dense(x: Design) -> bool:
+    """Whether dense kernels are the faster, even with the zeros written out."""
+    return x.n_terms <= 4 * x.width or isinstance(x, Dense)
+
+
+def dense_runs(x: Design) -> Iterator[tuple[slice, Dense]]:
+    """Runs of rows for the dense kernels. Zeros are written out for one run at a time."""
+    if isinstance(x, Dense):
+        yield slice(0, x.n_rows), x
+        return
+    for run in runs(x.n_rows, x.n_terms // 4 + 1, shortest=256):
+        yield run, Dense.of(np.ascontiguousarray(x.cut(run.start, run.stop).array()))
 
 
 def shifted(x: Design, origin: Floats) -> tuple[Sparse, Floats]:

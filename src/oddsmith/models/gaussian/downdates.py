@@ -28,6 +28,11 @@ class LeftOut:
     removed: Floats  # The weight that goes.
     stretch: Floats  # How much further the row is from the mean of the others.
 
+    @property
+    def lost(self) -> Floats:
+        """What each term's sum of squares loses."""
+        return (self.removed * self.stretch)[:, None] * self.deviations**2
+
     def from_class(self, normals: Normals, position: int) -> Floats:
         if position == self.position:
             return self.deviations * self.stretch[:, None]
@@ -47,9 +52,11 @@ def closed_form(fit: GaussianFit) -> Formula | None:
         return _diagonal
     if fit.moments.form == "factor" and not fit.settings.per_class:
         return partial(_wide_linear, automatic=fit.shrinkage != fit.settings.shrinkage)
-    if fit.shrinkage or (fit.own_terms.any() and not fit.own_terms.all()):
+    if fit.shrinkage:
         return None
-    return _linear if not fit.own_terms.any() else _pooled if fit.pooling else _quadratic
+    if not fit.own_terms.any():
+        return _linear
+    return _quadratic if fit.own_terms.all() and not fit.pooling else _blended
 
 
 def _downdated(
@@ -85,26 +92,48 @@ def _quadratic(normals: Normals, left: LeftOut) -> Floats:
     return out
 
 
-def _pooled(normals: Normals, left: LeftOut) -> Floats:
-    """The divisors change the blend itself, so it is factorised for each weight that goes."""
+def _blended(normals: Normals, left: LeftOut) -> Floats:
+    """With pooling or shared terms. The divisors change the blend itself, so it is factorised for
+    each weight that goes.
+    """
     out = np.empty((len(normals.means), len(left.removed)))
+    ours = np.arange(len(out)) == left.position
     for removed in np.unique(left.removed):
         rows = np.flatnonzero(left.removed == removed)
-        part, ours = left.take(rows), np.arange(len(out)) == left.position
         moments = replace(normals.moments, weights=normals.moments.weights - removed * ours)
-        lighter = replace(normals, moments=moments)
-        for k, metric in enumerate(lighter.own):
-            share = part.removed * lighter.scatter_shares(k)[left.position]
-            out[k, rows] = _downdated(metric, part, [part.from_class(normals, k)], share)[0]
-        # A column that only this row varies in would become a shared one.
-        lost = (part.removed * part.stretch)[:, None] * part.deviations**2
-        out[:, rows[(lost > (1 - _LEAST_LEFT) * moments.squares[left.position]).any(1)]] = np.nan
+        lighter, part = replace(normals, moments=moments), left.take(rows)
+        targets = [part.from_class(normals, k) for k in range(len(out))]
+        shared = _downdated(lighter.shared, part, targets, part.removed / lighter.divisors.sum())
+        out[:, rows] = shared + [_residual(lighter, part, k, e) for k, e in enumerate(targets)]
+    # A column that only this row varies in would become a shared one.
+    alone = left.lost > (1 - _LEAST_LEFT) * normals.moments.squares[left.position]
+    out[:, alone[:, normals.own_terms].any(axis=1)] = np.nan
     return out
 
 
+def _residual(normals: Normals, left: LeftOut, position: int, target: Floats) -> Floats:
+    """The log density of a class's own terms. The regression on the shared terms moves too, so the
+    residuals' covariance changes by UMUᵀ, with U the deviation and its pull on the class.
+    """
+    d, metric, weight = left.deviations, normals.own[position], left.removed * left.stretch
+    pull, share = normals.shared.solve(d), weight / normals.divisors.sum()
+    rest = np.maximum(1 - share * np.vecdot(pull, d), _LEAST_LEFT)
+    moved, tilt = normals.of_class(position).times(pull), share / rest
+    own_share = weight * normals.scatter_shares(position)[left.position]
+    corner = tilt**2 * np.vecdot(pull, moved) - own_share / rest**2
+    middle = np.array([[corner, tilt], [tilt, 0 * tilt]]).transpose(2, 0, 1)
+    vectors = np.stack([d, moved, target + (tilt * np.vecdot(pull, target))[:, None] * d], axis=1)
+    forms = vectors @ metric.solve(vectors.reshape(-1, d.shape[1])).reshape(vectors.shape).mT
+    change = np.eye(2) + middle @ forms[:, :2, :2]
+    ratio = np.linalg.det(change)
+    change[ratio < _LEAST_LEFT], ratio[ratio < _LEAST_LEFT] = np.eye(2), np.nan
+    closer = forms[:, 2:, :2] @ np.linalg.solve(change, middle @ forms[:, :2, 2:])
+    densities: Floats = metric.log_peak - 0.5 * (forms[:, 2, 2] - closer[:, 0, 0] + np.log(ratio))
+    return densities
+
+
 def _diagonal(normals: Normals, left: LeftOut) -> Floats:
-    squares, divisors = normals.moments.squares, normals.divisors
-    lost = (left.removed * left.stretch)[:, None] * left.deviations**2
+    squares, divisors, lost = normals.moments.squares, normals.divisors, left.lost
     total, varying = squares.sum(axis=0), normals.variances > 0
     pooled = (total - lost) / (divisors.sum() - left.removed[:, None])
     # A variance that vanishes, or was floored, is for a refit to settle.

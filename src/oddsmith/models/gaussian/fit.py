@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.design import Design
-from oddsmith.models.gaussian.metric import Metric
+from oddsmith.models.gaussian.metric import Metric, distances_in
 from oddsmith.models.gaussian.moments import Moments
 from oddsmith.models.gaussian.normals import Normals
 from oddsmith.models.gaussian.novelty import Tail
@@ -34,7 +34,7 @@ class Scoring:
     def scores(self, x: Design) -> Floats:
         if not self.metrics:
             return x.scores(self.coef, self.origin)
-        out = _own_distances(self.metrics, self.centres, x)
+        out = distances_in(self.metrics, self.centres, x)
         out *= -0.5
         out += x.scores(self.coef, self.origin) if self._is_sloped else self.coef[:, :1]
         return out
@@ -119,8 +119,8 @@ class GaussianFit:
     @cached_property
     def axes(self) -> Axes:
         """The first `n_components` axes, for a shared covariance."""
-        means = self.normals.means
-        centre = self.moments.centre + self.priors @ (means - self.moments.centre)
+        means, origin = self.scoring.centres, self.scoring.origin
+        centre = origin + self.priors @ (means - origin)
         between = (means - centre) * np.sqrt(self.priors)[:, None]
         pulls = self.normals.shared.solve(between)
         sizes, turn = np.linalg.eigh(pulls @ between.T)
@@ -152,7 +152,7 @@ class GaussianFit:
             out += shared.distances(x, scoring.origin)
             out -= 2 * x.scores(self._shared_part, scoring.origin)
         if scoring.metrics:
-            out += _own_distances(scoring.metrics, scoring.centres, x)
+            out += distances_in(scoring.metrics, scoring.centres, x)
         return np.maximum(out, 0, out=out)
 
     def log_likelihoods(self, x: Design) -> Floats:
@@ -179,10 +179,3 @@ class GaussianFit:
         gaps = self.normals.means - self.moments.centre
         slopes = self.normals.shared.solve(gaps)
         return np.column_stack([-0.5 * np.einsum("ij,ij->i", slopes, gaps), slopes])
-
-
-def _own_distances(metrics: tuple[Metric, ...], centres: Floats, x: Design) -> Floats:
-    out = np.empty((len(metrics), x.n_rows))
-    for line, metric, centre in zip(out, metrics, centres, strict=True):
-        line[:] = metric.distances(x, centre)
-    return out

@@ -104,7 +104,8 @@ def _counted_rows(block: Block) -> Block:
 def _spread_picks(n_rows: int, n_terms: int) -> Indices:
     """One row from each of equal stretches, at a place that keeps step with no pattern."""
     size = min(max(_SAMPLE_CELLS // n_terms, _FEWEST_SAMPLE_ROWS), _SAMPLE_ROWS, n_rows)
-    size = n_rows if n_rows * n_terms <= _WHOLE_SAMPLE_CELLS else size
-    edges = np.arange(size + 1) * n_rows // max(size, 1)
+    if size == n_rows or n_rows * n_terms <= _WHOLE_SAMPLE_CELLS:
+        return np.arange(n_rows)
+    edges = np.arange(size + 1) * n_rows // size
     picks: Indices = edges[:-1] + (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
     return picks

@@ -8,10 +8,9 @@ from functools import partial
 import numpy as np
 
 from oddsmith.data.block import Block
-from oddsmith.data.dense import Dense
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import Rows
-from oddsmith.models.gaussian.designs import shifted
+from oddsmith.models.gaussian.designs import dense_runs, is_nearly_dense, shifted
 from oddsmith.models.gaussian.moments import Moments, by_scatter, remainder
 from oddsmith.models.gaussian.settings import Plan
 from oddsmith.models.gaussian.spread import SPREADS
@@ -26,7 +25,7 @@ def block_moments(plan: Plan, block: Block) -> Moments:
     if plan.form == "factor":
         return _factor_moments(plan, block)
     counts = ClassCounts.of(block, plan.n_classes)
-    gather = _dense_moments if isinstance(block.x, Dense) else _sparse_moments
+    gather = _dense_moments if is_nearly_dense(block.x) else _sparse_moments
     origins = _first_rows(plan, block)
     moments = gather(plan, block, counts, origins)
     drift = counts.weights[:, None] * (moments.means - origins) ** 2
@@ -63,13 +62,13 @@ def _first_rows(plan: Plan, block: Block) -> Floats:
 
 
 def _dense_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floats) -> Moments:
-    assert isinstance(block.x, Dense)
     n_terms, diagonal = block.x.n_terms, plan.form == "diagonal"
     size = quadratic.padded(n_terms)
     sums = np.zeros((plan.n_classes, 4, size))
     products = np.zeros((plan.n_classes if plan.per_class else 1, 1 if diagonal else size, size))
-    rows = *block.x.for_kernels(), block.codes, optional(block.weight)
-    quadratic.add_class_products(*rows, origins, sums, products)
+    for run, x in dense_runs(block.x):
+        y, weight = block.codes[run], optional(block.weight)[run]
+        quadratic.add_class_products(*x.for_kernels(), y, weight, origins, sums, products)
     products = products[:, :n_terms, :n_terms]
     if diagonal:
         products = products[:, 0]

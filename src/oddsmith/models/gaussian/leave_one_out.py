@@ -1,7 +1,7 @@
 """Each training row's posterior under the fit to all the other rows, with the priors kept.
 
-Where there is no closed form (shrinkage between 0 and 1 moves every variance, and shared terms move
-a regression), the fit is made again from its moments, less the row.
+Where there is no closed form (shrinkage between 0 and 1 moves every variance, and a row may be all
+that keeps a covariance regular), the fit is made again from its moments, less the row.
 """
 
 from collections.abc import Callable
@@ -64,7 +64,7 @@ def _by_formula(fit: GaussianFit, formula: Formula, block: Block) -> Floats:
     scores = np.full((len(fit.priors), block.n_rows), np.nan)
     for k in np.unique(block.codes).tolist():
         weight, ours = fit.moments.weights[k], np.flatnonzero(block.codes == k)
-        if weight > 2:
+        if fit.moments.rows[k] > 1 and weight > 2 * fit.settings.unbiased:
             removed = np.minimum(block.weights()[ours], 1)
             deviations = np.subtract(block.x.take(ours).array(), fit.normals.means[k], order="C")
             left = LeftOut(k, deviations, removed, weight / (weight - removed))

@@ -3,14 +3,16 @@
 ‖scale∘d‖² + ‖added·d‖² − ‖removed·d‖².
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from oddsmith.data.dense import Dense
 from oddsmith.data.design import Design
-from oddsmith.models.gaussian.designs import shifted
+from oddsmith.data.sparse import Sparse
+from oddsmith.models.gaussian.designs import dense_runs, is_nearly_dense, shifted
 from oddsmith.numeric import gaussian, quadratic
 from oddsmith.numeric.types import Floats, Indices, Mask
 
@@ -49,30 +51,26 @@ class Metric:
 
     def distances(self, x: Design, centre: Floats) -> Floats:
         """The squared distance of each row from the centre."""
-        if not isinstance(x, Dense):
-            return self._sparse_distances(x, centre)
-        out, (values, start) = np.zeros(x.n_rows), x.for_kernels()
-        if self.scale is not None:
-            gaussian.add_scaled_squares(values, start, centre, self.scale, out)
-        for sign, (panels, depths) in self._packed:
-            quadratic.add_squared_products(values, start, centre, panels, depths, sign, out)
-        return out
+        line: Floats = distances_in([self], centre[None], x)[0]
+        return line
 
-    def _sparse_distances(self, x: Design, centre: Floats) -> Floats:
-        rows, shift = shifted(x, centre)
-        centre, zeros = centre - shift, np.zeros(x.n_terms)
-        pull = self.solve(centre[None])[0]
-        out: Floats = rows.scores(np.r_[centre @ pull, -2 * pull][None], zeros)[0]
+    def _add_dense_distances(self, x: Dense, centre: Floats, out: Floats) -> None:
         if self.scale is not None:
-            squared = replace(rows, values=rows.values**2)
-            out += squared.scores(np.r_[0, self.scale**2][None], zeros)[0]
-        elif self.added is not None and len(self.added) > rows.width:
+            out += x.distances(self.scale**2, centre)
+        for sign, (panels, depths) in self._packed:
+            quadratic.add_squared_products(*x.for_kernels(), centre, panels, depths, sign, out)
+
+    def _sparse_distances(self, x: Sparse, centre: Floats) -> Floats:
+        if self.scale is None and self.added is not None and len(self.added) > x.width:
             # A row's pairs of entries are then fewer than its products with the lines.
-            gaussian.add_sparse_forms(rows.values, rows.columns, rows.starts, self._inverse, out)
+            pull = self.solve(centre[None])[0]
+            out: Floats = x.scores(np.r_[centre @ pull, -2 * pull][None], np.zeros(x.n_terms))[0]
+            gaussian.add_sparse_forms(x.values, x.columns, x.starts, self._inverse, out)
             return out
+        out = np.zeros(x.n_rows) if self.scale is None else x.distances(self.scale**2, centre)
         for sign, lines in self.factors:
             for line in lines:
-                out += sign * rows.scores(np.concatenate(([0], line))[None], zeros)[0] ** 2
+                out += sign * x.scores(np.concatenate(([0], line))[None], centre)[0] ** 2
         return out
 
     @cached_property
@@ -83,3 +81,17 @@ class Metric:
     def _inverse(self) -> Floats:
         assert self.added is not None
         return self.added.T @ self.added
+
+
+def distances_in(metrics: Sequence[Metric], centres: Floats, x: Design) -> Floats:
+    """Metrics × rows squared distances, each metric's from its own centre."""
+    out = np.zeros((len(metrics), x.n_rows))
+    if is_nearly_dense(x):
+        for run, dense in dense_runs(x):
+            for line, metric, centre in zip(out, metrics, centres, strict=True):
+                metric._add_dense_distances(dense, centre, line[run])
+        return out
+    rows, shift = shifted(x, centres[0])
+    for line, metric, centre in zip(out, metrics, centres - shift, strict=True):
+        line[:] = metric._sparse_distances(rows, centre)
+    return out
