@@ -22,7 +22,8 @@ _MOST_TRIES = 100
 def tolerance(fitted: Fitted) -> float:
     """The squared distance, in standard errors, at which a nested fit stops."""
     value = fitted.peak.value
-    return max(fitted.problem.target(value), 1e-9, 1e-15 * abs(value))
+    rounding = 1e-15 * abs(value) + 1e-14 / max(fitted.hessian.factor.independence, 1e-10)
+    return max(fitted.problem.target(value), 1e-9, rounding)
 
 
 def drop_at_zero(fitted: Fitted, contrasts: Floats) -> float:

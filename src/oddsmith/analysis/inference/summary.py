@@ -58,13 +58,17 @@ class Summary(Printed):
     _threads: int
 
     @property
+    def model(self) -> Model[LogisticFit]:
+        return self._fitted.model
+
+    @property
     def title(self) -> str:
-        return title(self._fitted.model)
+        return title(self.model)
 
     @property
     def event(self) -> Any:
         """The class that the estimates speak of; None with more than two."""
-        model = self._fitted.model
+        model = self.model
         return model.classes.tolist()[model.event] if len(model.classes) == 2 else None
 
     @property
@@ -75,7 +79,7 @@ class Summary(Printed):
     @cached_property
     def units(self) -> dict[str, float]:
         """The step per which an odds ratio is printed, for the terms where that is not 1."""
-        return odds_units(self._fitted.model, self._fitted.problem.bounds)
+        return odds_units(self.model, self._fitted.problem.bounds)
 
     def tests(self) -> pl.DataFrame:
         """Test each variable, or each term of a formula, by refitting without it.
@@ -119,7 +123,7 @@ class Summary(Printed):
             than two classes there is a line for each `row` and `class`.
         """
         matrix = self._needed("intervals").matrix
-        rows = self._fitted.model.rows(Given(X, offset=offset), self._threads)
+        rows = self.model.rows(Given(X, offset=offset), self._threads)
         return per_row.prediction_intervals(self._fitted, matrix, rows, self.level)
 
     def diagnostics(self) -> pl.DataFrame:
@@ -149,7 +153,7 @@ class Summary(Printed):
     def parts(self) -> Iterator[Part]:
         yield self.title
         yield " ".join(self._opening)
-        shrunk = self._fitted.model.fit.method == "shrunk"
+        shrunk = self.model.fit.method == "shrunk"
         yield "Terms", wording.printed_terms(self.terms, self.units, self.level, shrunk=shrunk)
         yield wording.fit_sentence(self.fit)
         yield from self._closing
@@ -163,7 +167,7 @@ class Summary(Printed):
         errors = self._covariance
         content = {
             "title": self.title,
-            "method": self._fitted.model.fit.method,
+            "method": self.model.fit.method,
             "event": self.event,
             "level": self.level,
             "interval": errors and self.interval,
@@ -177,12 +181,12 @@ class Summary(Printed):
 
     @property
     def _opening(self) -> list[str]:
-        return [*reading_notes(self._fitted.model), wording.rows_sentence(self._fitted)]
+        return [*reading_notes(self.model), wording.rows_sentence(self._fitted)]
 
     @property
     def _closing(self) -> list[str]:
         errors = wording.error_notes(self._fitted, self._covariance, self.interval)
-        return [*fit_notes(self._fitted.model), " ".join(errors)]
+        return [*fit_notes(self.model), " ".join(errors)]
 
     def _needed(self, wanted: str) -> Covariance:
         if self._covariance is None:

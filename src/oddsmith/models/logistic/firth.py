@@ -28,6 +28,7 @@ from oddsmith.optimize.newton import Curvature, Newton
 
 _SLACK = 2.0  # I leaves out the curvature of the penalty.
 _NEAR = 0.1  # Squared standard errors. From here on, I changes less than it errs.
+_CLOSE = 1e-5
 _SCORING_STEPS = 25
 _REFRESH_COST = 8.0  # Passes: the steps that it takes to learn the penalty's curvature again.
 
@@ -97,21 +98,19 @@ def climb_firth(problem: Problem, objective: Objective, coef: Floats) -> Outcome
     start = firth(coef)
     if start.value == -np.inf:
         start = firth(problem.null_coef())
-    near = _NEAR * min(problem.total_weight / problem.n_rows, 1.0)
-    outcome = ascend(
-        firth, Newton(firth.curvature), start, lambda _: near, min(_SCORING_STEPS, limit)
-    )
-    steps = outcome.steps[: len(outcome.steps) - outcome.converged]
-    direction = Newton(firth.curvature, _REFRESH_COST)
-    # When I is ill-conditioned, rounding in log det I defeats the search, but not the gradient.
-    for search in (True, False):
-        left = limit + 1 - len(steps)
-        outcome = ascend(firth, direction, outcome.last, problem.target, left, search=search)
-        steps += outcome.steps[1:]
-        if outcome.converged:
-            steps[-1] = steps[-1]._replace(loglik=objective(outcome.coef).loglik)
-            break
-    return outcome._replace(steps=steps)
+    unit = min(problem.total_weight / problem.n_rows, 1.0)
+    scoring, learning = Newton(firth.curvature), Newton(firth.curvature, _REFRESH_COST)
+    far = ascend(firth, scoring, start, lambda _: _NEAR * unit, min(_SCORING_STEPS, limit))
+    steps = far.steps[: len(far.steps) - far.converged]
+    near = ascend(firth, learning, far.last, lambda _: _CLOSE * unit, limit + 1 - len(steps))
+    steps += near.steps[1 : len(near.steps) - near.converged]
+    if not near.converged:
+        return near._replace(steps=steps)
+    # Rounding in log det I would defeat a line search from here on. The gradient stays sound.
+    end = ascend(firth, learning, near.last, problem.target, limit + 1 - len(steps), search=False)
+    steps += end.steps[1:]
+    steps[-1] = steps[-1]._replace(loglik=objective(end.coef).loglik)
+    return end._replace(steps=steps)
 
 
 def _variances(scores: Floats, block: Block) -> Floats:

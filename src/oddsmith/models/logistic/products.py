@@ -15,7 +15,7 @@ from oddsmith.numeric.types import Floats, Indices
 
 _RUN_CELLS = 1 << 17
 _SHORTEST_RUN = 1024
-_MOST_PAIRED = 48  # Terms.
+_MOST_PAIRED = 100  # Terms.
 
 
 def runs(block: Block, cells_per_row: int) -> Iterator[Block]:
