@@ -31,7 +31,9 @@ def show(result: Result) -> None:
         print(line(peer, peer.gap is None or peer.gap <= PEER_GAP))
     met = result.accurate and result.ratio >= result.workload.goal
     verdict = f"{result.ratio:.1f}× (goal {result.workload.goal:g}×{'' if met else ', SHORT'})"
-    print(f"  {verdict if result.rival else 'no accurate peer ran'}; peak memory {memory(result)}\n")
+    print(
+        f"  {verdict if result.rival else 'no accurate peer ran'}; peak memory {memory(result)}\n"
+    )
 
 
 def markdown(results: list[Result]) -> None:
@@ -53,7 +55,9 @@ def main() -> None:
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--markdown", action="store_true", help="end with a Markdown table")
     options = parser.parse_args()
-    for topic in options.topic or [found.name for found in pkgutil.iter_modules(workloads.__path__)]:
+    for topic in options.topic or [
+        found.name for found in pkgutil.iter_modules(workloads.__path__)
+    ]:
         import_module(f"benchmarks.workloads.{topic}")
     results = []
     for chosen in WORKLOADS:

@@ -9,8 +9,9 @@ import polars as pl
 from sklearn.utils.metaestimators import available_if
 
 from oddsmith.data.dataset import Given
-from oddsmith.estimators.base import Classifier
-from oddsmith.models.logistic import LogisticFit, LogisticSettings, fit_logistic
+from oddsmith.errors import ParameterError
+from oddsmith.estimators.inference import Summarizing
+from oddsmith.models.logistic import LogisticSettings, fit_logistic
 from oddsmith.models.logistic.online import continue_logistic
 from oddsmith.models.model import Model, event_position, finite_scores
 from oddsmith.numeric.types import Floats
@@ -18,7 +19,7 @@ from oddsmith.numeric.types import Floats
 _SETTINGS = tuple(field.name for field in fields(LogisticSettings))
 
 
-class FittedLogistic(Classifier[LogisticFit]):
+class FittedLogistic(Summarizing):
     """What every fitted logistic estimator offers."""
 
     @property
@@ -217,6 +218,9 @@ class LogisticRegression(FittedLogistic):
 
     def _generator(self, rows_seen: int) -> np.random.Generator:
         seed = self.random_state
-        if isinstance(seed, int | np.integer):
-            return np.random.default_rng([int(seed), rows_seen])
-        return np.random.default_rng(seed)
+        try:
+            whole = isinstance(seed, int | np.integer)
+            return np.random.default_rng([int(seed), rows_seen] if whole else seed)
+        except (TypeError, ValueError) as error:
+            message = f"random_state must be None, a generator or a whole number, not {seed!r}."
+            raise ParameterError(message) from error

@@ -5,7 +5,7 @@ and the ridge acts on the lines less their mean, which is where its optimum lies
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -48,6 +48,7 @@ class Objective:
     origin: Floats
     free: Mask  # lines × (1 + terms). The others keep their starting values.
     ridge: Floats | None = None  # 1 + terms
+    _latest: tuple[Floats, Hessian] | None = field(default=None, init=False)
 
     @cached_property
     def positions(self) -> Indices | None:
@@ -71,6 +72,12 @@ class Objective:
 
     def hessian(self, coef: Floats, *, rough: bool = False) -> Hessian:
         """A `rough` one is tried in float32, and kept if it is well enough conditioned."""
+        latest = self._latest
+        if latest is None or latest[0] is not coef or latest[1].rough > rough:
+            self._latest = latest = coef, self._hessian(coef, rough)
+        return latest[1]
+
+    def _hessian(self, coef: Floats, rough: bool) -> Hessian:
         if rough:
             with np.errstate(over="ignore", invalid="ignore"):
                 matrix = self.information(coef, rough=True)

@@ -122,7 +122,8 @@ class Problem:
 
     @cached_property
     def _tolerance(self) -> float:
-        small = self.n_rows * len(self.origin) <= _SMALL_CELLS
+        cells = self.n_rows * len(self.origin)
+        small = cells <= _SMALL_CELLS or (cells <= 20 * _SMALL_CELLS and not self.samples)
         tol = self.settings.tol or (1e-8 if small else 7e-4)
         return tol**2 * min(self.total_weight / self.n_rows, 1.0)
 
@@ -132,13 +133,17 @@ class Problem:
         return 1e-26 * self.total_weight * self.shape[1]
 
     def to_data(self, coef: Floats) -> Floats:
-        """Coefficients about zero, with the lines of several classes summing to zero."""
-        out = coef - coef.mean(axis=-2, keepdims=True) if coef.shape[-2] > 1 else coef.copy()
+        """Coefficients about zero, with the lines of several classes summing to zero. An L1
+        penalty chooses the slopes' level itself, so then only the intercepts do."""
+        out = coef.copy()
         out[..., 0] -= out[..., 1:] @ self.origin
+        if coef.shape[-2] > 1:
+            centred = out[..., :1] if self.settings.has_l1 else out
+            centred -= centred.mean(axis=-2, keepdims=True)
         return out
 
     def from_data(self, coef: Floats) -> Floats:
-        out = coef - coef[0] if len(coef) > 1 else coef.copy()
+        out = coef - coef[0] if len(coef) > 1 and not self.settings.has_l1 else coef.copy()
         out[:, 0] += out[:, 1:] @ self.origin
         return out
 

@@ -54,7 +54,11 @@ class LogisticSettings:
 
     @property
     def penalised(self) -> bool:
-        return self.C < math.inf
+        return math.inf > self.C
+
+    @property
+    def has_l1(self) -> bool:
+        return self.penalised and self.l1_ratio > 0
 
     @property
     def step_limit(self) -> int:
@@ -68,7 +72,7 @@ class LogisticSettings:
             )
         if self.firth and self.penalised:
             raise ParameterError("Firth's method is a penalty of its own. Leave out C, or firth.")
-        if self.solver != "newton" and (self.firth or (self.penalised and self.l1_ratio)):
+        if self.solver != "newton" and (self.firth or self.has_l1):
             method = "Firth's method" if self.firth else "An L1 penalty"
             raise ParameterError(
                 f"{method} needs Newton's method. Leave the solver at its default."

@@ -27,6 +27,7 @@ from oddsmith.optimize.gradient import GradientAscent, Judge, StochasticAscent
 from oddsmith.optimize.newton import Curvature, Newton
 
 MOST_FACTORED = 5_000  # Unknowns. Past it, no Hessian is formed.
+_ROUGH = 4  # Passes. A Hessian that costs more is formed in float32.
 _DEAR = 8  # Passes. A Hessian that costs more is put off.
 _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
 _SAMPLE_STEPS = 30
@@ -47,13 +48,40 @@ class Start:
     curvature: Curvature | None = None
     stages: list[Stage] = field(default_factory=list)
     point: Point | None = None  # The objective at `coef`, if it has been evaluated.
+    so_far: Outcome | None = None  # The steps already taken from here.
+
+    def or_sampled(self, sampled: "Start") -> "Start":
+        """A warm start is nearer than a sample's optimum, but can use the sample's curvature."""
+        return sampled if self.point is None else replace(self, curvature=sampled.curvature)
+
+
+def first_start(problem: Problem, objective: Objective, warm: Floats | None) -> Start:
+    """The warm start, unless it is worse than having no slopes at all."""
+    if warm is not None:
+        point, counts = objective(warm * objective.free), problem.counts
+        present = counts.rows > 0
+        if point.value > 1.01 * counts.weights[present] @ np.log(counts.shares[present]):
+            return Start(point.coef, point=point)
+    return Start(problem.null_coef())
+
+
+def sampled_start(problem: Problem, objective: Objective, warm: Floats | None) -> Start:
+    start = first_start(problem, objective, warm)
+    if can_factor(objective) and problem.samples:
+        return start.or_sampled(fit_samples(problem, objective, start.coef).start)
+    return start
+
+
+def can_factor(objective: Objective) -> bool:
+    lines, size = objective.free.shape
+    return max(lines - 1, 1) * (size - 1) <= MOST_FACTORED
 
 
 def hessian_cost(objective: Objective) -> float:
     """Roughly, the passes that forming and factorising the Hessian is worth."""
-    lines, size = objective.free.shape
-    if lines * size > MOST_FACTORED + lines + size * (lines > 1):
+    if not can_factor(objective):
         return np.inf
+    lines, size = objective.free.shape
     rows = objective.rows
     if not isinstance(rows, MemoryRows):
         return 1.0
@@ -65,6 +93,10 @@ def hessian_cost(objective: Objective) -> float:
     return gram * max(lines - 1, 1) + factor
 
 
+def hessian_at(objective: Objective, coef: Floats) -> Hessian:
+    return objective.hessian(coef, rough=hessian_cost(objective) > _ROUGH)
+
+
 def newton_direction(objective: Objective, first: Curvature | None, at: Floats) -> Direction:
     cost = hessian_cost(objective)
     penalised = objective.ridge is not None
@@ -72,7 +104,7 @@ def newton_direction(objective: Objective, first: Curvature | None, at: Floats) 
         return ConjugateNewton(objective.local_model)
     if first is None and penalised and cost > _DEAR:
         first = objective.local_model(at)[1]
-    return Newton(partial(_curvature, objective, cost > 4), cost, first)
+    return Newton(partial(_curvature, objective, cost > _ROUGH), cost, first)
 
 
 def _curvature(objective: Objective, rough: bool, coef: Floats) -> Curvature:
@@ -115,6 +147,18 @@ def climb(problem: Problem, objective: Objective, start: Start, limit: int) -> O
     return ascend(objective, direction, start.point or objective(start.coef), problem.target, limit)
 
 
+def maximise(problem: Problem, objective: Objective, start: Start) -> Outcome:
+    """Climb to the end, after any steps that were taken so far."""
+    so_far, limit = start.so_far, problem.settings.step_limit
+    if so_far is None:
+        return climb(problem, objective, start, limit)
+    if so_far.converged:
+        return so_far
+    resume = Start(so_far.coef, point=so_far.last)
+    rest = climb(problem, objective, resume, limit + 1 - len(so_far.steps))
+    return rest._replace(steps=so_far.steps + rest.steps[1:])
+
+
 def climb_first_order(
     problem: Problem, objective: Objective, coef: Floats, generator: np.random.Generator
 ) -> Outcome:
@@ -134,7 +178,7 @@ def climb_first_order(
 
 
 def _distance(objective: Objective, point: Point) -> float:
-    if hessian_cost(objective) == np.inf:
+    if not can_factor(objective):
         move = ConjugateNewton(objective.local_model)(point, 0.0)
         return move.gain + move.left
     return float(np.vdot(point.gradient, objective.hessian(point.coef).solve(point.gradient)))

@@ -9,9 +9,6 @@ from oddsmith.data.block import Block
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.numeric.types import Floats
 
-MANY_TERMS = 1_000
-TRIAL_STEPS = 15
-
 
 class _ClassBounds(NamedTuple):
     low: Floats  # classes × terms

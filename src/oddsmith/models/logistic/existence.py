@@ -1,0 +1,100 @@
+"""Does the maximum-likelihood estimate exist? The first steps of the fit nearly always tell.
+
+A well-posed Hessian on any rows rules out aliasing, and a small Newton step on any rows rules out
+separation. Only when one of those fails is the exact search made.
+"""
+
+from dataclasses import dataclass
+
+from oddsmith.models.logistic import wide
+from oddsmith.models.logistic.aliasing import find_aliased
+from oddsmith.models.logistic.objective import Objective
+from oddsmith.models.logistic.problem import Problem
+from oddsmith.models.logistic.separation import (
+    WELL_POSED,
+    Separation,
+    find_separation,
+    moves_little,
+    step_rules_out,
+)
+from oddsmith.models.logistic.solve import (
+    Start,
+    can_factor,
+    climb,
+    first_start,
+    fit_samples,
+    hessian_at,
+)
+from oddsmith.numeric.types import Floats, Mask
+from oddsmith.optimize.ascent import Outcome, Step
+
+_TRIAL_STEPS = 8  # Most fits end within these; separated ones never do.
+_WIDE_TRIAL_STEPS = 15
+
+
+@dataclass
+class Survey:
+    objective: Objective  # Without the aliased terms.
+    start: Start  # With the steps that were taken.
+    aliased: Mask | None = None
+    separation: Separation | None = None
+    exact: bool = True  # False where there were too many terms to form a Hessian.
+
+
+def survey(problem: Problem, warm: Floats | None) -> Survey:
+    objective = problem.objective()
+    if len(problem.origin) >= problem.n_rows:
+        everything = Separation(tuple(range(len(problem.origin))), complete=True)
+        return Survey(objective, Start(problem.null_coef()), separation=everything)
+    if not can_factor(objective):
+        return _survey_wide(problem, objective, first_start(problem, objective, warm))
+    return _survey(problem, objective, warm)
+
+
+def aliased_terms(problem: Problem) -> Mask | None:
+    """The aliased terms, or None if there are none or too many terms to tell."""
+    if not can_factor(problem.objective()):
+        return None
+    aliased = find_aliased(problem)
+    return aliased if aliased.any() else None
+
+
+def _survey(
+    problem: Problem, objective: Objective, warm: Floats | None, aliased: Mask | None = None
+) -> Survey:
+    found = Survey(objective, first_start(problem, objective, warm), aliased)
+    start = found.start
+    if not objective.free.any():
+        point = objective(start.coef)
+        start.so_far = Outcome(start.coef, True, [Step(point.loglik, 0.0, start.coef)], point)
+        return found
+    sampled = fit_samples(problem, objective, start.coef) if problem.samples else None
+    hessian = sampled.hessian if sampled else hessian_at(objective, start.coef)
+    doubtful = aliased is None and hessian.factor.independence < WELL_POSED
+    if doubtful and (aliased := aliased_terms(problem)) is not None:
+        return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
+    if sampled:
+        found.start, reached = start.or_sampled(sampled.start), sampled.start.coef
+        gradient = sampled.objective(reached).gradient
+        finite = step_rules_out(problem, sampled.objective.rows, hessian, gradient)
+    else:
+        steps = min(_TRIAL_STEPS, problem.settings.step_limit)
+        start.so_far = trial = climb(problem, objective, start, steps)
+        reached, gradient = trial.last.coef, trial.last.gradient
+        finite = trial.converged and step_rules_out(
+            problem, objective.rows, hessian_at(objective, reached), gradient
+        )
+    if not finite:
+        found.separation = find_separation(problem, objective, reached)
+    return found
+
+
+def _survey_wide(problem: Problem, objective: Objective, start: Start) -> Survey:
+    """With no Hessian there is no exact test: look at single terms, then at the climb."""
+    terms = wide.separating_terms(problem)
+    if not terms:
+        start.so_far = trial = climb(problem, objective, start, _WIDE_TRIAL_STEPS)
+        if trial.converged and moves_little(problem, problem.rows, trial.coef - trial.last.coef):
+            return Survey(objective, start, exact=False)
+    separation = Separation(terms or tuple(range(len(problem.origin))), complete=False)
+    return Survey(objective, start, separation=separation, exact=False)
