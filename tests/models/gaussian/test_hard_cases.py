@@ -131,6 +131,8 @@ def test_too_many_terms_keep_only_their_variances():
     with pytest.warns(DataWarning, match="shrinkage=1.*LogisticRegressionCV"):
         model = GDA().fit(X, y)
     assert model.shrinkage_ == 1 and np.isfinite(model.predict_log_proba(X)).all()
+    with pytest.warns(DataWarning, match="only the variances"):
+        assert model.partial_fit(X, y).shrinkage_ == 1
     with pytest.raises(DataError, match="the limit is"):
         GDA(shrinkage=0.5).fit(sparse.vstack([X] * 4), np.tile(y, 4))
 

@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.models.gaussian.designs import runs
 from oddsmith.models.gaussian.fit import GaussianFit
 from oddsmith.models.gaussian.metric import Metric
 from oddsmith.models.gaussian.normals import Normals, oas
@@ -159,27 +160,33 @@ def _wide_linear(normals: Normals, left: LeftOut, *, automatic: bool) -> Floats:
     factor, squares = normals.moments.scatter[0], normals.moments.squares[0]
     n_classes, rank, varying = len(normals.means), len(factor), normals.variances > 0
     targets = [left.from_class(normals, k) for k in range(n_classes)]
-    out, lines = (
-        np.full((n_classes, len(left.removed)), np.nan),
-        np.empty((rank + 1 + n_classes, len(squares))),
-    )
+    out = np.full((n_classes, len(left.removed)), np.nan)
+    n_rows, n_terms = normals.moments.weights.sum(), int(varying.sum())
     for row, (deviation, removed) in enumerate(zip(left.deviations, left.removed, strict=True)):
         lost = np.sqrt(removed * left.stretch[row]) * deviation
         kept = squares - lost**2
         if (kept <= _LEAST_LEFT * squares)[varying].any():
             continue
         scale = varying / np.sqrt(np.where(varying, kept, 1))
-        np.multiply(factor, scale, out=lines[:rank])
-        np.multiply([lost, *(target[row] for target in targets)], scale, out=lines[rank:])
-        products, shrinkage = lines @ lines.T, normals.shrinkage
+        vectors = np.array([lost, *(target[row] for target in targets)])
+        products, shrinkage = _scaled_products([factor, vectors], scale), normals.shrinkage
         inner, mixed, outer = products[:rank, :rank], products[:rank, rank:], products[rank:, rank:]
         if automatic:
             correlations = np.vdot(inner, inner) - 2 * mixed[:, 0] @ mixed[:, 0] + outer[0, 0] ** 2
-            shrinkage = oas(
-                correlations, int(varying.sum()), normals.moments.weights.sum() - removed
-            )
+            shrinkage = oas(correlations, n_terms, n_rows - removed)
         gain = (1 - shrinkage) / shrinkage
         forms = outer - gain * mixed.T @ np.linalg.solve(np.eye(rank) + gain * inner, mixed)
         distances = forms.diagonal()[1:] + gain * forms[0, 1:] ** 2 / (1 - gain * forms[0, 0])
         out[:, row] = -0.5 * distances * (normals.divisors.sum() - removed) / shrinkage
+    return out
+
+
+def _scaled_products(parts: list[Floats], scale: Floats) -> Floats:
+    """LLᵀ, for L the lines of all parts times `scale`, without a whole copy of L."""
+    size = sum(map(len, parts))
+    out = np.zeros((size, size))
+    for run in runs(len(scale), size, shortest=512):
+        lines = np.concatenate([part[:, run] for part in parts])
+        lines *= scale[run]
+        out += lines @ lines.T
     return out

@@ -18,7 +18,7 @@ from oddsmith.models.gaussian.moments import Moments
 from oddsmith.models.gaussian.novelty import Tail, held_out_distances
 from oddsmith.models.gaussian.pooling import best_pooling
 from oddsmith.models.gaussian.settings import GaussianSettings, Plan, plan_moments
-from oddsmith.notices import progress
+from oddsmith.notices import progress, warn
 from oddsmith.numeric.threads import single_threaded_blas
 from oddsmith.numeric.types import Indices
 
@@ -36,10 +36,10 @@ def fit_gaussian(
     counts = data.counts if earlier is None else data.counts + earlier.moments.counts
     plan = plan_moments(settings, counts, len(data.terms))
     if earlier is not None:
-        plan = _continued(plan, earlier.moments.plan, settings)
+        plan = _continued(plan, earlier, settings)
     progress("Gathering class moments")
     with single_threaded_blas():
-        moments, sample = gather(data, plan)
+        moments, sample = _gather(data, plan)
         if earlier is not None:
             moments = earlier.moments.as_planned(plan) + moments
         chosen = settings
@@ -58,7 +58,7 @@ def fit_gaussian(
     return fit.amended(settings=settings, tail=tail.with_rows(distances, scale * sample.weights()))
 
 
-def gather(data: Dataset, plan: Plan) -> tuple[Moments, Block]:
+def _gather(data: Dataset, plan: Plan) -> tuple[Moments, Block]:
     """The moments, and a sample of the rows of positive weight. Wide data is its own sample."""
     if plan.form == "factor":
         sample = stack(list(data.rows.map(_counted_rows)))
@@ -68,10 +68,14 @@ def gather(data: Dataset, plan: Plan) -> tuple[Moments, Block]:
     return gathered.moments, stack(gathered.sample)
 
 
-def _continued(plan: Plan, earlier: Plan, settings: GaussianSettings) -> Plan:
+def _continued(plan: Plan, fit: GaussianFit, settings: GaussianSettings) -> Plan:
     if settings.pooling == "auto":
         raise ParameterError('pooling="auto" needs all rows at once. Give a number, or use `fit`.')
+    earlier = fit.moments.plan
     lost = earlier.form == "diagonal" and plan.form != "diagonal"
+    if lost and settings.shrinkage is None and fit.settings.shrinkage is None:
+        warn('Earlier batches kept only the variances. Start with shrinkage="auto" for more.')
+        plan, lost = replace(plan, form="diagonal"), False
     if lost or (plan.per_class and not earlier.per_class):
         raise ParameterError(
             "The model did not keep the moments that these settings need. Continue with the "

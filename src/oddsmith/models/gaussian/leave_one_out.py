@@ -30,8 +30,8 @@ from oddsmith.numeric.types import Floats
 def leave_one_out(fit: GaussianFit, data: Dataset) -> Floats:
     """Rows × classes posteriors. Of a row with a weight above 1, one copy is left out."""
     _check_same_rows(fit.moments, data.rows)
-    whole = stack(list(data.rows.map(_itself))) if fit.moments.form == "factor" else None
-    refit = partial(_refitted, fit, data.encoding, whole)
+    blocks = list(data.rows.map(_itself)) if fit.moments.form == "factor" else []
+    refit = partial(_refitted, fit, data.encoding, blocks)
     with single_threaded_blas():
         return fill_rows(data.rows, len(fit.priors), partial(_write, fit, refit))
 
@@ -75,12 +75,14 @@ def _by_formula(fit: GaussianFit, formula: Formula, block: Block) -> Floats:
     return out
 
 
-def _refitted(fit: GaussianFit, encoding: Encoding, whole: Block | None, row: Block) -> Floats:
+def _refitted(fit: GaussianFit, encoding: Encoding, blocks: list[Block], row: Block) -> Floats:
+    """A factor cannot lose a row, so wide data comes with all its `blocks`."""
     removed, plan = np.minimum(row.weights(), 1), fit.moments.plan
-    if whole is None:
+    if not blocks:
         part = block_moments(plan, replace(row, weight=removed))
         moments = fit.moments.without(replace(part, rows=part.rows * (row.weights()[0] <= 1)))
     else:
+        whole = stack(blocks)
         weight = whole.weights().copy()
         weight[row.start - whole.start] -= removed[0]
         moments = block_moments(plan, replace(whole, weight=weight))

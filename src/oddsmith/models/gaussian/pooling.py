@@ -24,7 +24,8 @@ def best_pooling(
 ) -> float:
     folds, losses = _folds(moments, sample), np.zeros(len(_POOLINGS))
     complete = sample.n_rows == moments.rows.sum()
-    settings = replace(settings, priors=None)  # The rows come at their own rates.
+    # The rows come at their own rates, and a fold may leave a class no row to spare.
+    settings = replace(settings, priors=None, unbiased=False)
     for fold in np.unique(folds[folds >= 0]):
         held = sample.take(np.flatnonzero(folds == fold))
         if complete:
