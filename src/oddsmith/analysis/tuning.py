@@ -16,6 +16,7 @@ from oddsmith.data.rows import MemoryRows, changed
 from oddsmith.errors import ConvergenceWarning, DataError, ParameterError, counted, listed
 from oddsmith.models.checks import check_choice, check_count, check_fraction, check_positive
 from oddsmith.models.logistic import LogisticFit, LogisticSettings, fit_logistic
+from oddsmith.models.logistic.lasso import is_quick
 from oddsmith.models.logistic.path import Path, Stop
 from oddsmith.models.logistic.problem import Problem, weigh_classes
 from oddsmith.notices import progress, showing_progress, warn
@@ -25,6 +26,7 @@ from oddsmith.numeric.types import Floats, Indices, Labels, Mask
 PENALTIES = {"ridge": (0.0,), "lasso": (1.0,), "elastic-net": (0.1, 0.5, 0.9)}
 MOST_CS = 10_000
 _FOLD_GAP = 5e-7  # Of a fold's objective. Scores differ between penalties by far more.
+_SMALL_FOLD_GAP = 1e-8
 _SIDE_BY_SIDE = (50_000, 20_000_000)  # Cells. Less holds the GIL; more is too much to copy.
 
 
@@ -195,8 +197,9 @@ def _fold(
     if not seen.all():
         held = changed(held, partial(weigh_classes, seen.astype(float)))
     problem = Problem.of(replace(data, rows=training, counts=counts), settings)
+    gap = _SMALL_FOLD_GAP if is_quick(problem) else _FOLD_GAP
     with showing_progress(None):
-        paths: list[list[Stop]] = [Path(problem, ratio, _FOLD_GAP).follow(Cs) for ratio in ratios]
+        paths: list[list[Stop]] = [Path(problem, ratio, gap).follow(Cs) for ratio in ratios]
     coefs, n_iter, converged = (
         np.array([[stop[field] for stop in path] for path in paths]) for field in range(3)
     )

@@ -12,7 +12,6 @@ import numpy as np
 from oddsmith.numeric import coordinate
 from oddsmith.numeric.types import Floats, Indices, Matrix
 from oddsmith.optimize.ascent import Point
-from oddsmith.optimize.newton import left_by_newton
 from oddsmith.optimize.proximal import Penalty, Quadratic
 
 _SWEEPS = 5  # In a round.
@@ -65,7 +64,7 @@ class ColumnModel:
                 break
         else:
             self._successor = self._rescue()
-        return sweeps.reached(), sweeps.left + left_by_newton(sweeps.gain)
+        return sweeps.reached(), sweeps.left + sweeps.model_error()
 
 
 class _Sweeps:
@@ -114,6 +113,19 @@ class _Sweeps:
         reached: Floats = self._point.coef + change
         reached[:, 1:][self._coef[:, 1:] == 0] = 0
         return reached
+
+    def model_error(self) -> float:
+        """The squared distance that the quadratic's own error leaves.
+
+        A score that moves by u has its residual misjudged by about h·u²/2, with h the row's weight
+        in the curvature. Their joint effect is at most Σ h·u⁴/4. Float32 adds a little.
+        """
+        single = len(self._moved) == 1
+        squares = np.square(
+            self._moved if single else self._moved[:-1] - self._moved[-1], dtype=float
+        )
+        error = float(np.vdot(self._weights.pulls * squares, squares)) / (4 if single else 1)
+        return min(self._weights.unit * error + 1e-6 * self.gain, self.gain)
 
     def _sweep(self, *, everywhere: bool) -> float:
         model = self._slopes, self._bends, self._l1, self._ridge

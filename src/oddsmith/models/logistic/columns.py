@@ -1,6 +1,7 @@
 """The columns and row weights that coordinate ascent reads, for rows that are in memory."""
 
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 from oddsmith.data.block import Block
 from oddsmith.data.coded import Coded
 from oddsmith.data.dense import Dense
-from oddsmith.data.rows import Rows
+from oddsmith.data.design import Design
+from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.data.sparse import Sparse
 from oddsmith.models.logistic import likelihood
 from oddsmith.numeric import gather
@@ -19,36 +21,51 @@ _NEGLIGIBLE = 1e-15  # Of the largest weight. Subnormal numbers are slow.
 
 
 def gather_columns(
-    blocks: Any, terms: Indices, origin: Floats, extent: Floats, *, centred: bool
+    rows: MemoryRows, terms: Indices, origin: Floats, extent: Floats, centred: bool
 ) -> Columns:
     """A copy of the constant and `terms`. Full columns are `centred`, to part them from it."""
     origin, scale = origin[terms], np.r_[1.0, np.where(extent[terms] > 0, extent[terms], 1.0)]
-    n_rows = sum(block.n_rows for block in blocks)
-    centre = np.zeros(len(scale))
-    if isinstance(blocks[0].x, Dense):
-        values, first = np.empty((len(scale), n_rows), np.float32), 0
-        values[0] = 1
-        for block in blocks:
-            x, start = block.x.for_kernels()
-            factor = 1 / scale[1:]
-            gather.transpose(x, start, block.n_rows, terms, origin, factor, values[1:], first)
-            first += block.n_rows
-        values, rows = values.ravel(), np.zeros(0, np.int32)
-        starts = np.arange(len(scale) + 1) * n_rows
+    n_rows, centre = rows.n_rows, np.zeros(len(scale))
+    if isinstance(rows.blocks[0].x, Dense):
+        values, at, starts = _transposed(rows, terms, origin, scale)
     else:
-        values, rows, starts = _compressed(blocks, terms, origin, scale)
+        values, at, starts = _compressed(rows, terms, origin, scale)
         centre[1:] = np.where(np.diff(starts)[1:] < n_rows, -origin, 0.0)
     if centred:
         gather.centre_full(values, starts, n_rows, scale, centre)
-    return Columns(values, rows, starts, centre, scale)
+    return Columns(values, at, starts, centre, scale)
+
+
+def _transposed(
+    rows: MemoryRows, terms: Indices, origin: Floats, scale: Floats
+) -> tuple[Matrix, Indices, Indices]:
+    values, factor = np.empty((len(scale), rows.n_rows), np.float32), 1 / scale[1:]
+    values[0] = 1
+    firsts = dict(
+        zip(
+            map(id, rows.blocks),
+            accumulate((b.n_rows for b in rows.blocks), initial=0),
+            strict=False,
+        )
+    )
+
+    def copy(block: Block) -> int:
+        assert isinstance(block.x, Dense)
+        x, start = block.x.for_kernels()
+        gather.transpose(
+            x, start, block.n_rows, terms, origin, factor, values[1:], firsts[id(block)]
+        )
+        return block.n_rows
+
+    return values.ravel(), np.zeros(0, np.int32), np.arange(len(scale) + 1) * rows.sum(copy)
 
 
 def _compressed(
-    blocks: Any, terms: Indices, origin: Floats, scale: Floats
+    rows: MemoryRows, terms: Indices, origin: Floats, scale: Floats
 ) -> tuple[Matrix, Indices, Indices]:
     from scipy import sparse
 
-    matrix = sparse.vstack([_as_scipy(block.x.choose(terms)) for block in blocks], "csr").tocsc()
+    matrix = sparse.vstack(list(rows.map(lambda b: _as_scipy(b.x.choose(terms)))), "csr").tocsc()
     n_rows, lengths = matrix.shape[0], np.diff(matrix.indptr)
     values = matrix.data - np.repeat(origin * (lengths == n_rows), lengths)
     values /= np.repeat(scale[1:], lengths)
@@ -59,13 +76,14 @@ def _compressed(
     )
 
 
-def _as_scipy(x: Sparse | Coded) -> Any:
+def _as_scipy(x: Design) -> Any:
     from scipy import sparse
 
     if isinstance(x, Sparse):
         run = slice(x.starts[0], x.starts[-1])
         parts = x.values[run], x.columns[run], x.starts - x.starts[0]
         return sparse.csr_array(parts, shape=(x.n_rows, x.n_terms))
+    assert isinstance(x, Coded)
     same = sparse.eye_array(x.n_terms, format="csr")
     slots = sparse.vstack([same, sparse.csr_array(x.averages[:, 1:]), 0 * same[:1]], "csr")
     return _as_scipy(x.levels) @ slots + sparse.csr_array(x.numbers.array()) @ same[x.number_terms]

@@ -1,40 +1,24 @@
 """Maximising ℓ(β) − Σ (l1_ratio·|s·β| + (1 − l1_ratio)·(s·β)²/2) / C, with s each term's scale.
 
 With more than two classes every line is free, because the penalty tells shifted lines apart.
-
-| Data           | The proximal Newton step comes from                                |
-|----------------|--------------------------------------------------------------------|
-| small          | the exact Hessian, at every step                                   |
-| long           | a sample's Hessian, starting at the optimum of growing samples     |
-| wide, streamed | the Hessian of a working set of terms                              |
-| wide           | coordinate ascent on a copy of the working set's columns           |
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from oddsmith.data.block import Block
-from oddsmith.data.dense import Dense
-from oddsmith.data.rows import ChangedRows, MemoryRows, Rows
-from oddsmith.models.logistic import likelihood
-from oddsmith.models.logistic.columns import gather_columns, row_weights
-from oddsmith.models.logistic.objective import Objective
+from oddsmith.data.rows import MemoryRows
+from oddsmith.data.sample import Sample
 from oddsmith.models.logistic.problem import Problem
-from oddsmith.models.logistic.solve import MOST_FACTORED, hessian_cost
-from oddsmith.numeric.factor import cholesky
-from oddsmith.numeric.types import Floats, Indices
+from oddsmith.models.logistic.quadratics import Quadratics, suits_columns
+from oddsmith.models.logistic.solve import MOST_FACTORED
+from oddsmith.numeric.threads import single_threaded_blas
+from oddsmith.numeric.types import Floats
 from oddsmith.optimize.ascent import Outcome, Point, ascend
-from oddsmith.optimize.column_model import ColumnModel
-from oddsmith.optimize.matrix_model import MatrixModel
-from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, ProximalNewton, Quadratic
+from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, ProximalNewton
 
-_FEW_UNKNOWNS = 120
-_ROWS_PER_UNKNOWN = 8  # From here on, a Hessian repays what it costs.
-_ROUGH_INDEPENDENCE = 1e-3
-_DAMPING = 1e-13  # It keeps a step finite where terms repeat each other.
 _SAMPLE_STEPS = 15
 _QUICK_CELLS = 500_000
 
@@ -44,8 +28,8 @@ def climb_lasso(problem: Problem, start: Floats | None = None) -> Outcome:
     settings = problem.settings
     penalty = elastic_net(problem, problem.penalty_scale(), settings.C, settings.l1_ratio)
     lasso = Lasso(problem)
-    point = lasso.first_point(penalty, start)
-    outcome = lasso.climb(penalty, point, finest_target(problem))
+    with single_threaded_blas():
+        outcome = lasso.climb(penalty, lasso.first_point(penalty, start), finest_target(problem))
     return outcome._replace(coef=sparsest(outcome.coef, penalty))
 
 
@@ -82,47 +66,44 @@ def sparsest(coef: Floats, penalty: Penalty) -> Floats:
     return np.hstack([coef[:, :1], slopes - shift])
 
 
-@dataclass
 class Lasso:
-    """Climbs on one problem. Each leaves its working set and curvature to the next."""
+    """Climbs on one problem. Each leaves its working set and curvature to the next.
 
-    problem: Problem
-    every_term: bool = False  # Whether the terms have been screened already.
-    _direction: ProximalNewton | None = None
-    _steering: Floats | None = None
+    With `every_term`, the terms have been screened already, and all are in the working set.
+    """
 
-    @cached_property
-    def likelihood(self) -> Objective:
-        return Objective(self.problem.rows, self.problem.origin, np.ones(self.problem.shape, bool))
-
-    @cached_property
-    def by_columns(self) -> bool:
-        rows, (lines, size) = self.problem.rows, self.problem.shape
-        if not isinstance(rows, MemoryRows) or lines * size <= _FEW_UNKNOWNS:
-            return False
-        x = rows.blocks[0].x
-        stored = rows.n_rows * (x.width if isinstance(x, Dense) else 4 * x.width)
-        return lines * size > MOST_FACTORED or stored < _ROWS_PER_UNKNOWN * lines * size**2
+    def __init__(self, problem: Problem, *, every_term: bool = False) -> None:
+        self.problem, self.by_columns, self._every_term = (
+            problem,
+            suits_columns(problem),
+            every_term,
+        )
+        self._models = Quadratics(problem, self.by_columns)
+        self.likelihood = self._models.likelihood
+        self._direction: ProximalNewton | None = None
 
     def first_point(self, penalty: Penalty, warm: Floats | None = None) -> Point:
-        """The better of the warm start and no slopes; or, on long data, the samples' optimum."""
-        null = self.problem.null_coef()
-        if warm is not None and warm.shape == null.shape:
+        """The warm start unless it is worse than no slopes; or, on long data, a sample's optimum."""
+        coef = self.problem.null_coef()
+        if warm is not None and warm.shape == coef.shape:
             point = penalty.charged(self.likelihood(warm * (penalty.l1 < HELD_AT_ZERO)))
             counts = self.problem.counts
             if point.value > 1.01 * counts.weights @ np.log(np.maximum(counts.shares, 1e-300)):
                 self.steer(point.coef)
                 return point
-        coef = self._climb_samples(penalty, null) if self._sampled else null
+        for sample in self._samples:
+            coef = self._climb_sample(sample, penalty, coef)
         self.steer(coef)
         return self.likelihood(coef)
 
     def steer(self, coef: Floats) -> None:
         """On long data, let the largest sample's Hessian stand in for the exact one at first."""
-        if self._sampled:
-            sample, everything = self.problem.samples[-1], np.arange(coef.shape[1])
-            self._steering = self._hessian(sample.rows, everything, True, coef)
-            self._steering.ravel()[:: coef.size + 1] += np.tile(self._prior, len(coef))
+        if self._samples:
+            matrix = self._models.hessian(
+                self._samples[-1].rows, np.arange(coef.shape[1]), True, coef
+            )
+            matrix.ravel()[:: coef.size + 1] += np.tile(self._prior, len(coef))
+            self._models.steering = matrix
 
     def climb(
         self,
@@ -133,9 +114,10 @@ class Lasso:
     ) -> Outcome:
         if self._direction is None:
             lines, size = self.problem.shape
-            fewest = size if self.every_term or self._sampled or not penalty.l1[1:].any() else 0
+            everything = self._every_term or self._models.steering is not None
+            fewest = size if everything or not penalty.l1[1:].any() else 0
             most = size if self.by_columns else max(MOST_FACTORED // lines, 2)
-            self._direction = ProximalNewton(self._model_for, penalty, fewest, most)
+            self._direction = ProximalNewton(self._models, penalty, fewest, most)
         self._direction.penalty = penalty
         outcome = ascend(
             lambda coef: penalty.charged(self.likelihood(coef)),
@@ -151,11 +133,9 @@ class Lasso:
         return outcome
 
     @cached_property
-    def _sampled(self) -> bool:
+    def _samples(self) -> list[Sample]:
         lines, size = self.problem.shape
-        if self.by_columns or lines * size > MOST_FACTORED:
-            return False
-        return bool(self.problem.samples)
+        return [] if self.by_columns or lines * size > MOST_FACTORED else self.problem.samples
 
     @cached_property
     def _prior(self) -> Floats:
@@ -164,71 +144,14 @@ class Lasso:
         unit = problem.total_weight / problem.n_rows
         return np.r_[0.0, problem.prior_ridge(problem.samples[0].spread)] * unit
 
-    def _climb_samples(self, penalty: Penalty, coef: Floats) -> Floats:
+    def _climb_sample(self, sample: Sample, penalty: Penalty, coef: Floats) -> Floats:
+        """Stop at a tenth of the squared distance between its optimum and the true one."""
         problem = self.problem
-        unknowns = coef.size * problem.total_weight / problem.n_rows
-        for sample in problem.samples:
-            lasso = Lasso(replace(problem, rows=sample.rows), every_term=True)
-            lasso.by_columns = lasso._sampled = False
-            steadied = Penalty(penalty.l1, penalty.ridge + self._prior / sample.least_chance)
-            near = 0.1 * unknowns / sample.least_chance
-            target = partial(_constant, near)
-            coef = lasso.climb(steadied, lasso.likelihood(coef), target, _SAMPLE_STEPS).coef
-        return coef
-
-    def _model_for(self, positions: Indices) -> Quadratic:
-        problem, rows = self.problem, self.problem.rows
-        if not self.by_columns:
-            return self._matrix_model(positions)
-        assert isinstance(rows, MemoryRows)
-        columns = gather_columns(
-            rows.blocks,
-            positions[1:] - 1,
-            problem.origin,
-            problem.extent,
-            centred=problem.settings.fit_intercept,
-        )
-        lines = problem.shape[0]
-        unknowns = lines * len(positions)
-        affordable = unknowns <= MOST_FACTORED and unknowns**2 < 50 * lines * len(columns.values)
-        return ColumnModel(
-            columns,
-            partial(row_weights, rows, problem.origin),
-            lambda: self._matrix_model(positions) if affordable else None,
-        )
-
-    def _matrix_model(self, positions: Indices) -> Quadratic:
-        whole, share = self.likelihood, len(positions) / self.problem.shape[1]
-        cost = share * hessian_cost(replace(whole, free=whole.free[:, : len(positions)]))
-        cost = 0.0 if self.by_columns else cost
-        first, self._steering = self._steering, None
-        return MatrixModel(partial(self._hessian, whole.rows, positions, cost > 2), cost, first)
-
-    def _hessian(self, rows: Rows, positions: Indices, rough: bool, coef: Floats) -> Floats:
-        """−∇²ℓ over the positions. A `rough` one is tried in float32."""
-        origin, size = self.problem.origin, len(positions)
-        if size < coef.shape[1]:
-            rows = ChangedRows(rows, partial(keep_terms, positions[1:] - 1, coef, origin))
-            coef, origin = coef.take(positions, axis=1), origin[positions[1:] - 1]
-        information = partial(likelihood.information, coef, origin)
-        with np.errstate(over="ignore", invalid="ignore"):
-            matrix = rows.sum(partial(information, rough=rough))
-        if rough and not (
-            np.isfinite(matrix).all()
-            and cholesky(matrix[:size, :size]).independence > _ROUGH_INDEPENDENCE
-        ):
-            matrix, rough = rows.sum(information), False
-        matrix = np.ascontiguousarray(matrix)
-        matrix.ravel()[:: len(matrix) + 1] *= 1 + (1e-6 if rough else _DAMPING)
-        return matrix
-
-
-def keep_terms(terms: Indices, coef: Floats, origin: Floats, block: Block) -> Block:
-    """The block with only these terms. What the others add to the scores becomes its offset."""
-    others = coef.copy()
-    others[:, 0] = others[:, terms + 1] = 0
-    offset = block.scores(others, origin) if others.any() else block.offset
-    return replace(block, x=block.x.choose(terms), offset=offset)
+        lasso = Lasso(replace(problem, rows=sample.rows), every_term=True)
+        steadied = Penalty(penalty.l1, penalty.ridge + self._prior / sample.least_chance)
+        near = 0.1 * coef.size * problem.total_weight / problem.n_rows / sample.least_chance
+        target = partial(_constant, near)
+        return lasso.climb(steadied, lasso.likelihood(coef), target, _SAMPLE_STEPS).coef
 
 
 def _constant(value: float, _objective: float) -> float:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from oddsmith.models.logistic.lasso import Lasso, elastic_net, finest_target, is
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.models.logistic.solve import newton_direction
 from oddsmith.notices import progress, showing_progress
+from oddsmith.numeric.threads import single_threaded_blas
 from oddsmith.numeric.types import Floats, Indices
 from oddsmith.optimize.ascent import Outcome, Point, ascend
 from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, working_set
@@ -24,7 +24,8 @@ from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, working_set
 _GAP = 5e-8  # Of the objective, relative to its size.
 _FEWEST_SCREENED = 1_500  # Terms.
 _SPARE_TERMS = 300
-_WIDEST_BATCH = 1.45  # The factor in C that one screening has to last.
+_LONGEST_BATCH = 16
+_WIDEST_BATCH = 1.8  # The factor in C that one screening has to last.
 
 
 class Stop(NamedTuple):
@@ -67,11 +68,13 @@ class Path:
         elif lasso.by_columns and len(self.scale) >= _FEWEST_SCREENED:
             stops = self._screened(Cs[order])
         else:
+            lasso.steer(self._null.coef)
             stops = self._climbs(lasso, Cs[order], self.scale, [], self._null)
         found = []
-        for C, stop in zip(Cs[order], stops, strict=True):
-            progress(f"Penalty {len(found) + 1} of {len(Cs)}: C = {C:.3g}")
-            found.append(stop._replace(coef=self._in_data_units(stop.coef)))
+        with single_threaded_blas():
+            for C, stop in zip(Cs[order], stops, strict=True):
+                progress(f"Penalty {len(found) + 1} of {len(Cs)}: C = {C:.3g}")
+                found.append(stop._replace(coef=self._in_data_units(stop.coef)))
         return [found[rank] for rank in np.argsort(order)]
 
     @cached_property
@@ -115,8 +118,6 @@ class Path:
         guesses: Sequence[Floats] = (),
     ) -> Iterator[Stop]:
         """`trail` holds the latest values of C with their fits, and is kept up to date."""
-        if not trail:
-            lasso.steer(lasso.problem.null_coef())
         for index, C in enumerate(Cs):
             penalty = self._penalty(scale, C)
             if index < len(guesses):
@@ -129,33 +130,26 @@ class Path:
             yield _stop(outcome, sparsest(outcome.coef, penalty))
 
     def _screened(self, Cs: Floats) -> Iterator[Stop]:
-        """Fit a few penalties on the terms likely to matter, then check them all in one pass."""
-        null, size = self._null, len(self.scale) + 1
-        trail = [(float(Cs[0]), null.coef)]
-        urge = self._penalty(self.scale, Cs[0]).urge(null.gradient)
+        """Fit a few penalties on the terms likely to matter, then check them all in one pass.
+
+        From the first fit that lacked a term, the batch is taken up again with the next one.
+        """
+        trail = [(float(Cs[0]), self._null.coef)]
+        urge = self._penalty(self.scale, Cs[0]).urge(self._null.gradient)
         guesses: list[Floats] = []
         while len(Cs):
-            count = len(guesses) or int(np.searchsorted(Cs, Cs[0] * _WIDEST_BATCH, "right"))
-            batch = Cs[: min(count, 16)]
+            reach = Cs[min(len(guesses), len(Cs) - 1)] * _WIDEST_BATCH
+            batch = Cs[: min(int(np.searchsorted(Cs, reach, "right")), _LONGEST_BATCH)]
             used = np.any([coef for _, coef in trail] + guesses, axis=(0, 1))[None]
-            spare = _SPARE_TERMS + int(np.count_nonzero(used)) // 2
-            positions = working_set(used, urge, spare)
-            if 2 * len(positions) > size:
+            positions = working_set(used, urge, _SPARE_TERMS + int(np.count_nonzero(used)))
+            if 2 * len(positions) > len(urge):
                 yield from self._climbs(Lasso(self.problem), Cs, self.scale, trail)
                 return
-            stops, gradients = self._among(positions, batch, trail, guesses)
-            urges = np.array(
-                [
-                    self._penalty(self.scale, C).urge(g)
-                    for C, g in zip(batch, gradients, strict=True)
-                ]
-            )
-            outside = np.delete(urges, positions, axis=1)
-            valid = int(np.append(outside.max(axis=1) > 1, True).argmax())
-            yield from islice(stops, valid)
-            trail = [*trail, *((C, s.coef) for C, s in zip(batch[:valid], stops, strict=False))][
-                -2:
-            ]
+            stops, urges = self._among(positions, batch, trail, guesses)
+            urges[:, positions] = np.minimum(urges[:, positions], 1)
+            valid = int(np.append(urges.max(axis=1) > 1, True).argmax())
+            yield from stops[:valid]
+            trail = [*trail, *((batch[at], stops[at].coef) for at in range(valid))][-2:]
             Cs, guesses = Cs[valid:], [stop.coef for stop in stops[valid:]]
             urge = urges[min(valid, len(batch) - 1) :].max(axis=0)
 
@@ -166,24 +160,25 @@ class Path:
         trail: list[tuple[float, Floats]],
         guesses: Sequence[Floats],
     ) -> tuple[list[Stop], Floats]:
-        """The fits that use only these positions, and the whole gradient at each."""
+        """The fits that use only these positions, and how near every term is to entering each."""
         problem, terms = self.problem, positions[1:] - 1
         bounds = Bounds(problem.bounds.low[terms], problem.bounds.high[terms])
         rows = changed(problem.rows, lambda block: replace(block, x=block.x.choose(terms)))
+        assert isinstance(problem.rows, MemoryRows)
         part = replace(problem, rows=rows, bounds=bounds, origin=problem.origin[terms])
         lasso = Lasso(part, every_term=True)
         trail = [(C, coef.take(positions, axis=1)) for C, coef in trail]
         guesses = [coef.take(positions, axis=1) for coef in guesses]
         stops = list(self._climbs(lasso, Cs, self.scale[terms], trail, guesses=guesses))
         found = np.array([stop.coef for stop in stops])
-        assert isinstance(problem.rows, MemoryRows)
         residuals = rows.map(partial(_residuals, found, part.origin))
         by_block = dict(zip(map(id, problem.rows.blocks), residuals, strict=True))
         gradients = problem.rows.sum(lambda b: b.x.sums(by_block[id(b)], problem.origin))
         coefs = np.zeros((len(Cs), *problem.shape))
         coefs[..., positions] = found
         stops = [stop._replace(coef=coef) for stop, coef in zip(stops, coefs, strict=True)]
-        return stops, gradients.reshape(coefs.shape)
+        steepest = np.abs(gradients).reshape(coefs.shape).max(axis=1)
+        return stops, steepest * Cs[:, None] / (self.l1_ratio * np.r_[1.0, self.scale])
 
     def _conjugate(self, Cs: Floats) -> Iterator[Stop]:
         """A ridge leaves no term out, so on wide data it is the smooth fit's work."""
