@@ -1,4 +1,4 @@
-"""`oddsmith fit` as a whole process, against a pandas and scikit-learn script. Data is simulated."""
+"""`oddsmith fit` as a whole process, against a pandas and scikit-learn script."""
 
 import json
 import subprocess
@@ -27,6 +27,7 @@ with open(sys.argv[2], "w") as file:
 
 
 def _contest(n_rows, n_columns):
+    """On simulated rows."""
     generator = np.random.default_rng(0)
     X = generator.normal(size=(n_rows, n_columns)).round(6)
     y = generator.random(n_rows) < expit(X @ generator.normal(0, 0.3, n_columns) - 0.5)

@@ -72,7 +72,9 @@ def test_json_matches_r(run, name):
 @pytest.mark.parametrize("model", ["logistic", "lda", "qda", "naive-bayes", "auto"])
 def test_json_is_strict_and_show_agrees(run, model):
     fitted = strict(
-        run(f"fit p.csv -t species --model {model} --cost Gentoo=3 -o m.json --json").stdout
+        run(
+            f"fit p.csv -t species --model {model} --cost Gentoo=3,Adelie=2 -o m.json --json"
+        ).stdout
     )
     shown = strict(run("show m.json --json").stdout)
     for key in ("model", "target", "classes", "event", "columns", "decision"):
@@ -159,6 +161,11 @@ def test_users_text_cannot_steer_the_terminal(run):
         ("p.csv -t sex --prior male=1.5", "--prior"),
         ("p.csv -t species --threshold 0.3", "needs two classes"),
         ("p.csv -t species --on-separation raise", "separate"),
+        ("p.csv -t sex --features ''", "names no column"),
+        ("p.csv -t sex --level 95", "--level must be between"),
+        ("p.csv -t sex --abstain-cost -1", "--abstain-cost must be"),
+        ("p.csv -t sex --prior male=0,2", "--prior needs a label and a number"),
+        ("p.csv -t sex -o new/", "is a folder"),
         ("p.csv -t sex -o p.csv", "also an input"),
         ("p.csv -t sex --report m.json", "two outputs"),
         ("p.csv -t sex --penalty lasso --robust", "--robust does not go with --penalty"),

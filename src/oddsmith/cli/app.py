@@ -49,7 +49,9 @@ def _overview(
 def _register(command: Callable[..., None]) -> None:
     """Add a command. A parameter whose type is a dataclass stands for the options in its fields."""
     own = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -120,6 +120,8 @@ class Method:
             raise ParameterError("--on-separation does not go with --firth. Leave one out.")
         if self.interval == "profile" and (self.robust or self.cluster):
             raise ParameterError("--robust and --cluster need --interval wald. Leave one out.")
+        if self.level is not None and not 0 < self.level < 1:
+            raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
         solvers = ("newton", "gradient-ascent", "stochastic-ascent")
         return LogisticSettings(
             solver=_choice("--solver", self.solver or "newton", solvers).replace("-", "_"),

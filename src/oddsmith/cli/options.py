@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -91,6 +92,8 @@ class Columns:
         from oddsmith.data.given import TableOptions
 
         features = column_names(self.features, source) if self.features else None
+        if features == ():
+            raise ParameterError("--features names no column. Name some, or leave it out.")
         categorical, exclude = (column_names(x, source) for x in (self.categorical, self.exclude))
         return TableOptions(categorical, self.missing, features, exclude)
 
@@ -181,10 +184,10 @@ def check_report(path: str | None) -> None:
 
 def _assignments(name: str, typed: list[str] | None, example: str) -> dict[str, float]:
     values: dict[str, float] = {}
-    for item in typed or ():
-        label, _, text = item.rpartition("=")  # A label may hold "=", as in <=50K.
+    for item in (part for text in typed or () for part in _listed_assignments(text)):
+        label, _, number = item.rpartition("=")  # A label may hold "=", as in <=50K.
         try:
-            value = float(text if label else "")
+            value = float(number if label else "")
         except ValueError:
             raise ParameterError(
                 f"{name} needs a label and a number, as in {name} yes={example}, not `{item}`."
@@ -193,6 +196,11 @@ def _assignments(name: str, typed: list[str] | None, example: str) -> dict[str, 
             raise ParameterError(f"In {name}, `{label}` is given twice. Keep one.")
         values[label] = value
     return values
+
+
+def _listed_assignments(text: str) -> list[str]:
+    """The parts of "a=1,b=2". Any other comma belongs to a label, or is a mistake."""
+    return re.sub(r"(=[\d.]+) *, *(?=.+=)", "\\1\0", text).split("\0")
 
 
 def _cost_key(typed: str, labels: list[str]) -> str | tuple[str, str]:

@@ -41,9 +41,11 @@ class Overview:
 
     def to_dict(self) -> dict[str, Any]:
         model, schema = self.model, self.model.encoding.table_schema
-        bare = isinstance(self.summary, Estimates)
-        return {
-            **({"terms": estimates(model).to_dicts()} if bare else self.summary.to_dict()),
+        if isinstance(self.summary, Estimates):
+            summary = {"terms": estimates(model).to_dicts()}
+        else:
+            summary = self.summary.to_dict()
+        return summary | {
             "model": _name(model.fit),
             "target": model.encoding.roles.target,
             "classes": model.classes.tolist(),

@@ -134,7 +134,7 @@ class DecisionOptions:
         name, costs = option("threshold", "--threshold"), option("costs", "--cost")
         check_fraction(name, self.threshold)
         if self.costs is not None or self.abstain_cost is not None:
-            other = "abstain_cost" if self.costs is None else costs
+            other = option("abstain_cost", "--abstain-cost") if self.costs is None else costs
             raise ParameterError(
                 f"{name} and {other} contradict each other: costs set the threshold themselves. "
                 "Give one of the two."
@@ -146,9 +146,10 @@ class DecisionOptions:
         return float(self.threshold)
 
     def _checked_abstain_cost(self, classes: Labels) -> float:
-        cost, label = _finite(self.abstain_cost, "abstain_cost"), self.abstain_label
+        name = option("abstain_cost", "--abstain-cost")
+        cost, label = _finite(self.abstain_cost, name), self.abstain_label
         if cost < 0:
-            raise ParameterError(f"abstain_cost must be 0 or more, not {cost:g}.")
+            raise ParameterError(f"{name} must be 0 or more, not {cost:g}.")
         if not (label is None or isinstance(label, str | Real | np.bool_)):
             raise ParameterError(f"abstain_label must be text, a number or None, not {label!r}.")
         if label in classes.tolist() or str(label) in map(str, classes.tolist()):

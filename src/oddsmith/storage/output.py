@@ -26,7 +26,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse a path that cannot be written, or that is one of `inputs`, before work is spent."""
     target = as_path(path)
     with _explained(path):
-        if target.is_dir():
+        if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
             raise OutputError(f"`{path}` is a folder. Give the name of a file.")
         if not target.parent.is_dir():
             raise OutputError(
@@ -44,8 +44,9 @@ def whole_file(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Bina
     check_output(path, inputs)
     target = as_path(path)
     with _explained(path):
-        if target.exists() and not target.is_file():  # A pipe or a device is not replaced.
-            with target.open("wb") as stream:
+        is_stream = str(target).startswith(("/dev/std", "/dev/fd/"))
+        if is_stream or (target.exists() and not target.is_file()):  # These are not replaced.
+            with target.open("ab") as stream:
                 yield stream
             return
         target = target.resolve()
