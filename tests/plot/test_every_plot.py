@@ -107,7 +107,7 @@ def test_a_script_that_no_font_has_gives_no_warning(made, monkeypatch):
 
 
 def test_long_names_keep_both_ends():
-    assert text.short("neighbourhood_of_the_applicant[north]", 20) == "neighbourh…nt[north]"
+    assert text.short("neighbourhood_of_the_applicant[north]", 20) == "neighbourho…t[north]"
     assert text.short("a\nb\x00") == "a\\nb\\x00"
 
 

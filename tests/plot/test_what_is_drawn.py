@@ -129,8 +129,8 @@ def test_odds_ratios_are_per_a_readable_unit():
     table = loans()
     summary = LogisticRegression().fit(table, "status").summary(table)
     ax = plot.odds_ratios(summary)
-    assert labels(ax) == ["income, per 1,000", "age", "home[rent]", "home[shared]"]
-    terms, units = summary.terms[1:], np.array([1000, 1, 1, 1])
+    assert labels(ax) == ["income, per 10,000", "age", "home[rent]", "home[shared]"]
+    terms, units = summary.terms[1:], np.array([10_000, 1, 1, 1])
     assert_allclose(ax.lines[-1].get_xdata(), np.exp(terms["estimate"] * units))
     ends = np.array(ax.collections[0].get_segments())[..., 0]
     assert_allclose(ends, np.exp(terms["low", "high"].to_numpy() * units[:, None]))

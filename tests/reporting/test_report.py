@@ -1,5 +1,6 @@
 import re
 import warnings
+from dataclasses import replace
 
 import matplotlib as mpl
 import numpy as np
@@ -20,6 +21,9 @@ from oddsmith import (
     evaluate,
     report,
 )
+from oddsmith.analysis.drawing import review
+from oddsmith.data.dataset import Given
+from oddsmith.data.rows import ChangedRows
 
 
 @pytest.fixture
@@ -154,3 +158,15 @@ def test_mistakes_are_named_and_nothing_is_lost(tmp_path):
         report(Foreign().fit(*simulated(50, 2)), table, "status", source)
     assert source.read_bytes() == before
     assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianDiscriminantAnalysis()])
+def test_streamed_rows_are_cross_validated_too(estimator, monkeypatch):
+    X, y = simulated(600, 60, strength=0)
+    rule = estimator.fit(X, y).decide(costs={1: 2})
+    in_memory = rule.model_.labelled(Given(X, y))
+    streamed = replace(in_memory, rows=ChangedRows(in_memory.rows, lambda block: block))
+    monkeypatch.setattr(review, "_as_fitted", lambda *_: streamed)
+    found = review.Review.of(rule.model_, Given(X, y)).evaluation
+    assert (found.folds, found.n_obs) == (5, 600)
+    assert found.metrics["auc"] < 0.58 < 0.65 < evaluate(rule, X, y).metrics["auc"]

@@ -56,5 +56,6 @@ def report(
         )
     if X is None:
         raise ParameterError("A report needs rows. Pass the training rows, or held-out ones, as X.")
-    source = DataFile(X) if isinstance(X, str | os.PathLike) else X  # It is then read only once.
+    is_plain_path = isinstance(X, str | os.PathLike) and not isinstance(X, DataFile)
+    source = DataFile(X) if is_plain_path else X  # It is then read only once.
     report_model(own, Given(source, y, sample_weight, offset), path, threads_of(model))

@@ -61,11 +61,11 @@ def draw_response(ax: Axes, columns: Columns, feature: Feature, summary: Summary
     notes += [] if found.band is None else ["95% intervals."]
     chance = f"Probability of {outcome(model, model.event)}" if two else "Probability"
     if isinstance(feature, Category):
-        drawn, labels, mark = _draw_levels(ax, feature, found), {"x": chance}, ax.axvline
+        drawn, labels = _draw_levels(ax, feature, found), {"x": chance}
         if len(found.values) < len(feature.levels):
             notes.append(f"The commonest {len(found.values)} of {len(feature.levels):,} levels.")
     else:
-        drawn, mark = _draw_curves(ax, found), ax.axhline
+        drawn = _draw_curves(ax, found)
         labels = {"x": short(feature.name, 40), "y": chance}
         style.span(ax.xaxis, Span.of(feature, margin=0))
     key = (
@@ -74,11 +74,10 @@ def draw_response(ax: Axes, columns: Columns, feature: Feature, summary: Summary
     top = style.probability_range(ax, "x" if isinstance(feature, Category) else "y")
     cutoff = None if model.decision is None or model.decision.abstains else model.decision.cutoff
     if cutoff is not None and cutoff <= top:
-        key.append(
-            (f"Threshold {compact(cutoff)}", mark(cutoff, **style.guide() | {"color": style.INK}))
-        )
+        mark: Any = ax.axvline if isinstance(feature, Category) else ax.axhline
+        key.append((f"Threshold {compact(cutoff)}", mark(cutoff, **style.guide(style.INK))))
     if key:
-        style.legend(ax, key)
+        style.legend(ax, key, "best" if two else "top")
     return style.finish(ax, f"Along {short(feature.name, 30)}", " ".join(notes), **labels)
 
 
@@ -126,7 +125,7 @@ def draw_likelihoods(ax: Axes, view: Slice, *, keyed: bool) -> Axes:
     ax.set_ylim(bottom=0)
     style.span(ax.xaxis, span)
     if keyed:
-        style.legend(ax, key)
+        style.legend(ax, key, "top")
     return style.finish(ax, "Likelihood", view.note, x=short(span.name, 34), y="p(x | class)")
 
 
@@ -151,7 +150,7 @@ def _draw_posteriors(ax: Axes, view: Slice) -> None:
     for position, posterior in enumerate(posteriors):
         ax.plot(grid, posterior, **style.line(position))
     switches = slices.switches(view.model, grid, posteriors)
-    ax.vlines(switches, -0.03, 1.03, **style.guide() | {"color": style.INK})
+    ax.vlines(switches, -0.03, 1.03, **style.guide(style.INK))
     ax.set_ylim(-0.03, 1.03)
     style.span(ax.xaxis, span)
     note = "Dotted: the decision changes." if len(switches) else ""

@@ -16,7 +16,7 @@ from oddsmith.plot.inputs import given_of, logistic_of, summary_of
 from oddsmith.plot.text import outcome, short
 
 _MOST_TERMS = 25
-_WIDEST = 1e12  # An interval beyond this ratio, or its inverse, runs off the axis.
+_LARGEST, _WIDEST = 1e100, 1e12  # A log axis needs finite ratios, and intervals that end.
 
 
 def odds_ratios(
@@ -62,17 +62,14 @@ def odds_ratios(
 def forest_height(odds: Odds, most: int = _MOST_TERMS) -> float:
     """In inches."""
     drawn = odds.drawn(most)
-    n_series = len(odds.model.classes) - 1
-    return max(1.4 + 0.4 * (n_series > 1) + _row_height(n_series) * len(drawn) / n_series, 2.6)
-
-
-def _row_height(n_series: int) -> float:
-    return 0.13 + 0.09 * n_series
+    several = "class" in drawn
+    return max(1.4 + 0.3 * several + 0.13 * drawn["term"].n_unique() + 0.09 * len(drawn), 2.6)
 
 
 def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     model, drawn = odds.model, odds.drawn(most)
-    drawn = drawn.with_columns(pl.col("ratio", "low", "high").clip(1 / _WIDEST, _WIDEST))
+    ratio = pl.col("ratio").clip(_LARGEST**-1, _LARGEST)
+    drawn = drawn.with_columns(ratio, pl.col("low", "high").clip(ratio / _WIDEST, ratio * _WIDEST))
     series = drawn.partition_by("class") if "class" in drawn else [drawn]
     rows, key = np.arange(len(series[0])), []
     ax.set_xscale("log")
@@ -87,15 +84,15 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     style.name_rows(ax, [_label(t, u, separated) for t, u in series[0]["term", "unit"].rows()])
     style.log_ticks(ax.xaxis)
     if len(series) > 1:
-        style.legend(ax, key, "upper center", columns=2)
-        if len(key) <= style.MOST_INSIDE:  # Room for it above the first row.
-            ax.set_ylim(top=-0.6 - (0.12 + 0.2 * -(-len(key) // 2)) / _row_height(len(key)))
+        style.legend(ax, key, "top")
     kind = "posterior intervals" if model.fit.method == "shrunk" else "intervals"
     notes = [f"{100 * odds.level:g}% {kind}."] if drawn["low"].count() else []
     if len(rows) < (n_terms := len(model.encoding.schema.terms)):
         notes.append(f"The strongest {len(rows)} of {n_terms:,} terms.")
+    if len(series) < len(model.classes) - 1:
+        notes.append(f"The first {len(series) + 1} of {len(model.classes):,} classes.")
     if separated.intersection(drawn["term"]):
-        notes.append("†: separates the classes.")
+        notes.append("†\N{NO-BREAK SPACE}separates the classes.")
     whose = f"of {outcome(model, model.event)}"
     if len(series) > 1:
         whose = f"against {outcome(model, 0)}"

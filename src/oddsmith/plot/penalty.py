@@ -58,7 +58,7 @@ def penalty_path(
         rest = ax.add_collection(LineCollection(others, color="#C4C4C4", lw=0.6, zorder=1))
         key.append((f"{len(others)} more", rest))
     if C is not None:
-        key.append((f"C = {compact(C)}", ax.axvline(C, **style.guide() | {"color": style.INK})))
+        key.append((f"C = {compact(C)}", ax.axvline(C, **style.guide(style.INK))))
     ax.autoscale_view()
     style.log_ticks(ax.xaxis)
     style.legend(ax, key)

@@ -66,7 +66,7 @@ def calibration(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
     key: style.Key = []
     top = 0.0
     for position, (name, evaluation) in enumerate(evaluations.items()):
-        bins, look = evaluation.calibration, style.line(position) | {"lw": 1.2, "ms": 4.5}
+        bins, look = evaluation.calibration, style.line(position, lw=1.2, ms=4.5)
         (drawn,) = ax.plot(
             bins["predicted"], bins["observed"], marker=style.marker(position), **look
         )
@@ -98,7 +98,7 @@ def cost(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -
     ax, first = style.axes(ax), evaluations[next(iter(found))]
     key: style.Key = []
     for position, (name, table) in enumerate(found.items()):
-        look = style.line(position) | {"drawstyle": "steps-pre"}
+        look = style.line(position, drawstyle="steps-pre")
         (drawn,) = ax.plot(table["threshold"], table["cost"], **look)
         key += [(short(name), drawn)] if name else []
     table = next(iter(found.values()))
@@ -107,7 +107,7 @@ def cost(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -
         (dot,) = ax.plot(threshold, least, "D", color=style.colour(1), ms=5.5)
         key.append((f"Lowest here, at {compact(threshold)}", dot))
     if (cutoff := curves.cutoff(first)) is not None:
-        rule = ax.axvline(cutoff, **style.guide() | {"color": style.INK})
+        rule = ax.axvline(cutoff, **style.guide(style.INK))
         key.append((f"In force: {compact(cutoff)}", rule))
     # One end is often far dearer than the other, and would flatten the part that matters.
     ends = sorted([table["cost"][0], table["cost"][-1]])

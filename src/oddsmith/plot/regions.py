@@ -45,7 +45,7 @@ def boundary(
     >>> plot.boundary(model, penguins, columns=["bill_length_mm", "flipper_length_mm"])
     """
     view = Slice.of(Columns(model_of(model), given_of(X, y)), columns, 2)
-    return draw_regions(style.axes(ax), view, "Decision boundary", keyed=True)
+    return draw_regions(style.axes(ax), view, "Decision boundary")
 
 
 def boundaries(
@@ -74,11 +74,11 @@ def boundaries(
     views = [Slice.of(each, columns, 2) for each in named.values()]
     places = style.panels(ax, len(views), (3.9, 3.7), columns=2 if len(views) == 4 else 3)
     for place, name, view in zip(places, named, views, strict=True):
-        draw_regions(place, view, short(name, 36), keyed=place is places[0])
+        draw_regions(place, view, short(name, 36))
     return np.array(places)
 
 
-def draw_regions(ax: Axes, view: Slice, title: str, *, keyed: bool) -> Axes:
+def draw_regions(ax: Axes, view: Slice, title: str) -> Axes:
     model, (across, up) = view.model, view.spans
     posteriors, grids = view.posteriors(_GRID), [span.grid(_GRID) for span in view.spans]
     abstaining = slices.actions(model, posteriors) == len(model.classes)
@@ -90,11 +90,11 @@ def draw_regions(ax: Axes, view: Slice, title: str, *, keyed: bool) -> Axes:
     key, ellipses = _draw_classes(ax, view)
     if abstaining.any() and model.decision is not None:
         key.append((short(model.decision.abstain_label), Patch(color=_ABSTAINING)))
-    if keyed and len(model.classes) <= _MOST_KEYED:
-        style.legend(ax, key)
     ax.grid(False)
     style.span(ax.xaxis, across)
     style.span(ax.yaxis, up)
+    if len(model.classes) <= _MOST_KEYED:
+        style.legend(ax, key, "top")
     notes = [view.note, "Ellipses: 95% of a class." if ellipses else ""]
     if view.points is not None and len(view.points.y) < 0.9 * view.points.n_rows:
         notes.append(f"{len(view.points.y):,} of {view.points.n_rows:,} rows.")
@@ -112,14 +112,14 @@ def _draw_classes(ax: Axes, view: Slice) -> tuple[style.Key, bool]:
             size = 16 if len(points.y) < 500 else 7
             # A rare class goes on top, where the common ones cannot hide it.
             layer = 2.5 - own.shape[1] / max(len(points.y), 1)
-            ax.scatter(*own, s=size, alpha=0.7, linewidths=0, zorder=layer, **look)
+            ax.scatter(own[0], own[1], s=size, alpha=0.7, linewidths=0, zorder=layer, **look)
         if (outline := ellipses.get(position)) is not None:
             ax.plot(*outline, color=look["color"], lw=1.3, zorder=2.6)
             centre = outline[:, 1:].mean(axis=1)
             if len(classes) > _MOST_KEYED:
                 box = {"fc": "white", "ec": look["color"], "boxstyle": "round,pad=0.2"}
                 place: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "zorder": 4}
-                ax.text(*centre, short(label, 10), size=8, clip_on=True, **place)
+                ax.text(centre[0], centre[1], short(label, 10), size=8, clip_on=True, **place)
             else:
                 ax.plot(*centre, ms=7, mec="white", zorder=2.7, **look)
         key.append((short(label, 20), Line2D([], [], linestyle="none", **look)))

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from oddsmith.analysis.drawing.slices import Span
 from oddsmith.errors import ParameterError
-from oddsmith.plot.text import compact, keep_as_text, wrapped
+from oddsmith.plot.text import compact, inches, keep_as_text, wrapped
 
 Key: TypeAlias = list[tuple[str, Artist]]
 
@@ -23,9 +24,9 @@ INK, MUTED, FAINT = "#222222", "#666666", "#E6E6E6"
 SIZE = (5.6, 4.2)  # Inches.
 SMALL = 9  # Points.
 
-_MARKERS = "os^DvP"
+_MARKERS = "os^DvP"  # Fewer than the colours, so that pairs of the two do not soon repeat.
 _DASHES = ("-", "--", "-.", ":")
-MOST_INSIDE, _MOST_LISTED = 5, 12  # Entries of a legend.
+_MOST_INSIDE, _MOST_LISTED = 5, 12  # Entries of a legend.
 
 
 def colour(position: int) -> str:
@@ -36,14 +37,15 @@ def marker(position: int) -> str:
     return _MARKERS[position % len(_MARKERS)]
 
 
-def line(position: int) -> dict[str, Any]:
+def line(position: int, **changes: Any) -> dict[str, Any]:
     """A series' look. Dashes keep series apart on a monochrome printer."""
-    return {"color": colour(position), "linestyle": _DASHES[position % len(_DASHES)], "lw": 1.8}
+    dashes = _DASHES[position % len(_DASHES)]
+    return {"color": colour(position), "linestyle": dashes, "lw": 1.8, **changes}
 
 
-def guide() -> dict[str, Any]:
+def guide(ink: str = MUTED) -> dict[str, Any]:
     """The look of a line of reference."""
-    return {"color": MUTED, "lw": 0.9, "linestyle": (0, (2, 2)), "zorder": 1.5}
+    return {"color": ink, "lw": 0.9, "linestyle": (0, (2, 2)), "zorder": 1.5}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
@@ -75,10 +77,10 @@ def panels(ax: Any, count: int, size: tuple[float, float], columns: int = 3) -> 
 
 def finish(ax: Axes, title: str, note: str = "", *, x: str = "", y: str = "") -> Axes:
     """Write the title, a quieter note under it, and the axis labels."""
-    inches = _width(ax)
-    note = wrapped(note, inches, SMALL)
+    room = _width(ax)
+    note = wrapped(note, room, SMALL)
     lines = len(note.splitlines())
-    ax.set_title(wrapped(title, inches, 11), loc="left", size=11, color=INK, pad=7 + 11.5 * lines)
+    ax.set_title(wrapped(title, room, 11), loc="left", size=11, color=INK, pad=7 + 11.5 * lines)
     if note:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         text = ax.annotate(note, (0, 1), (0, 4), size=SMALL, color=MUTED, va="bottom", **place)
@@ -89,17 +91,35 @@ def finish(ax: Axes, title: str, note: str = "", *, x: str = "", y: str = "") ->
     return ax
 
 
-def legend(ax: Axes, pairs: Key, place: str = "best", columns: int = 1) -> None:
-    """Show a key, beside the axes if it is long."""
+def legend(ax: Axes, pairs: Key, place: str = "best") -> None:
+    """Show a key, beside the axes if it is long. At the place "top", room is made for it."""
     if len(pairs) > _MOST_LISTED:
         rest = f"and {len(pairs) - _MOST_LISTED + 1} more"
         pairs = [*pairs[: _MOST_LISTED - 1], (rest, Line2D([], [], linestyle="none"))]
-    where: dict[str, Any] = {"loc": place, "ncols": columns, "columnspacing": 1}
-    if len(pairs) > MOST_INSIDE:
-        where = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
     labels, handles = zip(*pairs, strict=True)
+    where: dict[str, Any] = {"loc": place}
+    if len(pairs) > _MOST_INSIDE:
+        where = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
+    elif place == "top":
+        columns = max(int(_width(ax) / (0.36 + max(inches(label, SMALL) for label in labels))), 1)
+        _make_room(ax, 0.07 + 0.2 * -(-len(pairs) // columns))
+        where = {"loc": "upper left", "ncols": columns, "borderaxespad": 0, "handlelength": 1.6}
     look: dict[str, Any] = {"edgecolor": "none", "facecolor": "white", "framealpha": 0.85}
-    ax.legend(handles, labels, fontsize=SMALL, labelcolor=INK, handletextpad=0.5, **look, **where)
+    look |= {"fontsize": SMALL, "labelcolor": INK, "handletextpad": 0.4, "columnspacing": 0.9}
+    ax.legend(handles, labels, **look, **where)
+
+
+def _make_room(ax: Axes, height: float) -> None:
+    """Blank so many inches at the top. Unlike a legend outside, one there cannot be cut off."""
+    bottom, top = ax.get_ylim()
+    share = min(height / (0.95 * ax.bbox.height / ax.figure.dpi), 0.5)
+    if not isinstance(ax.yaxis.get_major_locator(), FixedLocator):
+        ax.set_yticks([tick for tick in ax.get_yticks() if bottom <= tick <= top])
+    ax.spines["left"].set_bounds(bottom, top)
+    ax.set_ylim(bottom, top + (top - bottom) * share / (1 - share))
+    ax.add_artist(
+        Rectangle((0, 1 - share), 1, share, transform=ax.transAxes, color="white", zorder=4.5)
+    )
 
 
 def dodged(rows: Any, position: int, count: int) -> Any:
@@ -134,12 +154,11 @@ def span(axis: Axis, shown: Span) -> None:
     """Show just this span, with ticks that suit its kind of column."""
     axis.axes.set(**{f"{axis.axis_name}lim": (shown.low, shown.high)})  # type: ignore[attr-defined]
     if shown.is_date:  # Matplotlib too counts days from 1970.
-        axis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))
-        axis.set_major_formatter(ConciseDateFormatter(dates))
+        axis.set_major_locator(dates := AutoDateLocator(minticks=3, maxticks=7))  # type: ignore[no-untyped-call]
+        axis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
         return
     long = max(abs(shown.low), abs(shown.high)) >= 1e4 or shown.high - shown.low < 0.05
     axis.set_major_locator(MaxNLocator(4 if long else 6, steps=[1, 2, 2.5, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(value, 12) + 0:,.10g}"))
 
 
 def log_ticks(axis: Axis) -> None:
@@ -152,7 +171,7 @@ def log_ticks(axis: Axis) -> None:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.7 else (1, 3)))
     else:  # Powers of this base include 1, which Matplotlib's own thinning may skip.
         axis.set_major_locator(LogLocator(10.0 ** np.ceil(decades / 5), numticks=99))
-    axis.set_major_formatter(FuncFormatter(compact if decades > 0.05 else lambda v, _: f"{v:g}"))
+    axis.set_major_formatter(FuncFormatter(compact if decades > 0.05 else _in_full))
     axis.set_minor_locator(NullLocator())
 
 
@@ -163,13 +182,20 @@ def _calm(ax: Axes) -> None:
     ax.tick_params(color="#AAAAAA", labelcolor=INK, labelsize=SMALL, length=3)
     ax.grid(color=FAINT, linewidth=0.6)
     ax.set_axisbelow(True)
+    ax.xaxis.set_major_formatter(_in_full)
+    ax.yaxis.set_major_formatter(_in_full)
+
+
+def _in_full(value: float, _position: object) -> str:
+    """A tick that needs no offset or power in the corner, where the note stands."""
+    return f"{value + 0:,.10g}".replace("-", "−")
 
 
 def _width(ax: Axes) -> float:
-    """About the inches that the layout will leave the axes, beside long labels and a legend."""
+    """About the inches that the layout will leave the axes, beside long labels."""
     place, figure = ax.get_subplotspec(), ax.figure.bbox.width / ax.figure.dpi
-    inches = ax.get_position(original=True).width * figure
+    room = ax.get_position(original=True).width * figure
     if place is not None and place.get_topmost_subplotspec() is place:
-        inches = max(inches, figure * len(place.colspan) / place.get_gridspec().ncols - 0.8)
-    longest = max((len(label.get_text()) for label in ax.get_yticklabels()), default=0)
-    return float(inches - 0.068 * max(longest - 8, 0))
+        room = max(room, figure * len(place.colspan) / place.get_gridspec().ncols - 0.8)
+    labels = max((inches(label.get_text(), SMALL) for label in ax.get_yticklabels()), default=0)
+    return float(room - max(labels - 0.4, 0))

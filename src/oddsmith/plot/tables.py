@@ -54,7 +54,7 @@ def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
     ax.grid(False)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    note = f"Shares of each row.{' Cross-validated.' if evaluation.folds else ''}"
+    note = f"Shares of the actual class.{' Cross-validated.' if evaluation.folds else ''}"
     title = f"Confusion of {short(name)}" if name else "Confusion"
     return style.finish(ax, title, note, x="Predicted", y="Actual")
 

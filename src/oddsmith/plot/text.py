@@ -20,13 +20,18 @@ _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 
 
 def short(name: object, most: int = 26) -> str:
-    """A name of at most so many narrow letters. Its end is kept, because levels differ there."""
+    """A name cut to the width of so many small letters. Levels differ at its end, so that stays."""
     text = _NOT_XML.sub("\ufffd", printable(name))
-    wide = sum(letter >= "\u2e80" for letter in text)
-    most = round(most / (1 + 0.7 * wide / max(len(text), 1)))
-    if len(text) <= most:
+    if not text or _letter_widths(text) <= most + 2:
         return text
-    return f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    count = int(most * len(text) / _letter_widths(text))
+    tail = max(count * 2 // 5, 1)
+    return f"{text[: count - tail - 1]}…{text[-tail:]}"
+
+
+def inches(text: str, size: float) -> float:
+    """About how wide a line is. Asking Matplotlib would take a renderer, and much longer."""
+    return _letter_widths(text) * 0.55 * size / 72
 
 
 def outcome(model: Model[Any], position: int) -> str:
@@ -42,22 +47,24 @@ def compact(value: float, _position: object = None) -> str:
     return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 
-def wrapped(text: str, inches: float, size: float) -> str:
-    return textwrap.fill(text, max(int(inches * 72 / (0.56 * size)), 16))
+def wrapped(text: str, room: float, size: float) -> str:
+    letters = len(text) * room / inches(text, size) if text else 0
+    return textwrap.fill(text, max(int(letters), 12), break_on_hyphens=False)
 
 
 def keep_as_text(ax: Axes) -> None:
     """Stop `$` from starting mathematics, and find fonts for other scripts."""
-    legend = ax.get_legend()
-    texts: list[Text] = [*ax.findobj(lambda artist: isinstance(artist, Text))]  # type: ignore[list-item]
-    for text in texts + ([] if legend is None else legend.get_texts()):
+    for text in ax.findobj(Text):
         if content := text.get_text():
-            if content.startswith("$\\mathdefault"):  # Matplotlib's own tick labels.
-                continue
             text.set(parse_math=False, usetex=False)
             if not content.isascii():
                 fonts = (_font_with(letter) for letter in content if not letter.isascii())
                 text.set_fontfamily(list(dict.fromkeys([FONT, *fonts])))
+
+
+def _letter_widths(text: str) -> float:
+    """In small letters."""
+    return sum(1.8 if c >= "\u2e80" or c in "MW" else 1.25 if c.isupper() else 1 for c in text)
 
 
 @cache

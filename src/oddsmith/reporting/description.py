@@ -17,7 +17,7 @@ from oddsmith.models.gaussian import GaussianFit
 from oddsmith.models.logistic import LogisticFit
 from oddsmith.models.model import Model
 from oddsmith.reporting.page import Finding
-from oddsmith.reporting.wording import percent
+from oddsmith.reporting.wording import percent, rows
 
 _MOST_NAMED = 3
 _ROWS_PER_TERM = 10  # Of the rarest class: the usual rule of thumb for a fit with no penalty.
@@ -37,7 +37,7 @@ def subject(model: Model[Any]) -> Finding:
     whose, event = "the class" if target is None else f"`{target}`", f"`{classes[model.event]}`"
     columns = model.encoding.schema.columns
     total, size = counts.weights.sum(), counted(counts.rows.sum(), "row")
-    size += "" if total == counts.rows.sum() else f" of total weight {total:,.10g}"
+    size += "" if total == counts.rows.sum() else f" of total weight {total:,.7g}"
     what = f"that {whose} is each of {len(classes)} classes ({listed(classes, 6)})"
     shares = f". The event, which curves speak of, is {event}"
     if len(classes) == 2:
@@ -52,15 +52,7 @@ def drivers(review: Review, odds: Odds | None) -> Iterator[Finding]:
     """The strongest columns, with their odds ratios where each has a meaning on its own."""
     model, names = review.model, review.columns.ranked[:_MOST_NAMED]
     if odds is not None and len(model.classes) == 2 and review.columns.are_terms:
-        clear = odds.strongest(_MOST_NAMED).filter(
-            ((pl.col("low") > 1) | (pl.col("high") < 1)).fill_null(True)
-        )
-        effects = [_effect(review, row, first=not at) for at, row in enumerate(clear.to_dicts())]
-        lead = (
-            f"With the rest held fixed, the odds of `{model.classes[model.event]}` are multiplied"
-        )
-        text = f"{lead} {'; '.join(effects)}." if effects else "No single term has a clear effect."
-        yield Finding("What matters most", text)
+        yield Finding("What matters most", " ".join(_effects(review, odds)))
     elif len(review.columns.ranked) > _MOST_NAMED:
         how = "differ most between the classes" if odds is None else "move the probabilities most"
         yield Finding("What matters most", f"The columns that {how} are {listed(names)}.")
@@ -93,6 +85,23 @@ def provenance_cautions(review: Review) -> Iterator[str]:
         )
 
 
+def _effects(review: Review, odds: Odds) -> Iterator[str]:
+    model, strongest = review.model, odds.strongest(_MOST_NAMED)
+    # The size of a separating term comes from the prior, so it is not quoted as a finding.
+    unbounded = [model.encoding.schema.terms[term] for term in model.fit.separated]
+    unbounded = unbounded if model.fit.method == "shrunk" else []
+    is_clear = ((pl.col("low") > 1) | (pl.col("high") < 1)).fill_null(True)
+    clear = strongest.filter(is_clear & ~pl.col("term").is_in(unbounded)).to_dicts()
+    if clear:
+        effects = "; ".join(_effect(review, row, first=not at) for at, row in enumerate(clear))
+        event = model.classes[model.event]
+        yield f"With the rest held fixed, the odds of `{event}` are multiplied {effects}."
+    if names := [term for term in strongest["term"] if term in unbounded]:
+        yield f"The data sets no limit on the effect of {listed(names)}."
+    elif not clear:
+        yield "No single term has a clear effect."
+
+
 def _effect(review: Review, row: dict[str, Any], *, first: bool) -> str:
     ratio, term = f"by {number(row['ratio'], 3)}", row["term"]
     if row["low"] is not None:
@@ -114,7 +123,9 @@ def _logistic_cautions(review: Review) -> Iterator[str]:
     if fit.separated:
         remedy = "Firth's method was used"
         if fit.method == "shrunk":
-            remedy = "All slopes were shrunk toward 0 by a weak prior, which sets the size of those"
+            remedy = (
+                "All slopes were shrunk toward 0 by a weak prior, so their size rests on that prior"
+            )
         yield (
             f"The classes are separated by {listed((terms[t] for t in fit.separated), 5)}: some "
             f"rows are predicted without error, so no ordinary estimate exists. {remedy}."
@@ -123,10 +134,11 @@ def _logistic_cautions(review: Review) -> Iterator[str]:
         names = listed(terms[term] for term in fit.aliased)
         yield f"Given no effect, as a constant or a combination of other terms: {names}."
     if fit.method == "penalty":
-        kept = counted(np.count_nonzero(fit.coef[:, 1:].any(axis=0)), "term")
+        kept = int(np.count_nonzero(fit.coef[:, 1:].any(axis=0)))
+        leaves = f" It leaves {counted(kept, 'term')} of {len(terms):,}." * (kept < len(terms))
         yield (
-            f"A penalty (C = {number(fit.settings.C, 3)}) pulls the estimates toward 0, so they "
-            f"have no p-values. It leaves {kept} of {len(terms):,} in the model."
+            f"A penalty (C = {fit.settings.C:.3g}) pulls the estimates toward 0, so they have no "
+            f"intervals or p-values.{leaves}"
         )
         if review.evaluation is not None and review.evaluation.folds:
             yield "If the penalty was chosen on these rows, the figures are a little optimistic."
@@ -135,7 +147,7 @@ def _logistic_cautions(review: Review) -> Iterator[str]:
     rarest = model.counts.weights.min()
     if fit.method == "likelihood" and rarest < _ROWS_PER_TERM * len(terms):
         yield (
-            f"The rarest class has {counted(rarest, 'row')} for {counted(len(terms), 'term')}, so "
+            f"The rarest class has {rows(rarest)} for {counted(len(terms), 'term')}, so "
             "the estimates may be too large. A penalty or fewer columns would steady them."
         )
 

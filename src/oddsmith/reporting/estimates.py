@@ -18,9 +18,9 @@ from oddsmith.data.table.describe import column_notes
 from oddsmith.errors import ParameterError, counted
 from oddsmith.plot import along, forest, regions, style
 from oddsmith.reporting.figures import HEIGHT
-from oddsmith.reporting.page import Picture, Section, Table
+from oddsmith.reporting.page import MOST_ROWS, Picture, Section, Table
 
-_MOST_CURVES = 3
+_MOST_CURVES, _MOST_CLASSES = 3, 26
 _MOST_PLAIN = 30  # Columns. Of more, only those that needed some treatment are listed.
 _HEADINGS = {
     "class": "Class",
@@ -52,17 +52,22 @@ def logistic_section(review: Review, odds: Odds) -> Section:
     names = dict(_HEADINGS)
     if review.model.fit.method == "shrunk":
         names["std_error"] = "Posterior SD"
-    rows = odds.table
+    rows, title = odds.listed(MOST_ROWS), "Terms"
+    if len(rows) < len(odds.table):
+        n_terms = len(review.model.encoding.schema.terms)
+        title = f"The strongest {rows['term'].n_unique()} of {n_terms:,} terms"
+    if (rows["unit"] == 1).all():
+        rows, names["estimate"] = rows.drop("unit"), "Estimate"
     rows = rows.select(
         pl.col(c).alias(n) for c, n in names.items() if c in rows and rows[c].count()
     )
     formats = {"p-value": p_value, "Per": "{:,.10g}".format}
-    return Section("The model", sentences, pictures, [Table("Terms", rows, formats)])
+    return Section("The model", sentences, pictures, [Table(title, rows, formats)])
 
 
 def gaussian_section(review: Review) -> Section:
     summary = summarize_gaussian(review.model)
-    pictures = [*_gaussian_pictures(review), *_responses(review, 2)]
+    pictures = [*_gaussian_pictures(review), *_responses(review, 2)] if _is_drawable(review) else []
     tables = [Table(heading, rows) for heading, rows in summary.sections()]
     return Section("The model", [" ".join(summary.notes)], pictures, tables)
 
@@ -79,9 +84,13 @@ def columns_section(review: Review) -> Section:
     )
 
 
+def _is_drawable(review: Review) -> bool:
+    """With very many classes, a line for each says nothing and fills the file."""
+    return len(review.model.classes) <= _MOST_CLASSES
+
+
 def _responses(review: Review, most: int = _MOST_CURVES) -> Iterator[Picture]:
-    columns = review.columns
-    for name in columns.ranked[:most]:
+    for name in review.columns.ranked[: most if _is_drawable(review) else 0]:
         draw = partial(_response, review, name)
         yield Picture(draw, f"The model's probabilities as `{name}` alone changes.")
 
@@ -98,7 +107,7 @@ def _gaussian_pictures(review: Review) -> Iterator[Picture]:
     with suppress(ParameterError):  # The model may have too few numeric columns.
         plane = Slice.of(columns, None, 2)
         yield Picture(
-            lambda ax: regions.draw_regions(style.axes(ax), plane, "Decision regions", keyed=True),
+            lambda ax: regions.draw_regions(style.axes(ax), plane, "Decision regions"),
             "The classes as the model sees them. The deeper the shade, the surer it is.",
         )
     with suppress(ParameterError):

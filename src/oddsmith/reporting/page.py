@@ -16,7 +16,7 @@ from oddsmith.analysis.tables import Formats, as_html, printable
 from oddsmith.reporting import figures
 from oddsmith.storage.output import PathLike, write_whole
 
-_MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 300, 13, 120
+MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL = 300, 13, 120
 
 
 class Finding(NamedTuple):
@@ -97,7 +97,7 @@ def _svg(picture: Picture, name: str, description: str) -> Markup:
 
 
 def _table(table: Table) -> Markup:
-    whole, shown = table.rows, table.rows[:_MOST_ROWS, :_MOST_COLUMNS]
+    whole, shown = table.rows, table.rows[:MOST_ROWS, :_MOST_COLUMNS]
     texts = {name: _cut for name, kind in shown.schema.items() if kind == pl.String}
     html = Markup('<div class="scroll" tabindex="0">{}</div>').format(
         Markup(as_html(shown, {**texts, **(table.formats or {})}))

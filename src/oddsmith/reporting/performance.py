@@ -8,12 +8,14 @@ from typing import Any
 import polars as pl
 
 from oddsmith import plot
+from oddsmith.analysis.comparison import Comparison
 from oddsmith.analysis.drawing import curves
 from oddsmith.analysis.evaluation import Evaluation
 from oddsmith.analysis.tables import number
-from oddsmith.errors import counted
+from oddsmith.models.decision import Decision
+from oddsmith.numeric.types import Labels
 from oddsmith.reporting.page import Finding, Picture, Section, Table, Tile
-from oddsmith.reporting.wording import basis, basis_sentence, percent
+from oddsmith.reporting.wording import basis, basis_sentence, percent, rows
 
 _FEW_ROWS = 30
 _MEANINGS = {
@@ -47,10 +49,10 @@ def findings(evaluation: Evaluation, subject: str = "the model") -> list[Finding
 
 def cautions(evaluation: Evaluation) -> Iterator[str]:
     metrics, event = evaluation.metrics, f"`{evaluation.event}`"
-    base, caught = curves.baseline(evaluation), curves.outcome(evaluation).sensitivity
+    caught = curves.outcome(evaluation).sensitivity
     decision, smallest = evaluation.decision, evaluation.by_class.sort("rows").row(0, named=True)
     at_own_rates = decision is None or decision.priors is None
-    if at_own_rates and metrics["log_loss"] >= base.log_loss > 0:
+    if is_useless(evaluation):
         yield "The probabilities are no better than the class rates alone. Do not rely on them."
     elif metrics.get("auc_macro", metrics["auc"]) > 0.999:
         yield "The result is nearly perfect. Check that no column gives the answer away."
@@ -61,15 +63,22 @@ def cautions(evaluation: Evaluation) -> Iterator[str]:
         )
     if at_own_rates and len(off := curves.miscalibrated_bins(evaluation)) > 1:
         yield (
-            f"The probabilities are not well calibrated: where they average "
-            f"{percent(off['predicted'][0])}, {percent(off['observed'][0])} of rows are {event}."
+            f"The probabilities are not well calibrated: a predicted "
+            f"{percent(off['predicted'][0])} of {event} turns out as {percent(off['observed'][0])}."
         )
     if 0 < smallest["rows"] < _FEW_ROWS:
-        rows = counted(smallest["rows"], "row")
-        yield f"The figures are rough: `{smallest['class']}` has only {rows} to measure them on."
+        size = rows(smallest["rows"])
+        yield f"The figures are rough: `{smallest['class']}` has only {size} to measure them on."
     yield from (
         note.replace("`cost_at_priors`", "The cost at the priors") for note in evaluation.notes
     )
+
+
+def is_useless(evaluation: Evaluation) -> bool:
+    """Whether the class rates alone do as well. Other priors make the comparison unfair."""
+    if evaluation.decision is not None and evaluation.decision.priors is not None:
+        return False
+    return evaluation.metrics["log_loss"] >= curves.baseline(evaluation).log_loss > 0
 
 
 def tiles(evaluation: Evaluation) -> list[Tile]:
@@ -80,7 +89,7 @@ def tiles(evaluation: Evaluation) -> list[Tile]:
         (metrics["accuracy"], percent, "of rows right"),
     ]
     if len(evaluation.classes) == 2:
-        found.append((outcome.sensitivity, percent, f"of `{evaluation.event}` caught"))
+        found.append((outcome.sensitivity, percent, "of events caught"))
     else:
         found[0] = (*found[0][:2], "mean AUC")
     if _is_priced(evaluation):
@@ -88,11 +97,15 @@ def tiles(evaluation: Evaluation) -> list[Tile]:
     return [Tile(write(value), label) for value, write, label in found if math.isfinite(value)]
 
 
-def section(evaluation: Evaluation, drawn: Any = None) -> Section:
-    """`drawn` is what the plots show, if that is more than this evaluation."""
-    tables = [Table("Metrics", _metrics(evaluation)), Table("By class", _by_class(evaluation))]
+def section(evaluation: Evaluation, comparison: Comparison | None = None) -> Section:
+    """With a comparison, the evaluation is its best model's, and the curves are of all."""
+    whose = "" if comparison is None else f" of `{comparison.best}`"
+    tables = [
+        Table(f"Metrics{whose}", _metrics(evaluation)),
+        Table(f"Metrics{whose} by class", _by_class(evaluation)),
+    ]
     sentences = [f"{basis_sentence(evaluation)} {evaluation.event_sentence}"]
-    pictures = list(_pictures(evaluation, drawn or evaluation))
+    pictures = list(_pictures(evaluation, comparison or evaluation))
     return Section(f"Performance ({basis(evaluation)})", sentences, pictures, tables)
 
 
@@ -100,7 +113,7 @@ def _quality(evaluation: Evaluation, subject: str) -> Iterator[str]:
     metrics, base, decision = evaluation.metrics, curves.baseline(evaluation), evaluation.decision
     where = f"In {evaluation.folds}-fold cross-validation"
     if not evaluation.folds:
-        where = f"On {counted(evaluation.n_obs, 'held-out row')}"
+        where = f"On {rows(evaluation.n_obs, 'held-out row')}"
     right = (
         f"is right in {percent(metrics['accuracy'])} of rows, against {percent(base.accuracy)} for "
         f"always answering `{base.commonest}`."
@@ -150,9 +163,9 @@ def _rule(evaluation: Evaluation) -> Iterator[str]:
             yield f"At the given class rates it is {_figure(metrics['cost_at_priors'])}."
 
 
-def rule_sentence(classes: Any, event: int, decision: Any) -> str:
+def rule_sentence(classes: Labels, event: int, decision: Decision | None) -> str:
     if decision is not None:
-        return str(decision.describe(classes))
+        return decision.describe(classes)
     if len(classes) > 2:
         return "Predict the most probable class, as if all errors cost the same."
     return (
@@ -192,14 +205,14 @@ def _drawn(function: Any, result: Any, ax: Any) -> None:
 def _metrics(evaluation: Evaluation) -> pl.DataFrame:
     base = curves.baseline(evaluation)._asdict() | {"auc": 0.5, "auc_macro": 0.5}
     base["average_precision"] = curves.event_rate(evaluation)
-    rows = [
+    lines = [
         (name, evaluation.metrics[key], base.get(key), meaning)
         for key, (name, meaning) in _MEANINGS.items()
         if math.isfinite(evaluation.metrics.get(key, math.nan))
-        and (_is_priced(evaluation) or not key.startswith("cost"))
+        and (_is_priced(evaluation) or key != "cost")
     ]
     schema = {"Metric": str, "Value": float, "No model": float, "Meaning": str}
-    return pl.DataFrame(rows, schema, orient="row")
+    return pl.DataFrame(lines, schema, orient="row")
 
 
 def _by_class(evaluation: Evaluation) -> pl.DataFrame:

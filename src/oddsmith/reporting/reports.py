@@ -9,14 +9,13 @@ from oddsmith.analysis.comparison import Comparison
 from oddsmith.analysis.drawing.odds import Odds
 from oddsmith.analysis.drawing.review import Review
 from oddsmith.data.dataset import Given
-from oddsmith.data.files.source import DataFile
 from oddsmith.errors import counted, listed
 from oddsmith.models.logistic import LogisticFit
 from oddsmith.models.model import Model
 from oddsmith.notices import collecting, progress
 from oddsmith.reporting import description, estimates, performance
 from oddsmith.reporting.page import Finding, Page, Picture, Section, Table
-from oddsmith.reporting.wording import basis_sentence
+from oddsmith.reporting.wording import basis_sentence, rows
 from oddsmith.storage.output import PathLike, check_output
 
 _HEADINGS = {"auc": "AUC", "low": "95% low", "high": "95% high", "std_error": "Std. error"}
@@ -44,8 +43,8 @@ def report_comparison(comparison: Comparison, path: PathLike, target: str | None
     groups = f", keeping {counted(n, 'group')} whole" if (n := comparison.n_groups) else ""
     subject = (
         f"Whether {whose} is {listed(best.classes, 6).replace('` and ', '` or ')}. "
-        f"{counted(len(names), 'model')} met the same {best.folds} folds of "
-        f"{counted(best.n_obs, 'row')}{groups}. {best.event_sentence}"
+        f"{counted(len(names), 'model')} ran on the same {best.folds} folds of "
+        f"{rows(best.n_obs)}{groups}. {best.event_sentence}"
     )
     findings = [Finding("What is modelled", subject), Finding("Which model", comparison.verdict)]
     Page(
@@ -74,6 +73,8 @@ def _model_page(review: Review, comparison: Comparison | None) -> Page:
         findings += performance.findings(evaluation)
         cautions += [*performance.cautions(evaluation), *description.provenance_cautions(review)]
         sections.append(performance.section(evaluation))
+    if evaluation is None or not performance.is_useless(evaluation):
+        findings += description.drivers(review, odds)
     cautions += [*description.cautions(review), *_choice_cautions(comparison)]
     sections += [
         estimates.logistic_section(review, odds) if odds else estimates.gaussian_section(review),
@@ -82,7 +83,7 @@ def _model_page(review: Review, comparison: Comparison | None) -> Page:
     target, schema = model.encoding.roles.target, review.columns.schema
     return Page(
         title=description.model_name(model) + ("" if target is None else f" of `{target}`"),
-        findings=[*findings, *description.drivers(review, odds)],
+        findings=findings,
         cautions=cautions,
         tiles=[] if evaluation is None else performance.tiles(evaluation),
         basis="" if evaluation is None else basis_sentence(evaluation),
@@ -92,12 +93,14 @@ def _model_page(review: Review, comparison: Comparison | None) -> Page:
 
 
 def _ranking(comparison: Comparison) -> Section:
-    rows = comparison.table.drop("tied")
-    rows = rows.rename(lambda name: _HEADINGS.get(name, name.replace("_", " ").capitalize()))
+    table = comparison.table.drop("tied")
+    table = table.rename(lambda name: _HEADINGS.get(name, name.replace("_", " ").capitalize()))
     caption = "Each model's held-out loss less the best one's, on the same rows."
-    picture = Picture(lambda ax: plot.comparison(comparison, ax=ax), caption, 1.4 + 0.3 * len(rows))
+    picture = Picture(
+        lambda ax: plot.comparison(comparison, ax=ax), caption, 1.4 + 0.3 * len(table)
+    )
     title = f"Models by {comparison.criterion.replace('_', ' ')}, cross-validated"
-    return Section("The ranking", pictures=[picture], tables=[Table(title, rows)])
+    return Section("The ranking", pictures=[picture], tables=[Table(title, table)])
 
 
 def _choice_cautions(comparison: Comparison | None) -> Iterator[str]:
@@ -107,5 +110,4 @@ def _choice_cautions(comparison: Comparison | None) -> Iterator[str]:
 
 def _files(X: Any) -> list[PathLike]:
     """The file that the rows come from, which the report must not replace."""
-    source = X.path if isinstance(X, DataFile) else X
-    return [source] if isinstance(source, str | os.PathLike) else []
+    return [X] if isinstance(X, str | os.PathLike) else []

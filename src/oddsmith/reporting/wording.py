@@ -16,16 +16,21 @@ def percent(share: float) -> str:
     return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")
 
 
+def rows(weight: float, noun: str = "row") -> str:
+    """Weights count as rows, and need not be whole."""
+    return counted(weight, noun) if weight >= 10 or weight % 1 == 0 else f"{weight:.2g} {noun}s"
+
+
 def basis(evaluation: Evaluation) -> str:
     """What the figures were measured on, in a few words."""
     return "cross-validated" if evaluation.folds else "held-out rows"
 
 
 def basis_sentence(evaluation: Evaluation) -> str:
-    rows = counted(evaluation.n_obs, "row")
+    size = rows(evaluation.n_obs)
     if evaluation.folds:
         return (
-            f"Measured by {evaluation.folds}-fold cross-validation on {rows}: each was scored by a "
+            f"Measured by {evaluation.folds}-fold cross-validation on {size}: each was scored by a "
             "fit that had not seen it."
         )
-    return f"Measured on {rows} of held-out data."
+    return f"Measured on {size} of held-out data."

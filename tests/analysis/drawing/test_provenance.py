@@ -5,8 +5,8 @@ from pictured import loans
 from samples import simulated
 
 from oddsmith import GaussianDiscriminantAnalysis, LogisticRegression
-from oddsmith.analysis.drawing.columns import Columns
-from oddsmith.analysis.drawing.provenance import Provenance, provenance
+from oddsmith.analysis.drawing.provenance import Provenance
+from oddsmith.analysis.drawing.review import Review
 from oddsmith.data.dataset import Given
 
 ESTIMATORS = [
@@ -19,7 +19,7 @@ ESTIMATORS = [
 
 
 def verdict(estimator, *data):
-    return provenance(Columns(estimator.model_, Given(*data)))
+    return Review.of(estimator.model_, Given(*data)).provenance
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -11,7 +11,7 @@ import polars as pl
 
 from oddsmith.data.arrays import ArraySchema
 from oddsmith.data.block import Block
-from oddsmith.data.dataset import Given
+from oddsmith.data.dataset import Dataset, Given
 from oddsmith.data.design import Design
 from oddsmith.data.rows import Rows
 from oddsmith.data.spread import Spread
@@ -41,6 +41,7 @@ class Columns:
     model: Model[Any]
     given: Given | None = None
     threads: int | None = None
+    data: Dataset | None = None  # The given rows, if the model has encoded them already.
 
     @cached_property
     def schema(self) -> TableSchema:
@@ -74,6 +75,8 @@ class Columns:
         """The given rows with one term for each number, whatever formula the model has."""
         if self.given is None:
             return None
+        if self.data is not None and self.are_terms:
+            return self.data.rows
         encoding, given = self.model.encoding, self.given
         if not isinstance(encoding.schema, ArraySchema):
             encoding = replace(encoding, schema=self.schema)

@@ -9,7 +9,7 @@ from oddsmith.analysis.evaluation import Evaluation
 from oddsmith.numeric.types import Floats
 
 _STEPS = 200  # Per rate. No point of the whole curve is further than 1/200 from one that is kept.
-_MATERIAL = 0.03  # An error in a probability.
+_MATERIAL = 0.05  # An error in a probability.
 
 
 class Outcome(NamedTuple):
@@ -75,7 +75,8 @@ def cutoff(evaluation: Evaluation) -> float | None:
 def row_shares(evaluation: Evaluation) -> Floats:
     """The confusion table with each actual class's row summing to 1, or to 0 if it is empty."""
     counts = evaluation.totals.confusion
-    return counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    sizes: Floats = counts.sum(axis=1, keepdims=True)
+    return counts / np.maximum(sizes, 1e-300)
 
 
 def baseline(evaluation: Evaluation) -> Baseline:

@@ -13,7 +13,7 @@ from oddsmith.analysis.inference.estimates import INTERCEPT
 from oddsmith.models.logistic import LogisticFit
 from oddsmith.models.model import Model
 
-_MOST_DOTS = 48
+_MOST_DOTS, _MOST_CLASSES = 48, 12
 _UNCERTAIN = ("std_error", "p_value", "low", "high")
 _LARGEST_LOG = 700.0  # Its exponential is still finite.
 
@@ -65,5 +65,15 @@ class Odds:
 
     def drawn(self, most: int) -> pl.DataFrame:
         """The strongest terms that a plot has room for, in the model's order."""
-        count = max(min(most, _MOST_DOTS // (len(self.model.classes) - 1)), 1)
+        classes = self.model.classes[1:_MOST_CLASSES].tolist()
+        rows = self._of_strongest(min(most, _MOST_DOTS // len(classes)))
+        return rows.filter(pl.col("class").is_in(classes)) if "class" in rows else rows
+
+    def listed(self, most_rows: int) -> pl.DataFrame:
+        """The whole table or, if that is too long, its strongest terms."""
+        if len(self.table) <= most_rows:
+            return self.table
+        return self._of_strongest(max(most_rows // (len(self.model.classes) - 1), 1))
+
+    def _of_strongest(self, count: int) -> pl.DataFrame:
         return self.slopes.filter(pl.col("term").is_in(self.strongest(count)["term"].implode()))

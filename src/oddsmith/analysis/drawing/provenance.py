@@ -16,17 +16,16 @@ from oddsmith.analysis.inference import is_fitted_on
 from oddsmith.data.block import Block
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.table.schema import Number
-from oddsmith.errors import DataError
 from oddsmith.models.gaussian import GaussianFit
 from oddsmith.models.model import Model
-from oddsmith.numeric.threads import thread_count
 from oddsmith.numeric.types import Floats
 
 _MOST_COLUMNS = 40
 _SAMPLE = 2000  # Rows, from which to tell how finely a column is measured.
 _FEWEST_VALUES = 10  # In a coarser column, new rows hit the extremes too.
 _RARE = 2  # Rows.
-_ENOUGH_MARKS = 4
+# The rare extremes that must be hit: by rows that hit all extremes, and by rows that pass none.
+_MARKS_IF_ALL, _MARKS_IF_WITHIN = 1, 4
 
 
 class Provenance(Enum):
@@ -35,14 +34,9 @@ class Provenance(Enum):
     HELD_OUT = "held out"
 
 
-def provenance(columns: Columns) -> Provenance:
-    """Of the rows that `columns` was given."""
-    model, given, threads = columns.model, columns.given, thread_count(columns.threads)
-    assert given is not None
-    try:
-        data = model.labelled(given, threads, as_fitted=True)
-    except DataError:  # New rows need not have the column of weights.
-        data = model.labelled(given, threads)
+def provenance(columns: Columns, data: Dataset) -> Provenance:
+    """Of the rows that `columns` was given, of which `data` is the encoding."""
+    model = columns.model
     if _is_training_set(model, data):
         return Provenance.TRAINING
     # The same rows under other weights give nothing back but their number.
@@ -85,7 +79,9 @@ def _hits_extremes(columns: Columns) -> bool:
         return True
     hits, beyond = hits[distinct >= _FEWEST_VALUES], beyond[distinct >= _FEWEST_VALUES]
     marks = np.count_nonzero((hits > 0) & (hits <= _RARE))
-    return marks >= _ENOUGH_MARKS and bool(hits.all() or not beyond.any())
+    contains = hits.all() and columns.rows.n_rows > columns.model.counts.rows.sum()
+    within = not beyond.any()
+    return bool((contains and marks >= _MARKS_IF_ALL) or (within and marks >= _MARKS_IF_WITHIN))
 
 
 def _count_extremes(directions: Floats, ends: Floats, block: Block) -> Floats:

@@ -1,18 +1,26 @@
 """All that a report says of a model, measured in a way that suits the rows it is given."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, Self
 
 from oddsmith.analysis.drawing.columns import Columns
 from oddsmith.analysis.drawing.provenance import Provenance, provenance
 from oddsmith.analysis.evaluation import Evaluation, evaluate_model
 from oddsmith.analysis.inference import Summary, summarize
+from oddsmith.analysis.metrics import Scored, Totals
 from oddsmith.analysis.validation import cross_validate
-from oddsmith.data.dataset import Given
-from oddsmith.errors import OddsmithError
-from oddsmith.models.logistic import LogisticFit
+from oddsmith.data.dataset import Dataset, Given
+from oddsmith.data.holdouts import Masked
+from oddsmith.data.labels import ClassCounts
+from oddsmith.data.rows import MemoryRows
+from oddsmith.errors import DataError, OddsmithError
+from oddsmith.models.decision import DecisionOptions
+from oddsmith.models.gaussian import fit_gaussian
+from oddsmith.models.logistic import LogisticFit, fit_logistic
 from oddsmith.models.model import Model
-from oddsmith.notices import collecting
+from oddsmith.notices import collecting, progress
 
 _FOLDS = 5
 
@@ -26,25 +34,50 @@ class Review:
     summary: Summary | None  # For a logistic model, on its training rows.
     notes: tuple[str, ...]  # What was done to new rows, and why a part is missing.
 
-    @staticmethod
-    def of(model: Model[Any], given: Given, threads: int = 1) -> "Review":
-        with collecting() as notices:
-            data = model.labelled(given, threads)
-        columns, notes = Columns(model, given, threads), []
+    @classmethod
+    def of(cls, model: Model[Any], given: Given, threads: int = 1) -> Self:
         with collecting():
-            origin, evaluation, summary = provenance(columns), None, None
-            if origin is Provenance.HELD_OUT:
-                evaluation = evaluate_model(model, data)
-                notes += [f"In the held-out rows: {notice}" for notice in notices]
-            else:
-                folds = int(min(_FOLDS, max(data.counts.weights.min(), 2)))
-                try:
-                    evaluation = cross_validate(model, given, folds, threads)
-                except OddsmithError as error:
-                    notes.append(f"Cross-validation was not possible. {error}")
+            data = _as_fitted(model, given, threads)
+            columns = Columns(model, given, threads, data)
+            origin = provenance(columns, data)
+        if origin is Provenance.HELD_OUT:
+            with collecting() as notices:
+                held = evaluate_model(model, model.labelled(given, threads))
+            changes = tuple(f"In the held-out rows: {notice}" for notice in notices)
+            return cls(model, columns, origin, held, None, changes)
+        evaluation, summary, notes = None, None, []
+        with collecting():
+            try:
+                evaluation = _validated(model, given, data, threads)
+            except OddsmithError as error:
+                notes.append(f"Cross-validation was not possible. {error}")
             if origin is Provenance.TRAINING and isinstance(model.fit, LogisticFit):
-                try:
-                    summary = summarize(model, given, threads=threads)
-                except OddsmithError as error:
-                    notes.append(f"The estimates have no intervals. {error}")
-        return Review(model, columns, origin, evaluation, summary, tuple(notes))
+                summary = summarize(model, given, data=data, threads=threads)
+        return cls(model, columns, origin, evaluation, summary, tuple(notes))
+
+
+def _as_fitted(model: Model[Any], given: Given, threads: int) -> Dataset:
+    try:
+        return model.labelled(given, threads, as_fitted=True)
+    except DataError:  # New rows need not have the column of weights.
+        return model.labelled(given, threads)
+
+
+def _validated(model: Model[Any], given: Given, data: Dataset, threads: int) -> Evaluation:
+    if isinstance(data.rows, MemoryRows):
+        return cross_validate(model, given, _FOLDS, threads)
+    totals = reduce(add, (_streamed_fold(model, data, fold) for fold in range(_FOLDS)))
+    return Evaluation(model.classes, model.event, model.decision, totals, _FOLDS)
+
+
+def _streamed_fold(model: Model[Any], data: Dataset, fold: int) -> Totals:
+    """Folds of rows that are not in memory share the model's encoding, which holds no labels."""
+    progress(f"Cross-validating: fold {fold + 1} of {_FOLDS}")
+    rows, held = Masked(fold, _FOLDS).apply(data.rows)
+    counts = rows.sum(partial(ClassCounts.of, n_classes=len(model.classes)))
+    training = replace(data, rows=rows, counts=counts)
+    fitter: Any = fit_logistic if isinstance(model.fit, LogisticFit) else fit_gaussian
+    refitted = Model.of(training, fitter(training, model.fit.settings), model.event)
+    if model.decision is not None:
+        refitted = refitted.decide(DecisionOptions.of(model.decision, model.classes))
+    return Scored.of(refitted, held).totals(len(model.classes), model.event)

@@ -169,7 +169,8 @@ def actions(model: Model[Any], posteriors: Floats) -> Indices:
 def switches(model: Model[Any], grid: Floats, posteriors: Floats) -> Floats:
     """The places along a line at which the action changes."""
     changes = np.flatnonzero(np.diff(actions(model, posteriors)))
-    return (grid[changes] + grid[changes + 1]) / 2
+    middles: Floats = (grid[changes] + grid[changes + 1]) / 2
+    return middles
 
 
 def leads(model: Model[Any], posteriors: Floats) -> dict[int, Floats]:
