@@ -185,7 +185,7 @@ def _scaled_products(parts: list[Floats], scale: Floats) -> Floats:
     """LLᵀ, for L the lines of all parts times `scale`, without a whole copy of L."""
     size = sum(map(len, parts))
     out = np.zeros((size, size))
-    for run in runs(len(scale), size, shortest=512):
+    for run in runs(len(scale), size, shortest=2048):
         lines = np.concatenate([part[:, run] for part in parts])
         lines *= scale[run]
         out += lines @ lines.T
