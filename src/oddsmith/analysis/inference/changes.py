@@ -5,6 +5,7 @@ Each sum is classes × (1 + coefficients): Σ w·p, then its gradient. Two class
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -40,7 +41,7 @@ def plain_changes(variables: list[Variable], coef: Floats, origin: Floats, block
             step = _NUDGE / max(1 / variable.deviation, np.abs(coef[:, own]).max())
             sides = [_sums(scores + by * coef[:, own], block, origin) for by in (step, -step)]
             change = (sides[0] - sides[1]) / (2 * step)
-            _gradient(change, coef)[..., own] += _gradient(sum(sides) / 2, coef)[..., :1]
+            _gradient(change, coef)[..., own] += _gradient((sides[0] + sides[1]) / 2, coef)[..., :1]
             found.append(change)
             continue
         others = coef.copy()
@@ -74,7 +75,8 @@ def formula_changes(
         block = block.take(np.flatnonzero(block.weight))
     pieces = runs(block, max(coef.size, block.x.n_terms))
     rebuilders = (_Rebuilder(schema, _columns(raw, run), coef, origin, run) for run in pieces)
-    return np.sum([[c for v in variables for c in r.changes(v)] for r in rebuilders], axis=0)
+    by_run = (np.array([c for v in variables for c in r.changes(v)]) for r in rebuilders)
+    return reduce(np.add, by_run)
 
 
 @dataclass(frozen=True)

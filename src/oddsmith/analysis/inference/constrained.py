@@ -76,12 +76,14 @@ def search_end(fitted: Fitted, contrast: Floats, z: float) -> float:
 
 
 def _climb(fitted: Fitted, contrasts: Floats, start: Point) -> Outcome:
-    def curvature(coef: Floats) -> Curvature:
-        return Curvature(partial(_within, fitted.objective.hessian(coef), contrasts), 2.0)
+    def steering(hessian: Hessian) -> Curvature:
+        return Curvature(partial(_within, hessian, contrasts), 2.0)
 
     # The curvature of Firth's penalty is learnt from the steps, so a new Hessian is never free.
     least = 4.0 if fitted.model.fit.method == "firth" else 0.0
-    direction = Newton(curvature, max(hessian_cost(fitted.objective), least))
+    cost = max(hessian_cost(fitted.objective), least)
+    first = steering(fitted.hessian) if cost > least else None
+    direction = Newton(lambda coef: steering(fitted.objective.hessian(coef)), cost, first)
     goal = tolerance(fitted)
     return ascend(fitted.surface, direction, start, lambda _: goal, _MOST_STEPS)
 

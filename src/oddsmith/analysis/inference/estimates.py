@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.inference.printing import Printed
-from oddsmith.analysis.results import Part
+from oddsmith.analysis.results import Part, Result
 from oddsmith.data.design import Bounds
 from oddsmith.data.table.schema import Category, Number
 from oddsmith.errors import counted, listed
@@ -146,7 +145,7 @@ def readable(table: pl.DataFrame, units: dict[str, float], ends: dict[str, str])
 
 
 @dataclass(frozen=True, repr=False)
-class Estimates(Printed):
+class Estimates(Result):
     """The estimates of a model, ready to print."""
 
     model: Model[LogisticFit]

@@ -23,7 +23,6 @@ from oddsmith.numeric.types import Floats, Mask
 from oddsmith.optimize.ascent import Point
 
 _SAME_LOGLIK = 1e-7  # Relative.
-_SAME_PENALISED = 1e-4  # At a penalised optimum ℓ still has a slope, so it is known less well.
 _FARTHEST = 0.01  # Standard errors from the optimum.
 
 
@@ -102,12 +101,12 @@ class Fitted:
                 "The penalty pulls the estimates toward 0 by an unknown amount, so they have no "
                 "standard errors or p-values."
             )
-        if not 0 < unknowns <= MOST_FACTORED:
+        if unknowns > MOST_FACTORED:
             return (
-                f"Standard errors are given for 1 to {MOST_FACTORED:,} estimates, and there are "
+                f"Standard errors are given for up to {MOST_FACTORED:,} estimates, and there are "
                 f"{unknowns:,}."
             )
-        return None
+        return None if unknowns else "Nothing was estimated."
 
     @cached_property
     def _distance_left(self) -> float:
@@ -122,8 +121,7 @@ class Fitted:
                 f"{known[at]:,.10g} at the fit"
             )
         unit = min(self.problem.total_weight / self.problem.n_rows, 1.0)
-        share = _SAME_LOGLIK if fit.method in ("likelihood", "firth") else _SAME_PENALISED
-        if not abs(self.peak.loglik - fit.loglik) <= share * (abs(fit.loglik) + unit):
+        if not abs(self.peak.loglik - fit.loglik) <= _SAME_LOGLIK * (abs(fit.loglik) + unit):
             return f"their log-likelihood is {self.peak.loglik:,.9g}, not {fit.loglik:,.9g}"
         farthest = max(_FARTHEST, 10 * (fit.settings.tol or 0))
         if fit.converged and not self.without_errors and self._distance_left > unit * farthest**2:

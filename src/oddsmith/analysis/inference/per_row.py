@@ -24,7 +24,7 @@ from oddsmith.data.rows import Rows, changed
 from oddsmith.models import posterior
 from oddsmith.models.logistic.likelihood import local_weights
 from oddsmith.models.logistic.products import runs
-from oddsmith.numeric.types import Floats
+from oddsmith.numeric.types import Floats, Matrix
 
 
 def prediction_intervals(fitted: Fitted, matrix: Floats, rows: Rows, level: float) -> pl.DataFrame:
@@ -117,6 +117,7 @@ def _influence(coef: Floats, origin: Floats, matrix: Floats, event: int, block: 
     leverage = np.trace(hats, axis1=1, axis2=2)
     # A row that alone fixes an estimate has leverage 1: its distance is huge, and no error.
     rests = np.eye(lines) * (1 + 1e-14) - hats
+    moves: Matrix
     if lines == 1:
         moves, signs = residuals / rests[:, 0], np.where(block.codes == event, 1.0, -1.0)
     else:

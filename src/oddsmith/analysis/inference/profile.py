@@ -41,7 +41,8 @@ def profile(fitted: Fitted, contrasts: Floats, z: float, *, with_tests: bool) ->
             found[batch] = _rounds(fitted, lines[batch], goals[batch])
     for at in np.flatnonzero(np.isnan(found)):
         line, goal = lines[at], goals[at]
-        found[at] = search_end(fitted, line, goal) if goal else drop_at_zero(fitted, line[None])
+        with np.errstate(all="ignore"):  # Far out, the curvature underflows.
+            found[at] = search_end(fitted, line, goal) if goal else drop_at_zero(fitted, line[None])
     return Profile(found[:count], found[count : 2 * count], found[2 * count :])
 
 

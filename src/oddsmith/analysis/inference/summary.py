@@ -15,9 +15,8 @@ from oddsmith.analysis.inference.covariance import Covariance, Errors, covarianc
 from oddsmith.analysis.inference.estimates import fit_notes, odds_units, reading_notes, title
 from oddsmith.analysis.inference.fitted import Fitted
 from oddsmith.analysis.inference.goodness import fit_statistics, variable_tests
-from oddsmith.analysis.inference.printing import Printed
 from oddsmith.analysis.inference.terms import term_table
-from oddsmith.analysis.results import Part, plain
+from oddsmith.analysis.results import Part, Result, plain
 from oddsmith.data.dataset import Dataset, Given
 from oddsmith.errors import ParameterError
 from oddsmith.models.checks import check_choice, check_flag
@@ -26,7 +25,7 @@ from oddsmith.models.model import Model
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary(Printed):
+class Summary(Result):
     """Inference on a logistic fit. It prints as text and, in a notebook, as HTML.
 
     Attributes
@@ -191,7 +190,8 @@ class Summary(Printed):
     def _needed(self, wanted: str) -> Covariance:
         if self._covariance is None:
             raise ParameterError(
-                f"{self._fitted.without_errors} For {wanted}, fit fewer terms with no penalty."
+                f"{self._fitted.without_errors} For {wanted}, choose the terms of interest and "
+                "fit them with no penalty."
             )
         return self._covariance
 

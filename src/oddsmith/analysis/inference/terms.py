@@ -81,4 +81,5 @@ def _set_by_prior(fitted: Fitted, lines: Floats, matrix: Floats, positions: Indi
     joint = lines @ matrix @ lines.T
     correlations = joint / np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
     leaning = (np.abs(correlations[:, separated]) > _LEANING).any(axis=1)
-    return separated | ((terms == 0) & leaning)
+    untested: Mask = separated | ((terms == 0) & leaning)
+    return untested

@@ -38,7 +38,7 @@ def rows_sentence(fitted: Fitted) -> str:
     n_rows, total = int(counts.rows.sum()), float(counts.weights.sum())
     sentence = f"Used {counted(n_rows, 'row')}"
     if total != n_rows:
-        sentence += f" of total weight {total:,.10g}"
+        sentence += f" of total weight {total:,.10g} (weights are frequencies)"
     if len(model.classes) == 2:
         events = counts.weights[model.event]
         sentence += f", with {events:,.10g} {'event' if events == 1 else 'events'}"

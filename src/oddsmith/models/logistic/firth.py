@@ -66,9 +66,12 @@ class FirthObjective:
     def _evaluate(self, coefs: Floats) -> tuple[Heights, Floats]:
         plain = self.plain
         matrices = plain.rows.sum(partial(_informations, coefs, plain.origin))
-        whiteners, penalties = whiten([cholesky(plain.among_free(m)) for m in matrices], plain)
-        sums = plain.rows.sum(partial(_slopes, coefs, whiteners, plain.origin))
-        return Heights(sums[:, 0] + penalties, sums[:, 1:] * plain.free, whiteners), sums[:, 0]
+        with np.errstate(all="ignore"):  # A step that goes too far finds I underflowed.
+            whiteners, penalties = whiten([cholesky(plain.among_free(m)) for m in matrices], plain)
+            sums = plain.rows.sum(partial(_slopes, coefs, whiteners, plain.origin))
+            gradients = sums[:, 1:] * plain.free
+        values = np.where(np.isfinite(gradients).all(axis=1), sums[:, 0] + penalties, -np.inf)
+        return Heights(values, gradients, whiteners), sums[:, 0]
 
 
 def whiten(factors: list[Cholesky], objective: Objective) -> tuple[Floats, Floats]:
@@ -106,11 +109,19 @@ def climb_firth(problem: Problem, objective: Objective, coef: Floats) -> Outcome
     steps += near.steps[1 : len(near.steps) - near.converged]
     if not near.converged:
         return near._replace(steps=steps)
-    # Rounding in log det I would defeat a line search from here on. The gradient stays sound.
-    end = ascend(firth, learning, near.last, problem.target, limit + 1 - len(steps), search=False)
+    smooth = partial(_by_gradients, firth, near.last)
+    end = ascend(smooth, learning, near.last, problem.target, limit + 1 - len(steps))
     steps += end.steps[1:]
     steps[-1] = steps[-1]._replace(loglik=objective(end.coef).loglik)
     return end._replace(steps=steps)
+
+
+def _by_gradients(firth: FirthObjective, anchor: Point, coef: Floats) -> Point:
+    """Near the optimum rounding in log det I would defeat a line search, but the gradient stays
+    sound. So the value is taken from it, by the trapezoid rule."""
+    point = firth(coef)
+    rise = float(np.vdot(anchor.gradient + point.gradient, coef - anchor.coef)) / 2
+    return point._replace(value=anchor.value + rise) if point.value > -np.inf else point
 
 
 def _variances(scores: Floats, block: Block) -> Floats:
