@@ -20,6 +20,7 @@ from oddsmith.data.arrays import (
 )
 from oddsmith.data.block import Block
 from oddsmith.data.design import Design
+from oddsmith.data.formula.schema import FormulaSchema
 from oddsmith.data.given import Given, Roles, TableOptions, is_table
 from oddsmith.data.labels import ClassCounts, codes_in, find_classes
 from oddsmith.data.rows import MemoryRows, Rows
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Dataset", "Encoding", "Given", "Roles", "Schema", "TableOptions", "training_data"]
 
-Schema: TypeAlias = ArraySchema | TableSchema
+Schema: TypeAlias = ArraySchema | TableSchema | FormulaSchema
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def training_data(
     given: Given, options: TableOptions, threads: int = 1, classes: Any = None
 ) -> Dataset:
     """Learn the encoding and apply it. Given `classes`, the rows need not hold them all."""
-    if options.categorical or is_table(given.X):
+    if options.categorical or options.formula is not None or is_table(given.X):
         return _training_table(given, options, threads, classes)
     block = _block(as_design(given.X), given)
     y = _target(given, block.n_rows)

@@ -19,6 +19,7 @@ class TableOptions:
     missing: str = "indicator"
     features: tuple[str, ...] | None = None  # None: every column that has no other role.
     exclude: tuple[str, ...] = ()
+    formula: str | None = None
 
     def __post_init__(self) -> None:
         if not (isinstance(self.missing, str) and self.missing in MISSING):

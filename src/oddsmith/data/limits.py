@@ -7,3 +7,7 @@ MOST_LEVELS = 50_000  # Of one category.
 MOST_TABLE_TERMS = 200_000
 MOST_ARRAY_TERMS = 20_000_000
 MOST_UNPACKED_BYTES = 16 << 30  # Of a compressed file that is read into memory.
+MOST_FORMULA_CHARACTERS = 100_000
+MOST_FORMULA_TERMS = 5_000  # From interactions and transforms, which are held as dense columns.
+MOST_DEGREE = 10
+MOST_KNOTS = 100

@@ -1,14 +1,14 @@
 """`LogisticRegression`."""
 
 import math
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 from sklearn.utils.metaestimators import available_if
 
-from oddsmith.data.dataset import Given
+from oddsmith.data.dataset import Given, TableOptions
 from oddsmith.errors import ParameterError
 from oddsmith.estimators.inference import Summarizing
 from oddsmith.models.logistic import LogisticSettings, fit_logistic
@@ -102,6 +102,8 @@ class LogisticRegression(FittedLogistic):
     on_separation : {"shrink", "firth", "raise"}, default="shrink"
         What to do when no finite estimate exists. "shrink" warns, and puts a weak prior on
         every slope.
+    formula : str, optional
+        The terms, such as ``"age * sex + bs(dose, df=4)"``. By default, each column as it is.
     tol : float, optional
         The distance from the optimum, in standard errors, at which to stop. By default it is
         under 0.001, and under 1e-7 on small data.
@@ -154,6 +156,7 @@ class LogisticRegression(FittedLogistic):
         learning_rate: float | None = None,
         firth: bool = False,
         on_separation: str = "shrink",
+        formula: str | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
         warm_start: bool = False,
@@ -173,6 +176,7 @@ class LogisticRegression(FittedLogistic):
         self.learning_rate = learning_rate
         self.firth = firth
         self.on_separation = on_separation
+        self.formula = formula
         self.tol = tol
         self.max_iter = max_iter
         self.warm_start = warm_start
@@ -212,6 +216,9 @@ class LogisticRegression(FittedLogistic):
         event = event_position(batch.encoding.classes, self.event)
         self._model = Model(batch.encoding, counts, event, fit)
         return self
+
+    def _table_options(self) -> TableOptions:
+        return replace(super()._table_options(), formula=self.formula)
 
     def _settings(self) -> LogisticSettings:
         return LogisticSettings(*(getattr(self, name) for name in _SETTINGS))

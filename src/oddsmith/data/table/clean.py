@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from oddsmith.data.coded import Coded
 from oddsmith.data.dense import Dense
+from oddsmith.data.formula.schema import FormulaSchema
 from oddsmith.data.table.columns import Column, Numbers, Words, any_of, as_words
 from oddsmith.data.table.faults import ambiguous_dates, not_a_date, not_a_number
 from oddsmith.data.table.frames import LONG, Table
@@ -124,6 +125,10 @@ def _positions_by_value(feature: Category) -> Mapping[float | None, int]:
 def design_of(
     schema: TableSchema, cleaned: Mapping[str, Cleaned], table: Table, threads: int = 1
 ) -> Dense | Coded:
+    if isinstance(schema, FormulaSchema):
+        from oddsmith.data.formula.design import formula_design  # It builds on this module.
+
+        return formula_design(schema, cleaned, table)
     numbers: list[NDArray[Any]] = []
     codes = []
     for part, span in schema.parts:

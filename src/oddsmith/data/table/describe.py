@@ -32,7 +32,7 @@ def column_notes(schema: TableSchema) -> list[ColumnNote]:
         if feature.name in terms:
             steps[-1] += f", and marked by {terms[feature.name]}"
         notes[feature.name] = ColumnNote(feature.name, _kind(feature), "; ".join(steps))
-    return [notes[name] for name in schema.offered or notes]
+    return [notes[name] for name in schema.offered or notes if name in notes]
 
 
 def _kind(feature: Feature) -> str:

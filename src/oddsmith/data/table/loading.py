@@ -2,6 +2,8 @@
 
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
+from oddsmith.data.formula.learn import with_formula
+from oddsmith.data.formula.parse import Parsed
 from oddsmith.data.given import Given, Roles, TableOptions
 from oddsmith.data.table.clean import clean, design_of
 from oddsmith.data.table.describe import announce, dropped_notes
@@ -19,6 +21,8 @@ def training_block(
 ) -> tuple[TableSchema, Labels, Roles, Block, Cases]:
     """Learn the schema, the classes and the roles, and encode the rows that are kept."""
     table = as_table(given.X)
+    if formula := None if options.formula is None else Parsed.of(table, given, options):
+        given, options = formula.given, formula.options
     seen: list[Cases] = []
 
     def profile_of(survey: Survey) -> TableProfile:
@@ -29,6 +33,8 @@ def training_block(
     cases, known = seen[-1], labels.classes() if classes is None else classes
     assert cases.target is not None
     y = cases.target.codes_in(known, cases.weight)
+    if formula:
+        schema = with_formula(formula, schema, cases.table, cases.weight)
     x = design_of(schema, clean(schema, cases.table, threads), cases.table, threads)
     if len(known) > 1:
         announce(schema)

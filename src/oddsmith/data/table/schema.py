@@ -27,6 +27,18 @@ def fold(text: str) -> str:
     return text.strip(OUTER_SPACES).lower()
 
 
+def distinct_names(wanted: Sequence[str]) -> Sequence[str]:
+    """Names for terms. One that is taken already gets a number: `a[missing] (2)`."""
+    names: dict[str, None] = {}
+    for name in wanted:
+        free, copy = name, 1
+        while free in names or free == "(Intercept)":
+            copy += 1
+            free = f"{name} ({copy})"
+        names[free] = None
+    return tuple(names)
+
+
 @dataclass(frozen=True)
 class Number:
     """A numeric column. A date is the number of days since 1970-01-01, in UTC."""
@@ -110,19 +122,13 @@ class TableSchema:
 
     @cached_property
     def terms(self) -> Sequence[str]:
-        """The terms' names. One that is taken already gets a number: `a[missing] (2)`."""
-        names: dict[str, None] = {}
+        names = []
         for part, _ in self.parts:
-            wanted = [part.name]
             if isinstance(part, Category):
-                wanted = [f"{part.name}[{level}]" for level in part.levels[1:]]
-            for name in wanted:
-                free, copy = name, 1
-                while free in names or free == "(Intercept)":
-                    copy += 1
-                    free = f"{name} ({copy})"
-                names[free] = None
-        return tuple(names)
+                names += [f"{part.name}[{level}]" for level in part.levels[1:]]
+            else:
+                names.append(part.name)
+        return distinct_names(names)
 
     @cached_property
     def variables(self) -> Mapping[str, Sequence[int]]:

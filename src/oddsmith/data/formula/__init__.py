@@ -1,0 +1,1 @@
+"""Formulas: the step from a table's cleaned columns to interactions, transforms and splines."""
