@@ -29,6 +29,10 @@ def test_fit_prints_results_and_keeps_notes_apart(run):
     [
         ("", LogisticRegression()),
         ("--firth --event female", LogisticRegression(firth=True, event="female")),
+        (
+            "--formula 'species * log(body_mass_g)'",
+            LogisticRegression(formula="species * log(body_mass_g)"),
+        ),
         ("--solver gradient-ascent", LogisticRegression(solver="gradient_ascent")),
         (
             "--categorical year --missing drop",
@@ -166,6 +170,8 @@ def test_users_text_cannot_steer_the_terminal(run):
         ("p.csv -t sex --abstain-cost -1", "--abstain-cost must be"),
         ("p.csv -t sex --prior male=0,2", "--prior needs a label and a number"),
         ("p.csv -t sex -o new/", "is a folder"),
+        ("p.csv -t sex --formula 'iland + year'", "Did you mean `island`?"),
+        ("p.csv -t sex --formula year --features year", "names its own columns"),
         ("p.csv -t sex -o p.csv", "also an input"),
         ("p.csv -t sex --report m.json", "two outputs"),
         ("p.csv -t sex --penalty lasso --robust", "--robust does not go with --penalty"),

@@ -17,6 +17,7 @@ from oddsmith import (
     DataWarning,
     GaussianDiscriminantAnalysis,
     LogisticRegression,
+    LogisticRegressionCV,
     ModelFileError,
     ParameterError,
     load,
@@ -92,6 +93,21 @@ def test_parameters_and_fitted_attributes_survive(reloaded):
     assert loaded.get_params() == model.get_params()
     assert loaded.history_.equals(model.history_)
     assert np.array_equal(clone(loaded).fit(X, y).coef_, model.coef_)
+
+
+def test_a_tuned_model_keeps_its_choice_but_not_its_splits(reloaded):
+    X, y = two_normals()
+    halves = np.arange(500), np.arange(500, 1000)
+    model = LogisticRegressionCV(Cs=np.array([0.1, 1]), cv=[halves, halves[::-1]]).fit(X, y)
+    with pytest.warns(DataWarning, match="`cv`"):
+        loaded = reloaded(model)
+    assert (type(loaded), loaded.C_, loaded.Cs, loaded.cv) == (type(model), model.C_, [0.1, 1], 5)
+    assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_summary_works_after_loading(reloaded):
+    table, model = visits(300, 0), fitted_models()["formula"]
+    assert reloaded(model).summary(table).terms.equals(model.summary(table).terms)
 
 
 def test_a_generator_is_left_out_with_a_warning(reloaded):

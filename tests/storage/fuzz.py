@@ -25,7 +25,7 @@ FOLDER = Path(__file__).parents[1] / "fixtures" / "format1"
 ODD_VALUES = [
     *(None, True, False, 0, 1, -1, 2, 7, 10**12, 10**30, 10**400),
     *(0.0, 0.5, -0.5, 1e-320, 1e150, 1e308, -1e308, float("nan"), float("inf")),
-    *("", " ", "x", "inf", "auto", "date", "number", "boolean", "factor", "diagonal", "\ud800"),
+    *("", " ", "x", "inf", "auto", "date", "number", "boolean", "factor", "diagonal", "예"),
     *([], [[]], [0], [None], ["a", "a"], {}, {"kind": "number"}, {"date": "2020-01-01"}),
     *({"mapping": [[[], 1]]}, {"shape": [10**9, 10**9], "base64": ""}),
 ]

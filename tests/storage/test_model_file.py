@@ -65,6 +65,7 @@ BAD_FILES = {
     "it is empty": b"",
     "cut short": TEXT[: len(TEXT) // 2].encode(),
     "edited": TEXT.replace('"north"', '"south"').encode(),
+    "not valid Unicode": TEXT.replace("north", r"\ud800").encode(),
     "Upgrade oddsmith": TEXT.replace('"version": 1', '"version": 2').encode(),
     "no valid version": TEXT.replace('"version": 1', '"version": "1"').encode(),
     "lacks": b'{"coef": [1, 2]}',

@@ -16,6 +16,7 @@ from oddsmith.cli.options import (
     check_report,
     flag,
 )
+from oddsmith.errors import ParameterError
 
 if TYPE_CHECKING:
     from oddsmith.analysis.comparison import Comparison
@@ -41,6 +42,7 @@ def fit(
       oddsmith fit loans.csv --target status -o model.json
       oddsmith fit loans.csv -t status --event bad --cost bad=5 --prior bad=0.05
       oddsmith fit trial.xlsx -t cured --features dose,site --firth
+      oddsmith fit trial.csv -t cured --formula "age * sex + bs(dose, df=4)"
       oddsmith fit flowers.parquet -t species --model auto
     """
     from oddsmith.cli.overview import Overview
@@ -50,9 +52,11 @@ def fit(
 
     check_outputs([output, report], [data])
     check_report(report)
+    if method.formula is not None and (columns.features or columns.exclude):
+        raise ParameterError("--formula names its own columns. Leave out --features and --exclude.")
     settings, source = method.settings(), reading.open(data)
     given = replace(columns.given(source), offset=method.offset, group=method.cluster)
-    options = columns.options(source)
+    options = replace(columns.options(source), formula=method.formula)
     model, dataset, comparison = _fitted(given, options, columns.event, method, settings, rule)
     if isinstance(model.fit, LogisticFit):
         overview = Overview(model, method.summary(model, given, dataset), comparison)

@@ -16,7 +16,7 @@ _PANEL, _INFERENCE = "Model", "Inference"
 _OF_SUMMARY = ("level", "interval", "robust")
 _UNPENALISED = ("solver", "firth", "on_separation", "cluster", *_OF_SUMMARY)
 _APPLIES_TO = {
-    **dict.fromkeys(("penalty", "offset", *_UNPENALISED), ("logistic",)),
+    **dict.fromkeys(("formula", "penalty", "offset", *_UNPENALISED), ("logistic",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
 }
@@ -33,6 +33,9 @@ class Method:
             panel=_PANEL,
         ),
     ] = "logistic"
+    formula: Annotated[
+        str | None, flag("TERMS", 'Such as "age * sex + bs(dose, df=4)".', panel=_PANEL)
+    ] = None
     penalty: Annotated[
         str | None,
         flag("KIND", "ridge, lasso or elastic-net, tuned by cross-validation.", panel=_PANEL),

@@ -72,7 +72,7 @@ class Overview:
         if len(treated) > _MOST_COLUMNS:
             yield f"And {counted(len(treated) - _MOST_COLUMNS, 'more column')}: see --json."
         if plain := [note.column for note in notes if not note.treatment]:
-            yield printable(f"Used as numbers, unchanged: {listed(plain, _MOST_PLAIN)}.")
+            yield printable(f"Used as numbers: {listed(plain, _MOST_PLAIN)}.")
         for role, name in (("Weights", roles.weight), ("Offset", roles.offset)):
             if name is not None:
                 yield printable(f"{role}: `{name}`.")

@@ -107,6 +107,7 @@ def _implied_parameters(model: Model[Any]) -> dict[str, Any]:
         "event": None if model.event == 1 else model.classes.tolist()[model.event],
         "categorical": list(options.categorical) or None,
         "missing": options.missing,
+        **({} if options.formula is None else {"formula": options.formula}),
     }
 
 
@@ -115,8 +116,8 @@ def _storable(parameters: Mapping[str, Any]) -> dict[str, Any]:
     kept = {}
     for name, value in parameters.items():
         try:
-            # A `cv` that is no count lists the training rows.
-            write_any(object() if name == "cv" and not hasattr(value, "__index__") else value)
+            # A `cv` that is a list names the training rows.
+            write_any(object() if name == "cv" and hasattr(value, "__len__") else value)
             kept[name] = value
         except TypeError:
             warn(

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from oddsmith import __version__
@@ -19,47 +21,37 @@ _HEAD_BYTES = 1 << 12
 
 def write_document(content: dict[str, Any], path: PathLike) -> None:
     head = {"format": FORMAT, "version": VERSION, "written_by": f"oddsmith {__version__}"}
-    document = head | {"checksum": checksum(head | content)} | content
-    data = f"{_laid_out(document)}\n".encode(errors="backslashreplace")
+    try:
+        document = head | {"checksum": checksum(head | content)} | content
+    except UnicodeError as error:
+        raise ModelFileError(
+            "This model cannot be saved: a name or label is not valid Unicode. Correct it."
+        ) from error
+    data = b"".join(piece.encode() for piece in chain(_laid_out(document), "\n"))
     _check_size(path, len(data), data)
     write_whole(path, data)
 
 
 def read_document(path: PathLike) -> dict[str, Any]:
     """The content of a file that is ours, of this version, and as it was written."""
-    data = _read_bytes(path)
     try:
-        document = json.loads(data)
-        is_ours = isinstance(document, dict) and document.get("format") == FORMAT
-        intact = is_ours and document.get("checksum") == checksum(document)
+        document = _parsed(path)
+        if not (isinstance(document, dict) and document.get("format") == FORMAT):
+            raise _foreign(path, f'it lacks "format": "{FORMAT}"')
+        _check_version(path, document.get("version"))
+        if document.get("checksum") != checksum(document):
+            raise damaged(path, "its checksum does not match, so it was edited after it was saved")
     except RecursionError:
         raise _foreign(path, "it is nested too deeply") from None
-    except ValueError as error:
-        if FORMAT.encode() in data[:_HEAD_BYTES]:
-            raise damaged(path, f"it is cut short or is not valid JSON ({error})") from None
-        raise _foreign(path, "it is not JSON" if data else "it is empty") from None
-    if not is_ours:
-        raise _foreign(path, f'it lacks "format": "{FORMAT}"')
-    if type(version := document.get("version")) is not int or version < 1:
-        raise damaged(path, "it has no valid version")
-    if version > VERSION:
-        raise ModelFileError(
-            f"`{path}` is in format version {version}, from a newer oddsmith, and this release "
-            f"reads version {VERSION}. Upgrade oddsmith."
-        )
-    if not intact:
-        raise damaged(path, "its checksum does not match, so it was edited after it was saved")
-    return {
-        k: v
-        for k, v in document.items()
-        if k not in ("format", "version", "written_by", "checksum")
-    }
+    except UnicodeError:
+        raise damaged(path, "it holds text that is not valid Unicode") from None
+    return document
 
 
 def checksum(document: dict[str, Any]) -> str:
     """A digest of the values, which spacing, line ends and the order of keys do not change."""
     content = {key: value for key, value in document.items() if key != "checksum"}
-    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
+    canonical = json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
     return f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
 
 
@@ -74,7 +66,27 @@ def _foreign(path: PathLike, fault: str) -> ModelFileError:
     )
 
 
-def _read_bytes(path: PathLike) -> bytes:
+def _check_version(path: PathLike, version: object) -> None:
+    if type(version) is not int or version < 1:
+        raise damaged(path, "it has no valid version")
+    if version > VERSION:
+        raise ModelFileError(
+            f"`{path}` is in format version {version}, from a newer oddsmith, and this release "
+            f"reads version {VERSION}. Upgrade oddsmith."
+        )
+
+
+def _parsed(path: PathLike) -> Any:
+    data = _read_bytes(path)
+    try:
+        return json.loads(data)
+    except ValueError as error:
+        if FORMAT.encode() in data[:_HEAD_BYTES]:
+            raise damaged(path, f"it is cut short or is not valid JSON ({error})") from None
+        raise _foreign(path, "it is not JSON" if data else "it is empty") from None
+
+
+def _read_bytes(path: PathLike) -> bytearray:
     source, data = as_path(path), bytearray()
     try:
         _check_size(path, source.stat().st_size)
@@ -86,7 +98,7 @@ def _read_bytes(path: PathLike) -> bytes:
             f"Cannot read the model file `{path}`: {error.strerror or error}. Check the path."
         ) from error
     _check_size(path, len(data), data)
-    return bytes(data)
+    return data
 
 
 def _check_size(path: PathLike, size: int, data: bytes | bytearray = b"") -> None:
@@ -97,19 +109,17 @@ def _check_size(path: PathLike, size: int, data: bytes | bytearray = b"") -> Non
         )
 
 
-def _laid_out(value: Any, indent: str = "") -> str:
-    """Indented JSON, with each list of plain values and each short object on one line."""
-    is_object = isinstance(value, dict)
-    if not (
-        is_object or (isinstance(value, list) and any(isinstance(v, list | dict) for v in value))
-    ):
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
-    inner = indent + "  "
-    if is_object:
-        items = [f"{_laid_out(key)}: {_laid_out(item, inner)}" for key, item in value.items()]
-    else:
-        items = [_laid_out(item, inner) for item in value]
+def _laid_out(value: Any, indent: str = "") -> Iterator[str]:
+    """Indented JSON, in pieces, with each list of plain values on one line."""
+    is_object = isinstance(value, dict) and bool(value)
+    is_nested = isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
+    if not (is_object or is_nested):
+        yield json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return
     opening, closing = "{}" if is_object else "[]"
-    if sum(map(len, items)) < 60 and not any("\n" in item for item in items):
-        return opening + ", ".join(items) + closing
-    return f"{opening}\n{inner}" + f",\n{inner}".join(items) + f"\n{indent}{closing}"
+    for position, item in enumerate(value):
+        yield f"{',' if position else opening}\n{indent}  "
+        if is_object:
+            yield f"{json.dumps(item, ensure_ascii=False)}: "
+        yield from _laid_out(value[item] if is_object else item, f"{indent}  ")
+    yield f"\n{indent}{closing}"
