@@ -132,6 +132,12 @@ def test_performance_is_left_out_when_it_cannot_be_measured(written):
     assert "AUC" not in page.text
 
 
+def test_the_mean_of_a_class_of_one_row_is_not_shown(written):
+    X, y = simulated(100, 2)
+    X[0], y[0] = 7.654, 2
+    assert "7.654" not in written(GaussianDiscriminantAnalysis().fit(X, y), X, y).text
+
+
 def test_held_out_rows_of_one_class(written):
     page = written(LogisticRegression().fit(loans(), "status"), loans(seed=1).filter(status="good"))
     assert "No row is late" in page.findings

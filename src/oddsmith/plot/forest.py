@@ -50,7 +50,7 @@ def odds_ratios(
     if isinstance(model, Summary):
         if given is not None:
             raise ParameterError("A summary has its rows already. Leave X and y out.")
-        odds = Odds.of(Columns(model._fitted.model), model)
+        odds = Odds.of(Columns(model.model), model)
     else:
         own = logistic_of(model, "odds ratios")
         odds = Odds.of(Columns(own, given), summary_of(own, given))

@@ -66,7 +66,7 @@ def cautions(review: Review) -> Iterator[str]:
         yield from _logistic_cautions(review)
     if gaps := [(feature.name, feature.gaps) for feature in schema.features if feature.gaps]:
         yield f"Training gaps were filled with averages: {describe.with_counts(gaps, 5)}."
-    yield from describe.row_notes(schema)
+    yield from (f"In training: {note}" for note in describe.row_notes(schema))
     if names := listed(column.name for column in schema.left_out):
         yield f"Left out of the model: {names}. The last table says why."
     yield from review.notes
@@ -123,9 +123,7 @@ def _logistic_cautions(review: Review) -> Iterator[str]:
     if fit.separated:
         remedy = "Firth's method was used"
         if fit.method == "shrunk":
-            remedy = (
-                "All slopes were shrunk toward 0 by a weak prior, so their size rests on that prior"
-            )
+            remedy = "All slopes were shrunk toward 0 by a weak prior, on which those effects rest"
         yield (
             f"The classes are separated by {listed((terms[t] for t in fit.separated), 5)}: some "
             f"rows are predicted without error, so no ordinary estimate exists. {remedy}."

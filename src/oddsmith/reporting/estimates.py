@@ -40,6 +40,8 @@ def logistic_section(review: Review, odds: Odds) -> Section:
         " ".join(reading_notes(review.model)),
         "Odds ratios describe associations, and need not be causes.",
     ]
+    if not review.columns.are_terms:
+        sentences.append("A term of an interaction or a spline says little alone: read the curves.")
     if review.summary is None and review.model.fit.method != "penalty":
         sentences.append("For intervals, make the report on the rows that the model was fitted on.")
     pictures = list(_responses(review))
@@ -67,6 +69,11 @@ def logistic_section(review: Review, odds: Odds) -> Section:
 
 def gaussian_section(review: Review) -> Section:
     summary = summarize_gaussian(review.model)
+    if (review.model.counts.rows == 1).any():
+        hidden = (
+            "A class has only one row, which its mean would give away, so no estimates are shown."
+        )
+        return Section("The model", [" ".join(summary.notes), hidden])
     pictures = [*_gaussian_pictures(review), *_responses(review, 2)] if _is_drawable(review) else []
     tables = [Table(heading, rows) for heading, rows in summary.sections()]
     return Section("The model", [" ".join(summary.notes)], pictures, tables)

@@ -15,7 +15,7 @@ from oddsmith.models.model import Model
 from oddsmith.notices import collecting, progress
 from oddsmith.reporting import description, estimates, performance
 from oddsmith.reporting.page import Finding, Page, Picture, Section, Table
-from oddsmith.reporting.wording import basis_sentence, rows
+from oddsmith.reporting.wording import basis_note, rows
 from oddsmith.storage.output import PathLike, check_output
 
 _HEADINGS = {"auc": "AUC", "low": "95% low", "high": "95% high", "std_error": "Std. error"}
@@ -52,7 +52,7 @@ def report_comparison(comparison: Comparison, path: PathLike, target: str | None
         findings=[*findings, *performance.findings(best, f"`{comparison.best}`")],
         cautions=[*comparison.notes, *performance.cautions(best), *_choice_cautions(comparison)],
         tiles=performance.tiles(best),
-        basis=f"Of the best model. {basis_sentence(best)}",
+        basis=f"Of the best model. {basis_note(best)}",
         sections=[_ranking(comparison), performance.section(best, comparison)],
         names=[target, *names, *best.classes],
     ).write(path)
@@ -86,7 +86,7 @@ def _model_page(review: Review, comparison: Comparison | None) -> Page:
         findings=findings,
         cautions=cautions,
         tiles=[] if evaluation is None else performance.tiles(evaluation),
-        basis="" if evaluation is None else basis_sentence(evaluation),
+        basis="" if evaluation is None else basis_note(evaluation),
         sections=sections,
         names=[target, *model.classes, *schema.offered, *model.encoding.schema.terms],
     )

@@ -26,6 +26,12 @@ def basis(evaluation: Evaluation) -> str:
     return "cross-validated" if evaluation.folds else "held-out rows"
 
 
+def basis_note(evaluation: Evaluation) -> str:
+    if evaluation.folds:
+        return f"Cross-validated on {rows(evaluation.n_obs)}."
+    return f"On {rows(evaluation.n_obs, 'held-out row')}."
+
+
 def basis_sentence(evaluation: Evaluation) -> str:
     size = rows(evaluation.n_obs)
     if evaluation.folds:

@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from oddsmith.models.gaussian.normals import Normals
-from oddsmith.models.gaussian.spread import Spread
 from oddsmith.numeric.types import Floats
 
 _RADIUS_95 = 2.4477  # The root of the 95% point of χ² with two degrees of freedom.
@@ -22,7 +21,7 @@ class Margin:
 
     @classmethod
     def of(cls, normals: Normals, directions: Floats, origin: Floats) -> Self:
-        covariances = [_covariance(normals, k, directions) for k in range(len(normals.means))]
+        covariances = [normals.covariance(k, directions) for k in range(len(normals.means))]
         return cls((normals.means - origin) @ directions.T, np.array(covariances))
 
     @cached_property
@@ -42,18 +41,3 @@ class Margin:
         """Classes × 2 × points: the outlines that hold 95% of each class."""
         turn = np.linspace(0, 2 * np.pi, 91)
         return self.means[..., None] + self.roots @ (_RADIUS_95 * np.cos([turn, turn - np.pi / 2]))
-
-
-def _covariance(normals: Normals, position: int, directions: Floats) -> Floats:
-    """D·Σₖ·Dᵀ, without forming Σₖ, for which wide data has no room."""
-
-    def times(spread: Spread, variances: Floats, lines: Floats) -> Floats:
-        kept = 1 - normals.shrinkage
-        return kept * spread.times(lines) + lines * (variances - kept * spread.variances)
-
-    pooled = times(normals.pooled, normals.variances, directions)
-    if not normals.own_terms.any():
-        return pooled @ directions.T
-    slopes, own = normals.shared.solve(pooled), normals.of_class(position)
-    residuals = directions - slopes
-    return times(own, own.variances, residuals) @ residuals.T + slopes @ pooled.T

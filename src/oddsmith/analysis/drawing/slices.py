@@ -156,7 +156,7 @@ class Slice:
         varied = dict(zip((span.name for span in self.spans), self._mesh(knots), strict=True))
         scores = self.columns.scores(varied).reshape(-1, *(knots,) * len(self.spans))
         gaps = np.linspace(0, knots - 1, size) - np.arange(knots)[:, None]
-        between = np.maximum(1 - np.abs(gaps), 0)
+        between: Floats = np.maximum(1 - np.abs(gaps), 0)
         return scores @ between if len(self.spans) == 1 else between.T @ scores @ between
 
 

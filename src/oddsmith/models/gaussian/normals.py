@@ -116,17 +116,17 @@ class Normals:
         ]
         return float(np.mean(estimates))
 
-    def covariance(self, position: int | None = None) -> Floats:
-        """The terms × terms covariance that the model gives a class, or the shared one."""
-        pooled = self._shrunk(self.pooled, self.variances)
+    def covariance(self, position: int | None = None, directions: Floats | None = None) -> Floats:
+        """The Σ that the model gives a class, or the shared one. With `directions` D, it is
+        D·Σ·Dᵀ, for which no terms × terms matrix is formed."""
+        lines = np.eye(len(self.variances)) if directions is None else directions
+        pooled = self._shrunk_times(self.pooled, self.variances, lines)
         if position is None or not self.own_terms.any():
-            return pooled
-        spread, own = self.of_class(position), np.ix_(self.own_terms, self.own_terms)
-        slopes = self.shared.solve(pooled[self.own_terms])
-        residuals = np.eye(len(pooled))[self.own_terms] - slopes
-        within = residuals @ self._shrunk(spread, spread.variances) @ residuals.T
-        pooled[own] = within + slopes @ pooled @ slopes.T
-        return pooled
+            return pooled if directions is None else pooled @ lines.T
+        spread, slopes = self.of_class(position), self.shared.solve(pooled)
+        residuals = lines - slopes
+        within = self._shrunk_times(spread, spread.variances, residuals) @ residuals.T
+        return within + slopes @ pooled.T
 
     def draw(self, position: int, count: int, generator: np.random.Generator) -> Floats:
         """Rows × terms from one class."""
@@ -139,10 +139,9 @@ class Normals:
         rows += self.means[position]
         return rows
 
-    def _shrunk(self, spread: Spread, variances: Floats) -> Floats:
-        matrix = (1 - self.shrinkage) * spread.times(np.eye(len(variances)))
-        np.fill_diagonal(matrix, variances)
-        return matrix
+    def _shrunk_times(self, spread: Spread, variances: Floats, lines: Floats) -> Floats:
+        kept = 1 - self.shrinkage
+        return kept * spread.times(lines) + lines * (variances - kept * spread.variances)
 
     def _noise(
         self, spread: Spread, variances: Floats, count: int, generator: np.random.Generator
