@@ -114,3 +114,23 @@ def test_only_clustered_intervals_cover_when_rows_repeat():
     plain, clustered = np.mean(covered, axis=0)
     assert plain < 0.8
     assert clustered == pytest.approx(0.95, abs=0.033)
+
+
+MISSED = pytest.mark.xfail(reason="the restarts miss a third ridge", strict=True)
+
+
+@pytest.mark.parametrize("seed", [12, 32, 156, pytest.param(44, marks=MISSED)])
+def test_no_start_finds_a_higher_ridge_at_an_end(seed):
+    """Few rows of skewed columns, on which Firth's objective has several peaks."""
+    generator = np.random.default_rng(seed)
+    n_columns = generator.integers(1, 7)
+    n_rows, strength = generator.integers(n_columns + 8, 80), generator.choice([0.5, 3, 30])
+    X, y = simulated(n_rows, n_columns, seed=seed, strength=strength)
+    X[:, ::2], y[:2] = np.exp(X[:, ::2]), (0, 1)
+    A, terms = sm.add_constant(X), LogisticRegression(firth=True).fit(X, y).summary(X, y).terms
+    coef = terms["estimate"].to_numpy()
+    for term in (0, 3):
+        for end in terms["low", "high"].row(term):
+            start = np.where(np.arange(len(coef)) == term, end, coef)
+            drop = 2 * (firth_value(coef, A, y) - firth_maximum(A, y, start, [term])[1])
+            assert drop > chdtri(1, 0.05) - 1e-5

@@ -17,6 +17,8 @@ from oddsmith.optimize.newton import Curvature, Newton
 
 _MOST_STEPS = 300
 _MOST_TRIES = 100
+_SCANT = 3.0  # Log-likelihood lost, per estimate.
+_MOST_RESTARTED = 2e7  # Rows × estimates³, which is what the restarts cost.
 
 
 def tolerance(fitted: Fitted) -> float:
@@ -28,51 +30,75 @@ def tolerance(fitted: Fitted) -> float:
 
 def drop_at_zero(fitted: Fitted, contrasts: Floats) -> float:
     """Twice what the objective loses when each line of `contrasts` times the coefficients is 0."""
-    move = _shift(fitted.hessian, contrasts, -contrasts @ fitted.coef.ravel())
-    near = fitted.coef + move.reshape(fitted.coef.shape)
     null = fitted.problem.null_coef()
-    starts = near, np.zeros(null.shape) if (contrasts @ null.ravel()).any() else null
-    start = max(map(fitted.surface, starts), key=lambda point: point.value)
-    outcome = _climb(fitted, contrasts, start)
+    if (contrasts @ null.ravel()).any():
+        null = np.zeros(null.shape)
+    starts = map(fitted.surface, (_moved(fitted, fitted.coef, contrasts, 0.0), null))
+    outcome = _climb(fitted, contrasts, max(starts, key=lambda point: point.value))
     if not outcome.converged:
         warn("A nested fit has not converged, so its p-value is too small.", ConvergenceWarning)
-    return max(2 * (fitted.peak_value - _value(outcome)), 0.0)
+    return _drop(fitted, outcome)
 
 
-def search_end(fitted: Fitted, contrast: Floats, z: float) -> float:
-    """Follow the profile out from the estimate, on the side of z's sign, until it has lost z²/2.
+def search_end(fitted: Fitted, contrast: Floats, z: float, inside: Floats) -> float:
+    """Follow the profile out from `inside`, on the side of z's sign, until it has lost z²/2.
 
     The root of twice the loss is nearly linear in the distance, so Newton's method is used on it,
     within a bracket.
     """
-    contrasts, side = contrast[None], math.copysign(1.0, z)
-    centre = float(contrast @ fitted.coef.ravel())
-    error = math.sqrt(contrast @ fitted.hessian.solve(contrast))
-    inside, inner, outer, distance = fitted.coef, 0.0, math.inf, abs(z) * error / 2
-    way = _shift(fitted.hessian, contrasts, np.array([side]))
+    contrasts, side = contrast[None], np.sign([z])
+    first, error = contrast @ inside.ravel(), math.sqrt(contrast @ fitted.hessian.solve(contrast))
+    inner, outer, distance = 0.0, math.inf, abs(z) * error / 2
+    way = _shift(fitted.objective.hessian(inside), contrasts, side)
     for _ in range(_MOST_TRIES):
         start = fitted.surface(inside + (distance - inner) * way.reshape(inside.shape))
         if start.value == -math.inf:
             distance = (inner + distance) / 2
             continue
         outcome = _climb(fitted, contrasts, start)
-        root = math.sqrt(max(2 * (fitted.peak_value - _value(outcome)), 1e-300))
-        local = _shift(fitted.objective.hessian(outcome.last.coef), contrasts, np.array([side]))
-        slope = -float(np.vdot(outcome.last.gradient, local)) / root
-        step = (abs(z) - root) / slope if slope > 0 else math.inf
+        root = math.sqrt(_drop(fitted, outcome))
+        local = _shift(fitted.objective.hessian(outcome.last.coef), contrasts, side)
+        fall = -float(np.vdot(outcome.last.gradient, local))
+        step = (abs(z) - root) * root / fall if fall > 0 and root else math.inf
         if root < abs(z):
             inside, inner, way = outcome.coef, distance, local
         else:
             outer = distance
         if outcome.converged and abs(step) < 1e-7 * error:
-            return centre + side * (distance + step)
-        if outer - inner < 1e-9 * error:  # The profile jumps, between two local maxima.
-            return centre + side * outer
+            return float(first + side[0] * (distance + step))
+        if outer - inner < 1e-9 * error:  # The profile jumps, between two ridges.
+            return float(first + side[0] * outer)
         distance = min(distance + step, 2 * distance)
         if not inner < distance < outer:
             distance = (inner + outer) / 2
     warn("An end of a profile interval was not found, and is left empty.", ConvergenceWarning)
     return math.nan
+
+
+def has_ridges(fitted: Fitted) -> bool:
+    """Whether to look for other ridges: Firth's objective has them where information is scant."""
+    unknowns = int(np.count_nonzero(fitted.free))
+    scant = -fitted.peak.loglik < _SCANT * unknowns
+    small = fitted.problem.n_rows * unknowns**3 <= _MOST_RESTARTED
+    return fitted.model.fit.method == "firth" and scant and small
+
+
+def outermost_end(fitted: Fitted, contrast: Floats, z: float, end: float) -> float:
+    """Climb at `end` from other starts. Where one gets higher, the interval goes on from there."""
+    for coef in (0 * fitted.coef, fitted.coef, 4 * fitted.coef):
+        start = fitted.surface(_moved(fitted, coef, contrast[None], end))
+        if start.value > -math.inf:
+            outcome = _climb(fitted, contrast[None], start)
+            if _drop(fitted, outcome) < z**2 - 1e-3:
+                farther = search_end(fitted, contrast, z, outcome.coef)
+                return outermost_end(fitted, contrast, z, farther)
+    return end
+
+
+def _moved(fitted: Fitted, coef: Floats, contrasts: Floats, value: float) -> Floats:
+    """The nearest coefficients at which the contrasts have this value."""
+    move = _shift(fitted.hessian, contrasts, value - contrasts @ coef.ravel())
+    return coef + move.reshape(coef.shape)
 
 
 def _climb(fitted: Fitted, contrasts: Floats, start: Point) -> Outcome:
@@ -88,9 +114,10 @@ def _climb(fitted: Fitted, contrasts: Floats, start: Point) -> Outcome:
     return ascend(fitted.surface, direction, start, lambda _: goal, _MOST_STEPS)
 
 
-def _value(outcome: Outcome) -> float:
+def _drop(fitted: Fitted, outcome: Outcome) -> float:
     last = outcome.last
-    return last.value + float(np.vdot(last.gradient, outcome.coef - last.coef)) / 2
+    gain = float(np.vdot(last.gradient, outcome.coef - last.coef))
+    return max(2 * (fitted.peak_value - last.value) - gain, 0.0)
 
 
 def _within(hessian: Hessian, contrasts: Floats, gradient: Floats) -> Floats:

@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.analysis.inference.constrained import drop_at_zero, search_end, tolerance
+from oddsmith.analysis.inference.constrained import (
+    drop_at_zero,
+    has_ridges,
+    outermost_end,
+    search_end,
+    tolerance,
+)
 from oddsmith.analysis.inference.fitted import Fitted
 from oddsmith.models.logistic.firth import FirthObjective, Heights, whiten
 from oddsmith.models.logistic.solve import hessian_cost
@@ -37,17 +43,29 @@ def profile(fitted: Fitted, contrasts: Floats, z: float, *, with_tests: bool) ->
     for first in range(0, len(goals), size):
         progress(f"Profile likelihood: {first:,} of {len(goals):,} fits")
         batch = slice(first, first + size)
-        with np.errstate(all="ignore"):
-            found[batch] = _rounds(fitted, lines[batch], goals[batch])
-    for at in np.flatnonzero(np.isnan(found)):
-        line, goal = lines[at], goals[at]
         with np.errstate(all="ignore"):  # Far out, the curvature underflows.
-            found[at] = search_end(fitted, line, goal) if goal else drop_at_zero(fitted, line[None])
+            found[batch] = _solve(fitted, lines[batch], goals[batch])
     return Profile(found[:count], found[count : 2 * count], found[2 * count :])
 
 
+def _solve(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
+    """The end for each goal ±z, and the drop for each goal 0."""
+    found = _rounds(fitted, contrasts, goals)
+    for at in np.flatnonzero(np.isnan(found)):
+        line, goal = contrasts[at], goals[at]
+        found[at] = (
+            search_end(fitted, line, goal, fitted.coef)
+            if goal
+            else drop_at_zero(fitted, line[None])
+        )
+    if has_ridges(fitted):
+        for at in np.flatnonzero(np.isfinite(found) & (goals != 0)):
+            found[at] = outermost_end(fitted, contrasts[at], goals[at], found[at])
+    return found
+
+
 def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
-    """The end for each goal ±z, the drop for each goal 0, and NaN where the rounds stray."""
+    """NaN where the rounds stray."""
     found, active = np.full(len(goals), np.nan), np.arange(len(goals))
     coefs = np.tile(fitted.coef.ravel(), (len(goals), 1))
     peak, top, goal = fitted.peak, fitted.peak_value, tolerance(fitted)

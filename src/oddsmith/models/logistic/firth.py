@@ -109,19 +109,29 @@ def climb_firth(problem: Problem, objective: Objective, coef: Floats) -> Outcome
     steps += near.steps[1 : len(near.steps) - near.converged]
     if not near.converged:
         return near._replace(steps=steps)
-    smooth = partial(_by_gradients, firth, near.last)
+    smooth = _ByGradients(firth, near.last)
     end = ascend(smooth, learning, near.last, problem.target, limit + 1 - len(steps))
     steps += end.steps[1:]
     steps[-1] = steps[-1]._replace(loglik=objective(end.coef).loglik)
     return end._replace(steps=steps)
 
 
-def _by_gradients(firth: FirthObjective, anchor: Point, coef: Floats) -> Point:
+@dataclass
+class _ByGradients:
     """Near the optimum rounding in log det I would defeat a line search, but the gradient stays
-    sound. So the value is taken from it, by the trapezoid rule."""
-    point = firth(coef)
-    rise = float(np.vdot(anchor.gradient + point.gradient, coef - anchor.coef)) / 2
-    return point._replace(value=anchor.value + rise) if point.value > -np.inf else point
+    sound. So each value is taken from the best so far, by the trapezoid rule."""
+
+    firth: FirthObjective
+    best: Point
+
+    def __call__(self, coef: Floats) -> Point:
+        point, best = self.firth(coef), self.best
+        value = best.value + float(np.vdot(best.gradient + point.gradient, coef - best.coef)) / 2
+        if abs(value - point.value) < _CLOSE:
+            point = point._replace(value=value)
+        if point.value >= best.value:
+            self.best = point
+        return point
 
 
 def _variances(scores: Floats, block: Block) -> Floats:
