@@ -154,6 +154,19 @@ def test_thinned_curves_keep_their_area_and_their_lowest_cost():
     assert min(plot.cost(result).lines[0].get_ydata()) == result.thresholds["cost"].min()
 
 
+def test_a_second_curve_joins_the_first():
+    X, y = two_normals()
+    ax = plot.roc({"_both": LogisticRegression().fit(X, y)}, X, y)
+    plot.roc({"one": LogisticRegression().fit(X[:, :1], y)}, X[:, :1], y, ax=ax)
+    legend = ax.get_legend()
+    assert [text.get_text().partition(":")[0] for text in legend.get_texts()][:2] == [
+        "_both",
+        "one",
+    ]
+    assert len({handle.get_color() for handle in legend.legend_handles}) == 3
+    assert len(ax.texts) == 1
+
+
 def test_solver_paths_are_the_history_and_end_at_the_top():
     X, y = two_normals()
     models = [LogisticRegression(solver=s).fit(X, y) for s in ("newton", "gradient_ascent")]

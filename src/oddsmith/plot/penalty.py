@@ -46,7 +46,8 @@ def penalty_path(
     )
     slopes = slopes * path.scale
     # The area under a curve favours terms that enter early and stay large.
-    ranked = np.argsort(-np.abs(slopes).sum(axis=0), kind="stable")
+    areas = np.abs(slopes).sum(axis=0)
+    ranked = np.argsort(-areas, kind="stable")[: max(int(np.count_nonzero(areas)), 1)]
     ax = style.axes(ax, (6.6, 4.2))
     key: style.Key = []
     ax.set_xscale("log")

@@ -142,14 +142,18 @@ def _draw_curves(
     ax: Axes, evaluations: Mapping[str, Evaluation], x: str, y: str, area: tuple[str, str]
 ) -> style.Key:
     """Draw one column of each sweep against another, and mark a lone rule on its curve."""
-    key: style.Key = []
+    # A second call on the same axes adds to the first.
+    key: style.Key = [
+        (str(line.get_label()), line) for line in ax.lines if line.get_gid() == "curve"
+    ]
     # Precision does not change in a straight line between thresholds.
     steps = "steps-pre" if y == "precision" else "default"
-    for position, (name, evaluation) in enumerate(evaluations.items()):
+    for position, (name, evaluation) in enumerate(evaluations.items(), len(key)):
         sweep = curves.thinned_sweep(evaluation).fill_null(strategy="backward")
         (drawn,) = ax.plot(sweep[x], sweep[y], drawstyle=steps, **style.line(position))
         score = f"{area[1]} {evaluation.metrics[area[0]]:.3f}"
         key.append((f"{short(name, 18)}: {score}" if name else score, drawn))
+        drawn.set(gid="curve", label=key[-1][0])
     if len(evaluations) == 1 and (cutoff := curves.cutoff(evaluation)) is not None:
         point = curves.outcome(evaluation)._asdict()
         (dot,) = ax.plot(point[x], point[y], "o", color=style.INK, ms=6, mec="white")

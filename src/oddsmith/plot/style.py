@@ -60,6 +60,7 @@ def panels(ax: Any, count: int, size: tuple[float, float], columns: int = 3) -> 
         import matplotlib.pyplot as plt  # It picks a backend, which a report does not need.
 
         figure = plt.figure(figsize=(size[0] * shape[1], size[1] * shape[0]), layout="constrained")
+        figure.set_facecolor("white")
         found = [figure.add_subplot(*shape, index + 1) for index in range(count)]
     elif isinstance(ax, Axes) and count > 1 and (place := ax.get_subplotspec()):
         ax.set_axis_off()
@@ -81,10 +82,12 @@ def finish(ax: Axes, title: str, note: str = "", *, x: str = "", y: str = "") ->
     note = wrapped(note, room, SMALL)
     lines = len(note.splitlines())
     ax.set_title(wrapped(title, room, 11), loc="left", size=11, color=INK, pad=7 + 11.5 * lines)
+    for earlier in [text for text in ax.texts if text.get_gid() == "note"]:
+        earlier.remove()
     if note:
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         text = ax.annotate(note, (0, 1), (0, 4), size=SMALL, color=MUTED, va="bottom", **place)
-        text.set_in_layout(False)  # The title's padding has made room.
+        text.set(gid="note", in_layout=False)  # The title's padding has made room.
     ax.set_xlabel(x, size=10, color=INK)
     ax.set_ylabel(y, size=10, color=INK)
     keep_as_text(ax)
@@ -165,10 +168,11 @@ def log_ticks(axis: Axis) -> None:
     """Plain numbers on a log scale, as many as its range has room for."""
     low, high = sorted(axis.get_view_interval())
     decades = np.log10(high / low)
-    if decades < 0.7:
+    if decades < 0.35:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     elif decades < 2.5:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 1.7 else (1, 3)))
+        steps = (1, 1.5, 2, 3, 5, 7) if decades < 0.8 else (1, 2, 5) if decades < 1.7 else (1, 3)
+        axis.set_major_locator(LogLocator(subs=steps))
     else:  # Powers of this base include 1, which Matplotlib's own thinning may skip.
         axis.set_major_locator(LogLocator(10.0 ** np.ceil(decades / 5), numticks=99))
     axis.set_major_formatter(FuncFormatter(compact if decades > 0.05 else _in_full))
