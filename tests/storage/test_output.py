@@ -58,6 +58,8 @@ def test_an_input_is_refused_under_any_name(tmp_path):
     for name in ("data.csv", "soft", "hard", f"../{tmp_path.name}/data.csv"):
         with pytest.raises(OutputError, match="also an input"):
             write_whole(tmp_path / name, "x", [source])
+    with pytest.raises(OutputError, match="also an input"):
+        write_whole(source, "x", [tmp_path / "*.csv"])
     assert source.read_text() == "rows"
 
 

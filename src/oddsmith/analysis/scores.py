@@ -8,10 +8,11 @@ import polars as pl
 from oddsmith.analysis.discriminants import with_novelty
 from oddsmith.data.given import Given
 from oddsmith.data.table.frames import Table
-from oddsmith.errors import DataError, listed
+from oddsmith.errors import DataError, counted, listed
 from oddsmith.models.decision import most_probable
 from oddsmith.models.gaussian import GaussianFit
 from oddsmith.models.model import Model
+from oddsmith.notices import progress
 from oddsmith.numeric.types import Floats, Labels
 
 
@@ -25,6 +26,7 @@ def scored_table(
         raise DataError(
             f"The output has its own {listed(taken)}, so that column cannot be kept. Rename it."
         )
+    progress(f"Scoring {counted(table.n_rows, 'row')}")
     given = Given(table)
     probabilities = model.probabilities(model.rows(given, threads))
     flags = model.encoding.flags(given, threads)

@@ -17,6 +17,7 @@ from oddsmith.cli.options import (
     flag,
 )
 from oddsmith.errors import ParameterError
+from oddsmith.notices import progress
 
 if TYPE_CHECKING:
     from oddsmith.analysis.comparison import Comparison
@@ -59,6 +60,7 @@ def fit(
     options = replace(columns.options(source), formula=method.formula)
     model, dataset, comparison = _fitted(given, options, columns.event, method, settings, rule)
     if isinstance(model.fit, LogisticFit):
+        progress("Working out the summary")
         overview = Overview(model, method.summary(model, given, dataset), comparison)
     else:
         overview = Overview.of(model, comparison)
@@ -99,5 +101,6 @@ def _fitted(
         costs, priors = rule.costs(classes), rule.priors()
         comparison = compare_models(splits, event=event, costs=costs, priors=priors)
         settings = comparison.settings
+    progress("Fitting")
     model = Model.of(dataset, method.fit(dataset, settings, position), position)
     return rule.applied(model), dataset, comparison

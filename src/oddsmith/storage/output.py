@@ -4,6 +4,8 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from glob import iglob
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -32,7 +34,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
             raise OutputError(
                 f"Cannot write `{path}`: there is no folder `{target.parent}`. Create it first."
             )
-        if target.is_file() and any(_is_same(target, source) for source in inputs):
+        if target.is_file() and any(_is_read(target, source) for source in inputs):
             raise OutputError(f"`{path}` is also an input, and would be lost. Choose another name.")
         if not os.access(target if target.exists() else target.parent, os.W_OK):
             raise OutputError(f"Cannot write `{path}`: permission denied. Choose another place.")
@@ -71,10 +73,13 @@ def write_whole(path: PathLike, content: str | bytes, inputs: Iterable[PathLike]
         )
 
 
-def _is_same(target: Path, source: PathLike) -> bool:
-    with suppress(OSError):
-        status = os.fstat(0) if os.fspath(source) == "-" else as_path(source).stat()
-        return os.path.samestat(target.stat(), status)
+def _is_read(target: Path, source: PathLike) -> bool:
+    """Whether the source, which may be standard input or a pattern, includes the target."""
+    name = str(as_path(source))
+    for found in [0] if name == "-" else chain([name], iglob(name, recursive=True)):  # noqa: PTH207
+        with suppress(OSError):
+            if os.path.samestat(target.stat(), os.stat(found)):  # noqa: PTH116
+                return True
     return False
 
 

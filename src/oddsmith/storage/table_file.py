@@ -35,18 +35,20 @@ class TableFile:
 
     def write(self, blocks: Iterable[pl.DataFrame]) -> int:
         """Write one or more blocks, whole or not at all, and count their rows."""
-        heights: list[int] = []
-        blocks = (heights.append(block.height) or block for block in blocks)  # type: ignore[func-returns-value]
-        name = self.path.lower()
+        n_rows = 0
+
+        def counting() -> Iterator[pl.DataFrame]:
+            nonlocal n_rows
+            for block in blocks:
+                n_rows += block.height
+                yield block
+
         with whole_file(self.path) as file:
-            if name.endswith(_PARQUET):
-                _write_parquet(blocks, file)
+            if self.path.lower().endswith(_PARQUET):
+                _write_parquet(counting(), file)
             else:
-                separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-                packed = name.endswith(".gz")
-                with gzip.GzipFile("", "wb", 3, file) if packed else nullcontext(file) as stream:
-                    stream.writelines(text.encode() for text in _pieces(blocks, separator))
-        return sum(heights)
+                _write_text(counting(), file, self.path.lower())
+        return n_rows
 
 
 def print_table(blocks: Iterable[pl.DataFrame]) -> None:
@@ -58,6 +60,12 @@ def print_table(blocks: Iterable[pl.DataFrame]) -> None:
         left = memoryview(text.encode())
         while left:  # An unbuffered stream may take only a part.
             left = left[sys.stdout.buffer.write(left) :]
+
+
+def _write_text(blocks: Iterable[pl.DataFrame], file: BinaryIO, name: str) -> None:
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+    with gzip.GzipFile("", "wb", 3, file) if name.endswith(".gz") else nullcontext(file) as stream:
+        stream.writelines(text.encode() for text in _pieces(blocks, separator))
 
 
 def _pieces(blocks: Iterable[pl.DataFrame], separator: str) -> Iterator[str]:
@@ -80,8 +88,14 @@ def _write_parquet(blocks: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         parts: list[pl.LazyFrame] = []
         for block in blocks:
             if parts:
-                path = Path(folder, f"{len(parts)}.parquet")
-                parts[-1].sink_parquet(path, compression="lz4")
+                _sink(parts[-1], path := Path(folder, f"{len(parts)}.parquet"))
                 parts[-1] = pl.scan_parquet(path, glob=False)
             parts.append(block.lazy())
-        pl.concat(parts, how="vertical_relaxed").sink_parquet(file)
+        _sink(pl.concat(parts, how="vertical_relaxed"), file)
+
+
+def _sink(table: pl.LazyFrame, file: Path | BinaryIO) -> None:
+    try:
+        table.sink_parquet(file)
+    except pl.exceptions.ComputeError as error:  # This is how Polars tells of a full disk.
+        raise OSError(str(error).partition("\n")[0].rpartition("IO error: ")[2]) from error
