@@ -184,3 +184,41 @@ def test_classes_too_rare_to_hold_out():
 def test_bad_options(options):
     with pytest.raises(ParameterError, match=next(iter(options))):
         LogisticRegressionCV(**options).fit(*simulated(30, 2))
+
+
+@pytest.mark.parametrize("kind", ["plain", "weighted", "three classes", "rare column"])
+def test_long_data_scores_as_separate_fits_do(kind):
+    """Its folds start from a fit to all rows, of which nothing may remain."""
+    X, y = simulated(30_000, 20, 2 + (kind == "three classes"))
+    X += 0.7 * np.roll(X, 1, axis=1) + 5
+    weight = np.random.default_rng(0).exponential(size=len(y)) if kind == "weighted" else None
+    if kind == "rare column":
+        X[:, 0] = (np.arange(len(y)) < 40) & (y == 1)
+    Cs, folds = [10.0, 1e-3, 0.03], list(StratifiedKFold(3).split(X, y))
+    tuned = LogisticRegressionCV(Cs=Cs, l1_ratios=[0, 1], cv=folds).fit(X, y, weight)
+    weight = np.ones(len(y)) if weight is None else weight
+    for fold, ratio, at in np.ndindex(tuned.scores_.shape):
+        training, held = folds[fold]
+        model = LogisticRegression(C=Cs[at], l1_ratio=ratio, standardize=True)
+        logs = model.fit(X[training], y[training], weight[training]).predict_log_proba(X[held])
+        expected = np.average(logs[np.arange(len(held)), y[held]], weights=weight[held])
+        assert tuned.scores_[fold, ratio, at] == pytest.approx(expected, abs=2e-5)
+
+
+def test_a_level_that_one_fold_holds_out_whole_does_no_harm():
+    """In the other folds, only the gaps give its term a value, and a tiny one."""
+    X, y = simulated(400, 1, strength=2)
+    levels = [None if code and at % 3 else "ab"[at % 2] for at, code in enumerate(y)]
+    levels[np.flatnonzero(y == 0)[0]] = "rare"
+    with pytest.warns(DataWarning):
+        model = LogisticRegressionCV().fit(pl.DataFrame({"x": X[:, 0], "level": levels}), y)
+    assert model.scores_.min() > -0.75
+
+
+def test_tiny_weights_change_only_the_scale_of_the_grid():
+    X, y = simulated(300, 5, strength=3)
+    plain, tiny = (
+        LogisticRegressionCV(l1_ratios=[1]).fit(X, y, np.full(300, w)) for w in (1, 1e-12)
+    )
+    assert_allclose(tiny.Cs_, plain.Cs_ * 1e12)
+    assert_allclose(tiny.scores_, plain.scores_, atol=1e-5)

@@ -28,7 +28,8 @@ def _recalls(totals: Totals) -> Floats:
 
 
 def _precisions(totals: Totals) -> Floats:
-    return np.nan_to_num(totals.confusion.diagonal() / totals.confusion.sum(axis=0))
+    precisions: Floats = totals.confusion.diagonal() / totals.confusion.sum(axis=0)
+    return np.nan_to_num(precisions)
 
 
 def _f1s(totals: Totals) -> Floats:

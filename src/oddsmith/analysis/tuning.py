@@ -1,33 +1,26 @@
 """The path of fits over a grid of penalties, and the choice of one by cross-validation."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from oddsmith.analysis.scoring import check_scoring, score_each
+from oddsmith.analysis.scoring import check_scoring
+from oddsmith.analysis.tuning_folds import Folds
 from oddsmith.data.dataset import Dataset
-from oddsmith.data.holdouts import Copied, Masked, holdouts
-from oddsmith.data.labels import ClassCounts
-from oddsmith.data.rows import MemoryRows, changed
+from oddsmith.data.holdouts import holdouts
 from oddsmith.errors import ConvergenceWarning, DataError, ParameterError, counted, listed
 from oddsmith.models.checks import check_choice, check_count, check_fraction, check_positive
 from oddsmith.models.logistic import LogisticFit, LogisticSettings, fit_logistic
-from oddsmith.models.logistic.lasso import is_quick
-from oddsmith.models.logistic.path import Path, Stop
-from oddsmith.models.logistic.problem import Problem, weigh_classes
-from oddsmith.notices import progress, showing_progress, warn
-from oddsmith.numeric.threads import run_in_order
+from oddsmith.models.logistic.path import Path
+from oddsmith.models.logistic.problem import Problem
+from oddsmith.notices import warn
 from oddsmith.numeric.types import Floats, Indices, Labels, Mask
 
 PENALTIES = {"ridge": (0.0,), "lasso": (1.0,), "elastic-net": (0.1, 0.5, 0.9)}
 MOST_CS = 10_000
-_FOLD_GAP = 5e-7  # Of a fold's objective. Scores differ between penalties by far more.
-_SMALL_FOLD_GAP = 1e-8
-_SIDE_BY_SIDE = (50_000, 20_000_000)  # Cells. Less holds the GIL; more is too much to copy.
 
 
 @dataclass(frozen=True)
@@ -86,7 +79,7 @@ class PenaltyPath:
 class Tuning:
     """The record of a search. Its arrays begin folds × l1_ratios × Cs."""
 
-    search: Search
+    scoring: str
     Cs: Floats
     l1_ratios: Floats
     scores: Floats
@@ -97,7 +90,7 @@ class Tuning:
     def describe(self) -> str:
         ratio, C = self.l1_ratios[self.chosen[0]], self.Cs[self.chosen[1]]
         name = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic-net (l1_ratio = {ratio:g})")
-        scoring, score = self.search.scoring, np.nanmean(self.scores[:, *self.chosen])
+        scoring, score = self.scoring, np.nanmean(self.scores[:, *self.chosen])
         if scoring.startswith("neg_"):
             scoring, score = scoring.removeprefix("neg_"), -score
         return (
@@ -128,83 +121,19 @@ def tune_logistic(
     splits = holdouts(data, int(search.cv) if isinstance(search.cv, Integral) else search.cv)
     problem = Problem.of(data, settings)
     Cs = _grid(search.Cs, [Path(problem, ratio) for ratio in ratios])
-    folds = _run_folds(data, splits, partial(_fold, settings, search.scoring, event, ratios, Cs))
+    folds = Folds(data, problem, ratios, Cs, search.scoring, event).run(splits)
     scores, coefs, n_iter, converged, unseen = (np.array(part) for part in zip(*folds, strict=True))
     _warn_of_unconverged(converged)
     if unseen.any():
+        rare = listed(data.encoding.classes[unseen.any(axis=0)])
         warn(
-            f"Some folds had no training rows of {listed(data.encoding.classes[unseen.any(axis=0)])}"
-            ", and were scored on the other classes. Merge or remove so rare a class."
+            f"Some folds had no training rows of {rare}, and were scored on the other classes. "
+            "Merge or remove so rare a class."
         )
     chosen = _choose(scores, Cs, search)
     settings = replace(settings, C=float(Cs[chosen[1]]), l1_ratio=float(ratios[chosen[0]]))
     fit = fit_logistic(data, settings, coefs[0][chosen])
-    return fit, Tuning(
-        replace(search, cv=max(len(splits), 2)), Cs, ratios, scores, coefs, n_iter, chosen
-    )
-
-
-class _Fold(NamedTuple):
-    scores: Floats
-    coefs: Floats
-    n_iter: Indices
-    converged: Mask
-    unseen: Mask  # The classes that were held out, but not trained on.
-
-
-def _run_folds(
-    data: Dataset, splits: Sequence[Copied | Masked], run: "partial[_Fold]"
-) -> list[_Fold]:
-    rows, threads, folds = data.rows, 1, []
-    if isinstance(rows, MemoryRows):
-        fewest, most = _SIDE_BY_SIDE
-        if fewest < rows.n_rows * rows.blocks[0].x.width < most:
-            threads = min(rows.threads, len(splits))
-            data = replace(data, rows=replace(rows, threads=rows.threads // threads))
-
-    def keep(fold: _Fold) -> None:
-        folds.append(fold)
-        progress(f"Cross-validating: fold {len(folds)} of {len(splits)} is done")
-
-    if threads == 1:
-        for split in splits:
-            keep(run(data, split))
-    else:
-        run_in_order(partial(run, data), splits, keep, threads)
-    return folds
-
-
-def _fold(
-    settings: LogisticSettings,
-    scoring: str,
-    event: int,
-    ratios: Floats,
-    Cs: Floats,
-    data: Dataset,
-    split: Copied | Masked,
-) -> _Fold:
-    """Everything that is learnt from rows, their scale too, comes from the training side."""
-    classes = data.encoding.classes
-    training, held = split.apply(data.rows)
-    count = partial(ClassCounts.of, n_classes=len(classes))
-    counts, held_weights = training.sum(count), held.sum(count).weights
-    seen = counts.rows > 0
-    if np.count_nonzero(seen) < 2:
-        raise DataError(
-            f"A fold has no training rows of {listed(classes[~seen])}, which leaves nothing to "
-            "tell apart. Cross-validation needs at least two rows of each class."
-        )
-    if not seen.all():
-        held = changed(held, partial(weigh_classes, seen.astype(float)))
-    problem = Problem.of(replace(data, rows=training, counts=counts), settings)
-    gap = _SMALL_FOLD_GAP if is_quick(problem) else _FOLD_GAP
-    with showing_progress(None):
-        paths: list[list[Stop]] = [Path(problem, ratio, gap).follow(Cs) for ratio in ratios]
-    coefs, n_iter, converged = (
-        np.array([[stop[field] for stop in path] for path in paths]) for field in range(3)
-    )
-    scores = [score_each(scoring, path, held, held_weights * seen, event) for path in coefs]
-    return _Fold(np.array(scores), coefs, n_iter, converged, (held_weights > 0) & ~seen)
+    return fit, Tuning(search.scoring, Cs, ratios, scores, coefs, n_iter, chosen)
 
 
 def _choose(scores: Floats, Cs: Floats, search: Search) -> tuple[int, int]:
@@ -244,9 +173,8 @@ def _check_Cs(Cs: Any) -> None:
 
 
 def _values(name: str, given: Any) -> list[Any]:
-    if isinstance(given, str) or not (
-        np.iterable(given) and hasattr(given, "__len__") and len(given)
-    ):
+    is_list = isinstance(given, Collection) and np.iterable(given) and not isinstance(given, str)
+    if not (is_list and len(given)):
         raise ParameterError(f"{name} must be a list of numbers, such as [0.5], not {given!r}.")
     return list(given)
 

@@ -71,6 +71,18 @@ def holdouts(data: Dataset, cv: int | Iterable[Any]) -> Sequence[Copied | Masked
     return splits
 
 
+def partition(rows: Rows, splits: Sequence[Copied | Masked]) -> list[MemoryRows] | None:
+    """Each split's held-out rows, if every split trains on just those of the others."""
+    copied = [split for split in splits if isinstance(split, Copied)]
+    if not (copied and isinstance(rows, MemoryRows)):
+        return None
+    weight = np.concatenate([block.weights() for block in rows.blocks])
+    sums = [sum(split.held for split in copied), *(s.training + s.held for s in copied)]
+    if not all(np.array_equal(total, weight) for total in sums):
+        return None
+    return [_weighed(rows, split.held) for split in copied]
+
+
 def _listed(data: Dataset, pairs: Iterable[Any], weight: Floats) -> list[Copied]:
     size, splits = data.rows.n_rows + data.dropped, []
     kept = slice(None) if data.kept is None else data.kept

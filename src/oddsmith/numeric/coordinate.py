@@ -179,6 +179,17 @@ def _add_times(values: Matrix, rows: Indices, step: float, by: Matrix, target: M
 
 
 @kernel
+def add_columns(columns: tuple[Matrix, Indices, Indices], coef: Floats, scores: Matrix) -> None:
+    """Add each line's combination of the columns to its scores."""
+    values, rows, starts = columns
+    for k in range(coef.shape[0]):
+        for j in range(coef.shape[1]):
+            if coef[k, j] != 0:
+                first, stop = starts[j], starts[j + 1]
+                _add(values[first:stop], rows[first:stop], coef[k, j], scores[k])
+
+
+@kernel
 def sweep_columns(
     columns: tuple[Matrix, Indices, Indices],
     weights: tuple[Matrix, Matrix, Matrix],

@@ -31,6 +31,13 @@ class Columns(NamedTuple):
     centre: Floats
     scale: Floats
 
+    def scores(self, coef: Floats) -> Floats:
+        """Lines × rows, to float32's accuracy."""
+        own, out = coef * self.scale, np.zeros((len(coef), self.starts[1]), np.float32)
+        own[:, 0] += coef @ self.centre
+        coordinate.add_columns(self[:3], own, out)
+        return out.astype(np.float64)
+
 
 class RowWeights(NamedTuple):
     """Lines × rows in float32, with the weights in multiples of `unit`; see `sweep_columns`."""
@@ -42,7 +49,8 @@ class RowWeights(NamedTuple):
 
 
 class ColumnModel:
-    """When sweeps crawl, as on strongly correlated columns, `rescue` may give a better model."""
+    """`weights_at` takes scores. When sweeps crawl, as they do on strongly correlated columns,
+    `rescue` may give a better model."""
 
     def __init__(
         self,
@@ -58,7 +66,8 @@ class ColumnModel:
     ) -> tuple[Floats, float]:
         if self._successor is not None:
             return self._successor.maximise(point, penalty, target, whole)
-        sweeps = _Sweeps(self._columns, self._weights_at(whole), point, penalty)
+        weights = self._weights_at(self._columns.scores(point.coef))
+        sweeps = _Sweeps(self._columns, weights, point, penalty)
         for _ in range(_MOST_ROUNDS):
             if sweeps.round(target, abs(point.value)):
                 break

@@ -51,7 +51,8 @@ class MatrixModel:
         gain = max(penalty.slope(point.coef, point.gradient, reached), 0.0)
         self._gains.append(gain)
         if not self._cost:
-            return reached, left_by_newton(gain)
+            unit = min(max(-point.loglik / 100, 1e-300), 1.0)  # Tiny weights must not loosen it.
+            return reached, unit * left_by_newton(gain / unit)
         shrinkage = gain / max(self._gains[-2], 1e-300) if len(self._gains) > 1 else 1.0
         return reached, gain * _STALE_SLACK * min(max(10 * shrinkage, _LEAST_SHRINKAGE), 1.0)
 
@@ -74,6 +75,8 @@ def _correct(matrix: Floats, earlier: Point, later: Point) -> None:
 def _maximum(matrix: Floats, point: Point, penalty: Penalty) -> Floats:
     lines = len(point.coef)
     coef, slope = point.coef.flatten(), point.gradient.flatten()
+    if lines > 1:  # Moving all lines alike changes nothing, so any slope that way is rounding.
+        slope = (point.gradient - point.gradient.mean(axis=0)).ravel()
     l1, ridge = (v if lines == 1 else np.tile(v, lines) for v in (penalty.l1, penalty.ridge))
     sweeps = 3 + len(coef) // 50
     for index in range(_MOST_ROUNDS):

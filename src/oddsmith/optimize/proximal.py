@@ -16,7 +16,7 @@ from typing import Protocol
 import numpy as np
 
 from oddsmith.numeric.types import Floats, Indices
-from oddsmith.optimize.ascent import Move, Point
+from oddsmith.optimize.ascent import Move, Outcome, Point, ascend
 
 HELD_AT_ZERO = 1e150  # An l1 that no slope overcomes.
 _FEWEST_ADDED = 100
@@ -44,7 +44,9 @@ class Penalty:
     def urge(self, gradient: Floats) -> Floats:
         """How near each term is to entering, which it does above 1."""
         steepest = np.abs(gradient).max(axis=0)
-        return np.divide(steepest, self.l1, out=np.full(len(steepest), np.inf), where=self.l1 > 0)
+        urge = np.full(len(steepest), np.inf)
+        np.divide(steepest, self.l1, out=urge, where=self.l1 > 0)
+        return urge
 
     def among(self, positions: Indices) -> "Penalty":
         return Penalty(self.l1[positions], self.ridge[positions])
@@ -121,3 +123,20 @@ class ProximalNewton:
         rest = np.abs(point.gradient - ridge * coef - l1 * np.sign(coef)) - l1 * (coef == 0)
         urge = self.penalty.urge(np.maximum(rest, 0))
         return working_set(np.zeros_like(coef), np.minimum(urge, HELD_AT_ZERO), self._most - 1)
+
+
+def ascend_with(
+    likelihood: Callable[[Floats], Point],
+    direction: ProximalNewton,
+    point: Point,
+    target: Callable[[float], float],
+    max_iter: int,
+) -> Outcome:
+    """Climb the likelihood less the direction's penalty."""
+    charged = direction.penalty.charged
+    outcome = ascend(lambda c: charged(likelihood(c)), direction, charged(point), target, max_iter)
+    # At a penalised optimum the likelihood still slopes, so the last small move counts.
+    last = outcome.last
+    loglik = last.loglik + float(np.vdot(last.gradient, outcome.coef - last.coef))
+    outcome.steps[-1] = outcome.steps[-1]._replace(loglik=loglik)
+    return outcome

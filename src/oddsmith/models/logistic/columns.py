@@ -1,6 +1,5 @@
 """The columns and row weights that coordinate ascent reads, for rows that are in memory."""
 
-from functools import partial
 from itertools import accumulate
 from typing import Any
 
@@ -10,10 +9,9 @@ from oddsmith.data.block import Block
 from oddsmith.data.coded import Coded
 from oddsmith.data.dense import Dense
 from oddsmith.data.design import Design
-from oddsmith.data.rows import MemoryRows, Rows
+from oddsmith.data.rows import MemoryRows
 from oddsmith.data.sparse import Sparse
-from oddsmith.models.logistic import likelihood
-from oddsmith.numeric import gather
+from oddsmith.numeric import gather, logit
 from oddsmith.numeric.types import Floats, Indices, Matrix
 from oddsmith.optimize.column_model import Columns, RowWeights
 
@@ -89,21 +87,23 @@ def _as_scipy(x: Design) -> Any:
     return _as_scipy(x.levels) @ slots + sparse.csr_array(x.numbers.array()) @ same[x.number_terms]
 
 
-def row_weights(rows: Rows, origin: Floats, coef: Floats) -> RowWeights:
-    parts = list(rows.map(partial(_weights, coef, origin)))
-    local, weight = (np.hstack(part) for part in zip(*parts, strict=True))
-    pulls = local if len(coef) == 1 else local * weight
+def row_weights(rows: MemoryRows, scores: Floats) -> RowWeights:
+    """From the lines × rows scores of the terms alone, which are overwritten."""
+    weight = np.concatenate([block.weights() for block in rows.blocks])
+    if offsets := [block.offset for block in rows.blocks if block.offset is not None]:
+        scores += np.concatenate(offsets)
+    if len(scores) == 1:
+        logit.binary_variance(scores[0], weight)
+    else:
+        logit.softmax(scores)
+    pulls = scores if len(scores) == 1 else scores * weight
     unit = max(float(pulls.max()), 1e-300)
     steering = _short(pulls / unit)
-    if len(coef) == 1:
+    if len(scores) == 1:
         return RowWeights(steering, steering, steering, unit)
     # Float32 cannot tell a share from 1 more finely than this floor.
-    variances = _short(pulls / unit * np.maximum(1 - local, 1e-6))
-    return RowWeights(steering, variances, _short(local), unit)
-
-
-def _weights(coef: Floats, origin: Floats, block: Block) -> tuple[Floats, Floats]:
-    return likelihood.local_weights(coef, origin, block), block.weights()
+    variances = _short(pulls / unit * np.maximum(1 - scores, 1e-6))
+    return RowWeights(steering, variances, _short(scores), unit)
 
 
 def _short(values: Floats) -> Matrix:

@@ -13,11 +13,11 @@ from oddsmith.data.rows import MemoryRows
 from oddsmith.data.sample import Sample
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.models.logistic.quadratics import Quadratics, suits_columns
-from oddsmith.models.logistic.solve import MOST_FACTORED
+from oddsmith.models.logistic.solve import MOST_FACTORED, first_start
 from oddsmith.numeric.threads import single_threaded_blas
 from oddsmith.numeric.types import Floats
-from oddsmith.optimize.ascent import Outcome, Point, ascend
-from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, ProximalNewton
+from oddsmith.optimize.ascent import Outcome, Point
+from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, ProximalNewton, ascend_with
 
 _SAMPLE_STEPS = 15
 _QUICK_CELLS = 500_000
@@ -83,14 +83,13 @@ class Lasso:
         self._direction: ProximalNewton | None = None
 
     def first_point(self, penalty: Penalty, warm: Floats | None = None) -> Point:
-        """The warm start unless it is worse than no slopes; or, on long data, a sample's optimum."""
-        coef = self.problem.null_coef()
-        if warm is not None and warm.shape == coef.shape:
-            point = penalty.charged(self.likelihood(warm * (penalty.l1 < HELD_AT_ZERO)))
-            counts = self.problem.counts
-            if point.value > 1.01 * counts.weights @ np.log(np.maximum(counts.shares, 1e-300)):
-                self.steer(point.coef)
-                return point
+        """A good warm start; or else no slopes or, on long data, a sample's optimum."""
+        allowed = None if warm is None else warm * (penalty.l1 < HELD_AT_ZERO)
+        start = first_start(self.problem, self.likelihood, allowed)
+        if start.point is not None:
+            self.steer(start.coef)
+            return start.point
+        coef = start.coef
         for sample in self._samples:
             coef = self._climb_sample(sample, penalty, coef)
         self.steer(coef)
@@ -119,18 +118,8 @@ class Lasso:
             most = size if self.by_columns else max(MOST_FACTORED // lines, 2)
             self._direction = ProximalNewton(self._models, penalty, fewest, most)
         self._direction.penalty = penalty
-        outcome = ascend(
-            lambda coef: penalty.charged(self.likelihood(coef)),
-            self._direction,
-            penalty.charged(point),
-            target,
-            limit or self.problem.settings.step_limit,
-        )
-        # At a penalised optimum the likelihood still slopes, so the last small move counts.
-        last = outcome.last
-        loglik = last.loglik + float(np.vdot(last.gradient, outcome.coef - last.coef))
-        outcome.steps[-1] = outcome.steps[-1]._replace(loglik=loglik)
-        return outcome
+        limit = limit or self.problem.settings.step_limit
+        return ascend_with(self.likelihood, self._direction, point, target, limit)
 
     @cached_property
     def _samples(self) -> list[Sample]:
@@ -142,7 +131,7 @@ class Lasso:
         """A weak ridge, which stands for the rows that a sample lacks."""
         problem = self.problem
         unit = problem.total_weight / problem.n_rows
-        return np.r_[0.0, problem.prior_ridge(problem.samples[0].spread)] * unit
+        return np.append(0.0, problem.prior_ridge(problem.samples[0].spread) * unit)
 
     def _climb_sample(self, sample: Sample, penalty: Penalty, coef: Floats) -> Floats:
         """Stop at a tenth of the squared distance between its optimum and the true one."""

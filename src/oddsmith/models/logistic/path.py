@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from oddsmith.data.rows import MemoryRows, changed
 from oddsmith.models.logistic import likelihood
 from oddsmith.models.logistic.lasso import Lasso, elastic_net, finest_target, is_quick, sparsest
 from oddsmith.models.logistic.problem import Problem
-from oddsmith.models.logistic.solve import newton_direction
+from oddsmith.models.logistic.solve import hessian_cost, newton_direction
 from oddsmith.notices import progress, showing_progress
 from oddsmith.numeric.threads import single_threaded_blas
 from oddsmith.numeric.types import Floats, Indices
@@ -22,6 +23,7 @@ from oddsmith.optimize.ascent import Outcome, Point, ascend
 from oddsmith.optimize.proximal import HELD_AT_ZERO, Penalty, working_set
 
 _GAP = 5e-8  # Of the objective, relative to its size.
+_DEAR = 8  # Passes. A cheaper Hessian serves so many fits that it may as well be exact.
 _FEWEST_SCREENED = 1_500  # Terms.
 _SPARE_TERMS = 300
 _LONGEST_BATCH = 16
@@ -36,20 +38,16 @@ class Stop(NamedTuple):
     converged: bool
 
 
-@dataclass
 class Path:
-    """`gap` is how near each optimum to get. By default, small data is fitted to the last digits."""
+    """`gap` is how near each optimum to get; by default, the last digits on small data."""
 
-    problem: Problem
-    l1_ratio: float
-    gap: float | None = None
-
-    @cached_property
-    def scale(self) -> Floats:
-        return self.problem.penalty_scale()
+    def __init__(self, problem: Problem, l1_ratio: float, gap: float | None = None) -> None:
+        self.l1_ratio, self.gap, self.scale = l1_ratio, gap, problem.penalty_scale()
+        self.problem = copy(problem)  # Which keeps the spread and samples that it has cached.
+        self.problem.settings = replace(problem.settings, C=1.0, l1_ratio=l1_ratio)
 
     def span(self) -> tuple[float, float]:
-        """The values of C between which the fit goes from (nearly) no slopes to nearly free ones."""
+        """The values of C that give (nearly) no slopes, and nearly free ones."""
         problem = self.problem
         breadth = len(self.scale) / problem.n_rows
         if not self.l1_ratio:
@@ -68,13 +66,14 @@ class Path:
         elif lasso.by_columns and len(self.scale) >= _FEWEST_SCREENED:
             stops = self._screened(Cs[order])
         else:
-            lasso.steer(self._null.coef)
+            if hessian_cost(lasso.likelihood) > _DEAR:
+                lasso.steer(self._null.coef)
             stops = self._climbs(lasso, Cs[order], self.scale, [], self._null)
-        found = []
+        found: list[Stop] = []
         with single_threaded_blas():
             for C, stop in zip(Cs[order], stops, strict=True):
                 progress(f"Penalty {len(found) + 1} of {len(Cs)}: C = {C:.3g}")
-                found.append(stop._replace(coef=self._in_data_units(stop.coef)))
+                found.append(stop._replace(coef=self.problem.to_data(stop.coef)))
         return [found[rank] for rank in np.argsort(order)]
 
     @cached_property
@@ -82,21 +81,21 @@ class Path:
         """The best fit with no slopes."""
         lasso, coef = Lasso(self.problem), self.problem.null_coef()
         if self.problem.has_offset:
-            nothing = self._penalty(self.scale, 1.0)
+            nothing = self.penalty(1.0)
             nothing.l1[1:] = HELD_AT_ZERO
             exact = replace(self.problem, settings=replace(self.problem.settings, tol=1e-9))
             coef = lasso.climb(nothing, lasso.likelihood(coef), exact.target).coef
         return lasso.likelihood(coef)
 
     @cached_property
-    def _target(self) -> Callable[[float], float]:
+    def target(self) -> Callable[[float], float]:
         problem, gap = self.problem, self.gap or _GAP
         if problem.settings.tol or (self.gap is None and is_quick(problem)):
             return finest_target(problem)
         return lambda value: 2 * gap * abs(value)
 
-    def _penalty(self, scale: Floats, C: float) -> Penalty:
-        return elastic_net(self.problem, scale, C, self.l1_ratio)
+    def penalty(self, C: float) -> Penalty:
+        return elastic_net(self.problem, self.scale, C, self.l1_ratio)
 
     def _ridge_span(self, breadth: float) -> tuple[float, float]:
         """A ridge halves a slope where it equals the likelihood's curvature along that slope."""
@@ -118,14 +117,16 @@ class Path:
         guesses: Sequence[Floats] = (),
     ) -> Iterator[Stop]:
         """`trail` holds the latest values of C with their fits, and is kept up to date."""
+        # A guess costs a pass, and saves a step. That pays where steps cost much more than passes.
+        guessing = lasso.by_columns or not hessian_cost(lasso.likelihood)
         for index, C in enumerate(Cs):
-            penalty = self._penalty(scale, C)
+            penalty = elastic_net(self.problem, scale, C, self.l1_ratio)
             if index < len(guesses):
                 point = lasso.likelihood(guesses[index])
-            elif point is None or (len(trail) > 1 and lasso.by_columns):
+            elif point is None or (len(trail) > 1 and guessing):
                 point = lasso.likelihood(_extrapolated(trail, C))
             with showing_progress(None):
-                outcome = lasso.climb(penalty, point, self._target)
+                outcome = lasso.climb(penalty, point, self.target)
             trail[:], point = [*trail[-1:], (C, outcome.coef)], outcome.last
             yield _stop(outcome, sparsest(outcome.coef, penalty))
 
@@ -135,7 +136,7 @@ class Path:
         From the first fit that lacked a term, the batch is taken up again with the next one.
         """
         trail = [(float(Cs[0]), self._null.coef)]
-        urge = self._penalty(self.scale, Cs[0]).urge(self._null.gradient)
+        urge = self.penalty(Cs[0]).urge(self._null.gradient)
         guesses: list[Floats] = []
         while len(Cs):
             reach = Cs[min(len(guesses), len(Cs) - 1)] * _WIDEST_BATCH
@@ -188,17 +189,9 @@ class Path:
             objective = problem.objective(self.scale**2 / C)
             direction, limit = newton_direction(objective, None, coef), problem.settings.step_limit
             with showing_progress(None):
-                outcome = ascend(objective, direction, objective(coef), self._target, limit)
+                outcome = ascend(objective, direction, objective(coef), self.target, limit)
             coef = outcome.coef
             yield _stop(outcome, coef)
-
-    def _in_data_units(self, coef: Floats) -> Floats:
-        coef = coef.copy()
-        coef[:, 0] -= coef[:, 1:] @ self.problem.origin
-        if len(coef) > 1:
-            free = slice(0, 1 if self.l1_ratio else None)  # What no penalty pins down.
-            coef[:, free] -= coef[:, free].mean(axis=0)
-        return coef
 
 
 def _stop(outcome: Outcome, coef: Floats) -> Stop:

@@ -27,7 +27,7 @@ from oddsmith.optimize.column_model import ColumnModel
 from oddsmith.optimize.matrix_model import MatrixModel
 from oddsmith.optimize.proximal import Quadratic
 
-_FEW_UNKNOWNS = 120
+_FEW_UNKNOWNS = 200
 _ROWS_PER_UNKNOWN = 8  # From here on, a Hessian repays what it costs.
 _ROUGH_INDEPENDENCE = 1e-3
 _DAMPING = 1e-13  # It keeps a step finite where terms repeat each other.
@@ -65,7 +65,7 @@ class Quadratics:
         affordable = unknowns <= MOST_FACTORED and unknowns**2 < 50 * lines * len(columns.values)
         return ColumnModel(
             columns,
-            partial(row_weights, rows, problem.origin),
+            partial(row_weights, rows),
             lambda: self._by_matrix(positions) if affordable else None,
         )
 
