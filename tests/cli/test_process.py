@@ -46,7 +46,9 @@ def test_every_command_has_examples_and_the_version_prints(run):
 
 def test_every_flag_that_a_message_names_exists():
     commands = typer.main.get_command(app).commands.values()
-    known = {flag for command in commands for p in command.params for flag in p.opts}
+    known = {
+        flag for command in commands for p in command.params for flag in p.opts + p.secondary_opts
+    }
     sources = [path.read_text("utf-8") for path in Path(oddsmith.__file__).parent.rglob("*.py")]
     named = set(re.findall(r"""[ "'`](--[a-z][a-z-]+)[ "'`.,]""", "".join(sources)))
     assert named <= known | {"--help", "--version"}
