@@ -71,5 +71,5 @@ def _firth(n_rows, n_columns):
     )
 
 
-for shape in [(200, 5), (1_000, 20), (20_000, 20), (3_000, 60)]:
+for shape in [(200, 5), (500, 8), (1_000, 20), (20_000, 20)]:
     workload(f"Firth with profile intervals, {shape[0]:,} × {shape[1]}", 2)(partial(_firth, *shape))

@@ -28,7 +28,7 @@ from oddsmith.optimize.newton import Curvature, Newton
 
 _SLACK = 2.0  # I leaves out the curvature of the penalty.
 _NEAR = 0.1  # Squared standard errors. From here on, I changes less than it errs.
-_CLOSE = 1e-5
+_CLOSE = 1e-5  # Gains below this may drown in the rounding of log det I.
 _SCORING_STEPS = 25
 _REFRESH_COST = 8.0  # Passes: the steps that it takes to learn the penalty's curvature again.
 
