@@ -7,6 +7,7 @@ from oddsmith.errors import (
     ConvergenceWarning,
     DataError,
     DataWarning,
+    ExportError,
     MissingExtraError,
     ModelFileError,
     OddsmithError,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.comparison import compare
     from oddsmith.estimators.decision import BayesDecision
     from oddsmith.estimators.evaluation import estimate_priors, evaluate
+    from oddsmith.estimators.export import to_onnx, to_sql
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
     from oddsmith.estimators.logistic import LogisticRegression
     from oddsmith.estimators.persistence import load, save
@@ -43,6 +45,8 @@ _HOMES = {
     "load": "estimators.persistence",
     "report": "estimators.report",
     "save": "estimators.persistence",
+    "to_onnx": "estimators.export",
+    "to_sql": "estimators.export",
 }
 
 __all__ = [
@@ -51,6 +55,7 @@ __all__ = [
     "DataError",
     "DataFile",
     "DataWarning",
+    "ExportError",
     "GaussianDiscriminantAnalysis",
     "LogisticRegression",
     "LogisticRegressionCV",
@@ -68,6 +73,8 @@ __all__ = [
     "logistic_path",
     "report",
     "save",
+    "to_onnx",
+    "to_sql",
 ]
 
 

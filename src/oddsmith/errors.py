@@ -30,6 +30,10 @@ class ModelFileError(OddsmithError, ValueError):
     """A model file is damaged, foreign, or from a newer release."""
 
 
+class ExportError(OddsmithError, ValueError):
+    """A format cannot express the model, or an export does not agree with it."""
+
+
 class MissingExtraError(OddsmithError, ImportError):
     """A feature needs an optional dependency that is not installed."""
 

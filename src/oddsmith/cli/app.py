@@ -12,6 +12,7 @@ from oddsmith import __version__
 from oddsmith.cli.compare import compare
 from oddsmith.cli.console import conversation
 from oddsmith.cli.evaluate import evaluate
+from oddsmith.cli.export import export
 from oddsmith.cli.fit import fit
 from oddsmith.cli.predict import predict
 from oddsmith.cli.show import show
@@ -67,5 +68,5 @@ def _register(command: Callable[..., None]) -> None:
     app.command(no_args_is_help=True)(run)
 
 
-for _command in (fit, predict, evaluate, compare, show):
+for _command in (fit, predict, evaluate, compare, show, export):
     _register(_command)

@@ -32,7 +32,7 @@ def formula_design(
             factor = schema.factors[index]
             if index not in known:
                 known[index] = _factor_columns(schema, factor, cleaned, table)
-            columns.append(known[index][not factor.steps and index not in product.with_base :])
+            columns.append(known[index][schema.first_column(product, index) :])
         for position, choice in zip(span, crossed(columns), strict=True):
             with np.errstate(all="ignore"):
                 values = reduce(np.multiply, choice)

@@ -109,7 +109,7 @@ def _products(terms: Sequence[Sequence[int]], factors: Sequence[Factor]) -> Iter
 
 
 def _merged(parts: Sequence[frozenset[int]]) -> list[tuple[frozenset[int], frozenset[int]]]:
-    """A part, and the same part times a category's contrasts, are that part times all its levels."""
+    """A part, and that part times a category's contrasts, are the part times all its levels."""
     merged: list[tuple[frozenset[int], frozenset[int]]] = []
     for members in parts:
         with_base: frozenset[int] = frozenset()

@@ -29,7 +29,7 @@ INPUTS = ("number", "column", "level")
 
 @dataclass(frozen=True)
 class Step:
-    """An operation, or an input: the `number` `value`, a `column`, or its indicator of a `level`."""
+    """An operation, or an input: a number's `value`, a `column`, or its indicator of a `level`."""
 
     operation: str
     column: str | None = None
@@ -38,7 +38,7 @@ class Step:
 
 
 def run(steps: Sequence[Step], read: Callable[[Step], T], apply: Callable[..., T]) -> T:
-    """The steps' result, where `read` gives an input and `apply(operation, *arguments)` the rest."""
+    """The steps' result. `read` gives an input, and `apply(operation, *arguments)` the rest."""
     stack: list[T] = []
     for step in steps:
         if step.operation in INPUTS:

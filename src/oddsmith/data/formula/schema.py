@@ -85,6 +85,14 @@ class FormulaSchema(TableSchema):
         alone = len(product.factors) == 1 and not factor.steps and not product.with_base
         return self.category(factor.name) if alone else None
 
+    def first_column(self, product: Product, index: int) -> int:
+        """1 if the product leaves out this factor's base level, and else 0."""
+        return int(not self.factors[index].steps and index not in product.with_base)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return False
+
     @cached_property
     def spans(self) -> Sequence[tuple[Product, range]]:
         """Each product with the positions of its terms."""
@@ -146,7 +154,7 @@ class FormulaSchema(TableSchema):
         for index in product.factors:
             factor, parts = self.factors[index], None
             if not factor.steps:
-                parts = self.category(factor.name).levels[index not in product.with_base :]
+                parts = self.category(factor.name).levels[self.first_column(product, index) :]
             elif factor.curves:
                 parts = tuple(map(str, range(1, len(factor.curves.coefficients) + 1)))
             labels.append(

@@ -1,0 +1,75 @@
+"""`to_sql` and `to_onnx`."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from oddsmith.errors import ExportError, ParameterError
+from oddsmith.estimators.evaluation import own_model
+from oddsmith.models.model import Model
+from oddsmith.storage.export.onnx_graph import model_onnx
+from oddsmith.storage.export.sql import model_sql
+
+
+def to_sql(
+    model: Any, *, table: str | Sequence[str], dialect: str, keep: str | Iterable[str] = ()
+) -> str:
+    """A SELECT that scores a table's raw columns as the model does.
+
+    Parameters
+    ----------
+    model : estimator
+        One of oddsmith's fitted classifiers, or a `BayesDecision` on one.
+    table : str or sequence of str
+        The table or view, such as ``"loans"`` or ``"sales.loans"``, or the parts of its name.
+    dialect : str
+        "duckdb", "sqlite" or "postgres", which are tested by running them; or "mysql", "tsql",
+        "bigquery", "snowflake", "redshift", "spark" or "databricks", which are only generated.
+    keep : str or list of str, optional
+        Columns to pass through, such as a key. SQL promises no order of rows.
+
+    Returns
+    -------
+    str
+        A query for the kept columns, `prediction`, and `p_<class>` for each class.
+
+    Examples
+    --------
+    >>> query = to_sql(model, table="loans", dialect="postgres", keep=["id"])
+    """
+    kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
+    if not all(isinstance(name, str) and name for name in kept):
+        raise ParameterError(f"keep must list the names of columns, not {keep!r}.")
+    return model_sql(_exportable(model), table, dialect, list(dict.fromkeys(kept)))
+
+
+def to_onnx(model: Any) -> Any:
+    """An ONNX graph that scores raw columns as the model does, in float64.
+
+    Parameters
+    ----------
+    model : estimator
+        One of oddsmith's fitted classifiers, or a `BayesDecision` on one.
+
+    Returns
+    -------
+    onnx.ModelProto
+        Its inputs are one vector a column: strings for text, with "" for a gap, and else float64,
+        with NaN. A model that was fitted on an array takes the matrix `X`. Its outputs are
+        `prediction` and `probabilities`, as rows × `classes_`.
+
+    Examples
+    --------
+    >>> session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
+    >>> prediction, probabilities = session.run(None, {"age": ages, "job": jobs})
+    """
+    return model_onnx(_exportable(model))
+
+
+def _exportable(estimator: Any) -> Model[Any]:
+    if (model := own_model(estimator)) is None:
+        inner = getattr(estimator, "estimator_", estimator)
+        raise ExportError(
+            f"A {type(inner).__name__} is not an oddsmith model, so it cannot be exported. Fit "
+            "oddsmith's LogisticRegression or GaussianDiscriminantAnalysis on the raw columns."
+        )
+    return model

@@ -1,0 +1,100 @@
+"""A model as steps: terms, scores, probabilities and the decision."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data.arrays import ArraySchema
+from oddsmith.errors import ExportError
+from oddsmith.models.decision import Decision
+from oddsmith.models.gaussian import GaussianFit
+from oddsmith.models.gaussian.metric import Metric
+from oddsmith.models.model import Model
+from oddsmith.numeric.types import Floats
+from oddsmith.storage.export.steps import Choice, Constant, Number, Scoring, Step, Sum, call, unused
+from oddsmith.storage.export.terms import Format, Terms
+
+
+def describe(model: Model[Any], target: Format) -> Scoring:
+    _check_size(model, target)
+    terms = Terms.of(model.encoding.table_schema, target)
+    inputs, scores = list(terms.inputs.values()), _scores(model, terms)
+    matrix = terms.numbers if isinstance(model.encoding.schema, ArraySchema) else ()
+    if model.fit.has_offset:
+        inputs.append(Number(model.encoding.roles.offset or unused("offset", terms.inputs)))
+        scores = [call("add", scores[0], inputs[-1])]
+    probabilities = _softmax([Constant(0.0), *scores] if len(scores) == 1 else scores)
+    decision, classes = model.decision, model.classes
+    labels = _alike((decision.labels(classes) if decision else classes).tolist())
+    choices = _choices(decision, labels, probabilities)
+    return Scoring(inputs, matrix, classes.tolist(), labels, probabilities, choices)
+
+
+def _check_size(model: Model[Any], target: Format) -> None:
+    linear = model.fit.scoring if isinstance(model.fit, GaussianFit) else model.fit
+    count = np.count_nonzero(linear.coef)
+    for metric in getattr(linear, "metrics", ()):
+        count += len(metric.terms) + sum(np.count_nonzero(lines) for _, lines in metric.factors)
+    if count > target.most_weights:
+        raise ExportError(
+            f"The model has {count:,} weights, and the limit for {target.name} is "
+            f"{target.most_weights:,}. Fit one with fewer terms, or with a shared covariance."
+        )
+
+
+def _scores(model: Model[Any], terms: Terms) -> list[Step]:
+    """One line of log-odds, or each class's log posterior up to a constant."""
+    gaussian = model.fit.scoring if isinstance(model.fit, GaussianFit) else None
+    coef = (gaussian or model.fit).coef
+    origin = gaussian.origin if gaussian else np.zeros(coef.shape[1] - 1)
+    constants = coef[:, 0]
+    if model.decision is not None and (shift := model.decision.shift) is not None:
+        constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
+    scores = [terms.sum(line[1:], origin, c) for line, c in zip(coef, constants, strict=True)]
+    if not (gaussian and gaussian.metrics):
+        return scores
+    classes = zip(scores, gaussian.metrics, gaussian.centres, strict=True)
+    return [_less_distance(score, metric, centre, terms) for score, metric, centre in classes]
+
+
+def _less_distance(score: Step, metric: Metric, centre: Floats, terms: Terms) -> Step:
+    parts = [score]
+    if metric.scale is not None:
+        parts.append(terms.sum(-0.5 * metric.scale**2, centre, squared=True))
+    for sign, lines in metric.factors:
+        projections = [terms.sum(line, centre) for line in lines]
+        parts.append(Sum(projections, np.full(len(lines), -0.5 * sign), squared=True))
+    return Sum(parts, np.ones(len(parts)))
+
+
+def _softmax(scores: Sequence[Step]) -> list[Step]:
+    """Less the largest score, no exponential overflows. Rows that the model refuses get no value."""
+    ones = np.ones(len(scores))
+    top = call("provided", call("largest", *scores), Sum(scores, ones))
+    odds = [call("exp", call("subtract", score, top)) for score in scores]
+    total = Sum(odds, ones)
+    return [call("divide", value, total) for value in odds]
+
+
+def _choices(
+    decision: Decision | None, labels: Sequence[Any], probabilities: Sequence[Step]
+) -> list[Choice]:
+    if decision is not None and decision.threshold is not None:
+        compared = probabilities[decision.event], Constant(decision.threshold)
+        event, other = labels[decision.event], labels[1 - decision.event]
+        return [Choice(event, *compared), Choice(other, *compared, below=True)]
+    merits = probabilities
+    if decision is not None and decision.has_costs:
+        merits = [Sum(probabilities, -costs) for costs in decision.costs]
+    best = call("largest", *merits)
+    return [Choice(label, merit, best) for label, merit in zip(labels, merits, strict=True)]
+
+
+def _alike(labels: list[Any]) -> list[Any]:
+    """Labels of one type that a column can hold, and perhaps None: if need be, as text."""
+    kinds = {type(label) for label in labels if label is not None}
+    fits = kinds in ({bool}, {float}) or (
+        kinds == {int} and all(abs(label or 0) < 2**63 for label in labels)
+    )
+    return labels if fits else [None if label is None else str(label) for label in labels]

@@ -1,0 +1,227 @@
+"""The scoring steps as an ONNX graph. Each step is a float64 vector, with NaN for no value."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith import __version__
+from oddsmith.errors import require
+from oddsmith.models.model import Model
+from oddsmith.storage.export.describe import describe
+from oddsmith.storage.export.onnx_levels import gap_pattern, level_patterns
+from oddsmith.storage.export.spellings import value_keys
+from oddsmith.storage.export.steps import (
+    Call,
+    Constant,
+    Level,
+    Lookup,
+    Number,
+    Scoring,
+    Step,
+    Sum,
+    in_order,
+    unused,
+)
+from oddsmith.storage.export.terms import Format
+
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "power": "Pow",
+    "negative": "Neg",
+    "minimum": "Min",
+    "maximum": "Max",
+    "largest": "Max",
+    "absolute": "Abs",
+    **{name: name.title() for name in ("log", "exp", "sqrt", "sign", "floor", "ceil")},
+    **{name: name.title() for name in ("sin", "cos", "tanh")},
+}
+_TESTS = {
+    "less": "Less",
+    "less_equal": "LessOrEqual",
+    "greater": "Greater",
+    "greater_equal": "GreaterOrEqual",
+    "equal": "Equal",
+    "is_gap": "IsNaN",
+}
+ONNX = Format("ONNX", {*_OPERATORS, *_TESTS, "not_equal"}, most_weights=50_000_000)
+OUTPUTS = ("prediction", "probabilities")
+
+_OPSET, _IR_VERSION = 20, 9  # The first to match text by regular expression.
+_NO_LABEL = {str: "", bool: False, int: np.iinfo(np.int64).min, float: np.nan}
+
+
+def model_onnx(model: Model[Any]) -> Any:
+    """A graph from the raw columns to `prediction` and `probabilities`."""
+    onnx, scoring = require("onnx", "export"), describe(model, ONNX)
+    graph = _Graph(onnx, scoring)
+    proto = onnx.helper.make_model(
+        graph.finished(),
+        opset_imports=[onnx.helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="oddsmith",
+        producer_version=__version__,
+    )
+    classes = {f"class_{position}": str(label) for position, label in enumerate(scoring.classes)}
+    onnx.helper.set_model_props(proto, classes)
+    return proto
+
+
+def input_names(scoring: Scoring) -> dict[Number | Level, str]:
+    """Each input but an array's columns: under its column's name, unless an output has that."""
+    taken = [*OUTPUTS, *(step.name for step in scoring.inputs)]
+    return {
+        step: unused(step.name, taken) if step.name in ("", *OUTPUTS) else step.name
+        for step in scoring.inputs[len(scoring.matrix) :]
+    }
+
+
+class _Graph:
+    def __init__(self, onnx: Any, scoring: Scoring) -> None:
+        self.onnx, self.scoring, self.inputs = onnx, scoring, input_names(scoring)
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.values: dict[Step, str] = {}
+        self.matrices: dict[Any, str] = {id(scoring.matrix): "X"} if scoring.matrix else {}
+        taken = set(self.inputs.values())
+        self.names = (name for n in itertools.count() if (name := f"s{n}") not in taken)
+        first = "X" if scoring.matrix else next(iter(self.inputs.values()))
+        self.rows = self.node("Shape", first, end=1)
+        for step in in_order(scoring.results, self._needs):
+            self.values[step] = self._value(step)
+
+    def finished(self) -> Any:
+        scoring, values = self.scoring, self.values
+        kind = type(scoring.choices[0].label)
+        labels = [_NO_LABEL[kind] if c.label is None else c.label for c in scoring.choices]
+        table = np.array([*labels, _NO_LABEL[kind]], object if kind is str else None)
+        chosen = self.constant(len(labels), np.int64)
+        for position, choice in reversed(list(enumerate(scoring.choices))):
+            test = "Less" if choice.below else "GreaterOrEqual"
+            holds = self.node(test, values[choice.value], values[choice.bar])
+            chosen = self.node("Where", holds, self.constant(position, np.int64), chosen)
+        self.node("Gather", self.constant(table, table.dtype), chosen, output=OUTPUTS[0])
+        self.node("Identity", self._matrix(scoring.probabilities), output=OUTPUTS[1])
+        inputs = [self._typed("X", float, len(scoring.matrix))] if scoring.matrix else []
+        for step, name in self.inputs.items():
+            inputs.append(
+                self._typed(name, object if isinstance(step, Level) and step.is_text else float)
+            )
+        outputs = [
+            self._typed(OUTPUTS[0], table.dtype),
+            self._typed(OUTPUTS[1], float, len(scoring.classes)),
+        ]
+        return self.onnx.helper.make_graph(self.nodes, "oddsmith", inputs, outputs, self.constants)
+
+    def node(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
+        name = output or next(self.names)
+        self.nodes.append(self.onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def constant(self, value: Any, dtype: Any = np.float64) -> str:
+        name = next(self.names)
+        self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(value, dtype), name))
+        return name
+
+    def _typed(self, name: str, dtype: Any, *width: int) -> Any:
+        code = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.onnx.helper.make_tensor_value_info(name, code, ["rows", *width])
+
+    def _cast(self, name: str, to: str = "DOUBLE") -> str:
+        return self.node("Cast", name, to=getattr(self.onnx.TensorProto, to))
+
+    def _needs(self, step: Step) -> Sequence[Step]:
+        unread = isinstance(step, Sum) and not step.weights.any()
+        return () if unread or step.arguments is self.scoring.matrix else step.arguments
+
+    def _value(self, step: Step) -> str:
+        match step:
+            case Constant(value):
+                return self.constant(value)
+            case Number():
+                return self._without(self.inputs[step], step.numeric_markers)
+            case Level():
+                return self._text_position(step) if step.is_text else self._value_position(step)
+            case Lookup((position,), values):
+                return self.node(
+                    "Gather", self.constant(values), self._cast(self.values[position], "INT64")
+                )
+            case Sum():
+                return self._sum(step)
+        assert isinstance(step, Call)
+        return self._call(step.operation, *(self.values[other] for other in step.arguments))
+
+    def _call(self, operation: str, *arguments: str) -> str:
+        if operation in _OPERATORS:
+            return self.node(_OPERATORS[operation], *arguments)
+        if operation in _TESTS:
+            return self._cast(self.node(_TESTS[operation], *arguments))
+        x, y = arguments
+        if operation == "not_equal":
+            return self._cast(self.node("Not", self.node("Equal", x, y)))
+        if operation == "fill":
+            return self.node("Where", self.node("IsNaN", x), y, x)
+        finite = self.node("Less", self.node("Abs", y), self.constant(np.inf))
+        return self.node("Where", finite, x, self.constant(np.nan))
+
+    def _without(self, value: str, markers: Sequence[float]) -> str:
+        for marker in markers:
+            marked = self.node("Equal", value, self.constant(marker))
+            value = self.node("Where", marked, self.constant(np.nan), value)
+        return value
+
+    def _text_position(self, step: Level) -> str:
+        text, unseen = self.inputs[step], len(step.category.levels)
+        position = self.constant(unseen)
+        for pattern, amount in level_patterns(step.category):
+            found = self._cast(self.node("RegexFullMatch", text, pattern=pattern))
+            position = self.node("Sub", position, self.node("Mul", found, self.constant(amount)))
+        if not step.markers:
+            return position
+        gap = self.node("RegexFullMatch", text, pattern=gap_pattern(step.markers))
+        return self.node("Where", gap, self.constant(unseen + 1), position)
+
+    def _value_position(self, step: Level) -> str:
+        """A binary search among the levels' values."""
+        value = self._without(self.inputs[step], step.numeric_markers)
+        pairs = sorted(
+            (key, at) for at, keys in enumerate(value_keys(step.category)) for key in keys
+        )
+        bits, unseen = (len(pairs) - 1).bit_length(), len(step.category.levels)
+        padded = np.pad(pairs, ((0, 2**bits - len(pairs)), (0, 0)), mode="edge")
+        keys, found = self.constant(padded[:, 0]), self.constant(0, np.int64)
+        for bit in reversed(range(bits)):
+            further = self.node("Add", found, self.constant(2**bit, np.int64))
+            reached = self.node("GreaterOrEqual", value, self.node("Gather", keys, further))
+            found = self.node("Where", reached, further, found)
+        known = self.node("Equal", value, self.node("Gather", keys, found))
+        position = self.node("Gather", self.constant(padded[:, 1]), found)
+        position = self.node("Where", known, position, self.constant(unseen))
+        return self.node("Where", self.node("IsNaN", value), self.constant(unseen + 1), position)
+
+    def _sum(self, step: Sum) -> str:
+        if not step.weights.any():
+            return self.node("Expand", self.constant(step.constant), self.rows)
+        matrix = self._matrix(step.arguments)
+        if step.centres is not None and step.centres.any():
+            key = matrix, step.centres.tobytes()
+            if key not in self.matrices:
+                self.matrices[key] = self.node("Sub", matrix, self.constant(step.centres))
+            matrix = self.matrices[key]
+        matrix = self.node("Mul", matrix, matrix) if step.squared else matrix
+        total = self.node("MatMul", matrix, self.constant(step.weights[:, None]))
+        total = self.node("Squeeze", total, self.constant([1], np.int64))
+        return self.node("Add", total, self.constant(step.constant)) if step.constant else total
+
+    def _matrix(self, steps: Sequence[Step]) -> str:
+        """Rows × steps, made once for all the sums that share the sequence."""
+        if id(steps) not in self.matrices:
+            axis = self.constant([1], np.int64)
+            vectors = (self.node("Expand", self.values[step], self.rows) for step in steps)
+            columns = [self.node("Unsqueeze", vector, axis) for vector in vectors]
+            self.matrices[id(steps)] = self.node("Concat", *columns, axis=1)
+        return self.matrices[id(steps)]

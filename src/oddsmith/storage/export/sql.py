@@ -1,0 +1,206 @@
+"""The scoring steps as a SELECT."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from oddsmith.errors import ParameterError
+from oddsmith.models.model import Model
+from oddsmith.storage.export.describe import describe
+from oddsmith.storage.export.dialects import PATTERNS, dialect_named
+from oddsmith.storage.export.query import Query, Sql, check_distinct, combined
+from oddsmith.storage.export.spellings import foreign_capitals, text_keys, value_keys
+from oddsmith.storage.export.steps import (
+    Call,
+    Choice,
+    Constant,
+    Level,
+    Lookup,
+    Number,
+    Step,
+    Sum,
+    in_order,
+)
+from oddsmith.storage.export.terms import Format
+
+SQL = Format("SQL", {*PATTERNS, "divide"}, most_weights=1_000_000)
+
+_RUN = 50  # Operands in one sum or call. Databases limit the depth of a chain, and arguments.
+_BOOLEANS = {"True": ("true", "1", "1.0"), "False": ("false", "0", "0.0")}
+_NAME_PART = re.compile(r'"((?:[^"]|"")+)"(?=\.|\Z)|([^.]+)')
+
+
+def model_sql(model: Model[Any], table: Any, dialect: str, keep: Sequence[str] = ()) -> str:
+    """A SELECT of the kept columns, `prediction`, and `p_<class>` for each class."""
+    target, parts, scoring = dialect_named(dialect), _table_parts(table), describe(model, SQL)
+    names = dict.fromkeys([*(step.name for step in scoring.inputs), *keep])
+    labels = [f"p_{label}" for label in scoring.classes]
+    check_distinct(names, target)
+    check_distinct([*keep, "prediction", *labels], target)
+    query = Query(target, parts, names)
+    outputs = {name: query.column(name) for name in keep}
+    writer = _Writer(query, scoring.results)
+    outputs["prediction"] = writer.prediction(scoring.choices)
+    outputs |= {
+        name: writer.values[p] for name, p in zip(labels, scoring.probabilities, strict=True)
+    }
+    return query.select(outputs)
+
+
+def _table_parts(table: Any) -> Sequence[str]:
+    if isinstance(table, str):
+        table = [plain or quoted.replace('""', '"') for quoted, plain in _NAME_PART.findall(table)]
+    if not (table and isinstance(table, list | tuple) and all(isinstance(p, str) for p in table)):
+        raise ParameterError('The table needs a name, such as "loans" or "sales.loans".')
+    return table
+
+
+def _needs(step: Step) -> Sequence[Step]:
+    if isinstance(step, Sum):
+        return [step.arguments[position] for position in np.flatnonzero(step.weights)]
+    return step.arguments
+
+
+class _Writer:
+    def __init__(self, query: Query, results: Sequence[Step]) -> None:
+        self.query, self.dialect = query, query.dialect
+        self.values: dict[Step, Sql] = {}
+        self._tests: dict[Level, list[str]] = {}
+        steps = in_order(results, _needs)
+        uses = Counter(results) + Counter(other for step in steps for other in _needs(step))
+        for step in steps:
+            value = self._value(step)
+            self.values[step] = query.stored(value) if uses[step] > 1 else query.shallow(value)
+
+    def prediction(self, choices: Sequence[Choice]) -> Sql:
+        cases, parts = [], []
+        for choice in choices:
+            value, bar = self.values[choice.value], self.values[choice.bar]
+            label = self.dialect.literal(choice.label)
+            cases.append(
+                f"WHEN {value.text} {'<' if choice.below else '>='} {bar.text} THEN {label}"
+            )
+            parts += [value, bar]
+        prediction = combined(f"CASE {' '.join(cases)} END", parts)
+        is_float = isinstance(choices[0].label, float)
+        return self._apply("double", prediction) if is_float else prediction
+
+    def _value(self, step: Step) -> Sql:
+        match step:
+            case Constant(value):
+                return Sql(self.dialect.literal(value))
+            case Number():
+                return self._number(step)
+            case Level():
+                return self._key(step)
+            case Lookup():
+                return self._lookup(step)
+            case Sum():
+                return self._sum(step)
+        assert isinstance(step, Call)
+        arguments = [self.values[argument] for argument in step.arguments]
+        if step.operation == "largest":
+            return self._grouped(arguments, ", ", self.dialect.pattern("largest"))
+        if not any(argument.columns for argument in arguments):  # Literals alone may be decimals.
+            arguments = [self._apply("double", argument) for argument in arguments]
+        return self._apply(step.operation, *arguments)
+
+    def _apply(self, operation: str, *arguments: Sql) -> Sql:
+        pattern = self.dialect.pattern(operation)
+        parts = [
+            self.query.stored(argument) if pattern.count(f"{{{at}}}") > 1 else argument
+            for at, argument in enumerate(arguments)
+        ]
+        return combined(pattern.format(*(part.text for part in parts)), parts)
+
+    def _listed(self, values: Iterable[Any]) -> str:
+        return ", ".join(map(self.dialect.literal, values))
+
+    def _number(self, step: Number) -> Sql:
+        column, markers = self.query.column(step.name), Sql(self._listed(step.markers))
+        value = self._apply("date" if step.source == "date" else "number", column, markers)
+        if step.source == "text":
+            text = self._apply("trim", self._apply("text", column)).text
+            cast = f"CASE WHEN LOWER({text}) NOT IN ({markers.text}) THEN {value.text} END"
+            value = combined(cast, [value])
+        return self._without(value, step.numeric_markers)
+
+    def _without(self, value: Sql, markers: Sequence[Any]) -> Sql:
+        if not markers:
+            return value
+        value = self.query.stored(value)
+        text = f"CASE WHEN {value.text} NOT IN ({self._listed(markers)}) THEN {value.text} END"
+        return combined(text, [value])
+
+    def _key(self, step: Level) -> Sql:
+        """What a level is recognised by: a number or folded text, and NULL for a gap."""
+        if step.category.source == "number" and not step.is_text:
+            return self._number(
+                Number(step.name, "number", step.markers or ("",), step.numeric_markers)
+            )
+        key = self._apply("trim", self._apply("text", self.query.column(step.name)))
+        key = self._without(key, step.markers)
+        for pair in foreign_capitals(text_keys(step.category) if step.is_text else ()):
+            key = self.query.shallow(combined(f"REPLACE({key.text}, {self._listed(pair)})", [key]))
+        return self._apply("key", key)
+
+    def _lookup(self, step: Lookup) -> Sql:
+        source, values = step.arguments[0], step.values.tolist()
+        key = self.values[source] = self.query.stored(self.values[source])
+        tests = [f"= {position}" for position in range(len(values))]
+        default = values[-1]
+        if isinstance(source, Level):
+            tests, default = [*self._level_tests(source), "", "IS NULL"], values[-2]
+        cases = [
+            f"WHEN {key.text} {test} THEN {self.dialect.literal(value)}"
+            for test, value in zip(tests, values, strict=True)
+            if value != default
+        ]
+        text = self.dialect.literal(default)
+        text = f"CASE {' '.join(cases)} ELSE {text} END" if cases else text
+        return self._apply("double", combined(text, [key]))
+
+    def _level_tests(self, step: Level) -> list[str]:
+        if step not in self._tests:
+            keys: Iterable[Sequence[Any]]
+            if step.category.source == "boolean":
+                keys = [_BOOLEANS[level] for level in step.category.levels]
+            elif step.is_text:
+                keys = [[key] for key in text_keys(step.category)]
+            else:
+                keys = value_keys(step.category)
+            forms = ("= {}", "IN ({})")
+            self._tests[step] = [forms[len(key) > 1].format(self._listed(key)) for key in keys]
+        return self._tests[step]
+
+    def _sum(self, step: Sum) -> Sql:
+        parts = [Sql(self.dialect.literal(float(step.constant)))] if step.constant else []
+        for position in np.flatnonzero(step.weights):
+            part, weight = self.values[step.arguments[position]], step.weights[position]
+            if step.centres is not None and step.centres[position]:
+                part = self._apply(
+                    "subtract", part, Sql(self.dialect.literal(step.centres[position]))
+                )
+            if step.squared:
+                part = self._apply("power", part, Sql("2"))
+            if weight != 1:
+                part = Sql(
+                    f"{self.dialect.literal(weight)} * {part.text}", part.columns, part.depth
+                )
+            parts.append(part)
+        total = self._grouped(parts or [Sql("0")], " + ", "({0})", alone=False)
+        return total if total.columns else self._apply("double", total)
+
+    def _grouped(self, parts: list[Sql], joint: str, pattern: str, *, alone: bool = True) -> Sql:
+        """The parts joined in runs, and the runs in turn. With `alone`, one part needs no pattern."""
+        if len(parts) > _RUN:
+            runs = (parts[first : first + _RUN] for first in range(0, len(parts), _RUN))
+            return self._grouped(
+                [self._grouped(run, joint, pattern) for run in runs], joint, pattern
+            )
+        if len(parts) == 1 and alone:
+            return parts[0]
+        return combined(pattern.format(joint.join(part.text for part in parts)), parts)

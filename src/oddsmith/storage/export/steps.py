@@ -1,0 +1,136 @@
+"""The steps that score a row. Each gives one float64 a row, from the steps that are its arguments.
+
+A step is known by its identity, so one that several others use is computed once.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from oddsmith.data.table.schema import Category
+from oddsmith.numeric.types import Floats
+
+
+class Step:
+    arguments: Sequence["Step"]
+
+
+class Leaf(Step):
+    arguments = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Leaf):
+    value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Leaf):
+    """A column's number, or days since 1970. A gap has no value: it is NULL or NaN."""
+
+    name: str
+    source: Literal["number", "text", "date"] = "number"
+    markers: tuple[str, ...] = ("",)  # Spellings that are gaps, in lower case.
+    numeric_markers: tuple[float, ...] = ()  # Values that are gaps.
+
+
+@dataclass(frozen=True, eq=False)
+class Level(Leaf):
+    """A column's level, which only `Lookup` reads."""
+
+    category: Category
+    markers: tuple[str, ...] = ()  # Spellings that are gaps.
+    numeric_markers: tuple[float, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.category.name
+
+    @property
+    def is_text(self) -> bool:
+        """Whether levels are told apart as text. Whole numbers that no float holds are."""
+        if self.category.source == "number":
+            return any(abs(float(level)) >= 2**53 for level in self.category.levels)
+        return self.category.source == "text"
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Step):
+    """The value at a position. For a `Level`: each level's, an unseen one's, then a gap's."""
+
+    arguments: tuple[Step]
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Sum(Step):
+    """constant + Σ weight·(argument − centre), with each difference squared if `squared`."""
+
+    arguments: Sequence[Step]
+    weights: Floats
+    constant: float = 0.0
+    centres: Floats | None = None
+    squared: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Step):
+    """One of a formula's operations, in which a comparison gives 0 or 1, or else one of these:
+
+    `fill(x, y)` is y where x has no value, `is_gap(x)` is 1 there, `provided(x, y)` is x where y is
+    finite and else has no value, and `largest` takes any number of arguments.
+    """
+
+    operation: str
+    arguments: Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Predict `label` if `value` is at least `bar`, or with `below`, if it is under it."""
+
+    label: Any
+    value: Step
+    bar: Step
+    below: bool = False
+
+
+@dataclass(frozen=True)
+class Scoring:
+    inputs: Sequence[Number | Level]
+    matrix: Sequence[Step]  # The inputs that are an array's columns, if the model took an array.
+    classes: Sequence[Any]
+    labels: Sequence[Any]  # Of the model's actions, all of one type.
+    probabilities: Sequence[Step]
+    choices: Sequence[Choice]  # The first that holds is taken. None does in a row with no score.
+
+    @property
+    def results(self) -> list[Step]:
+        compared = [step for choice in self.choices for step in (choice.value, choice.bar)]
+        return [*self.probabilities, *compared]
+
+
+def call(operation: str, *arguments: Step | float) -> Step:
+    return Call(operation, [a if isinstance(a, Step) else Constant(float(a)) for a in arguments])
+
+
+def in_order(results: Iterable[Step], needs: Any) -> list[Step]:
+    """The results and all that they need, each after the steps that `needs(step)` gives."""
+    done: dict[Step, None] = {}
+    stack = [(step, False) for step in results][::-1]
+    while stack:
+        step, ready = stack.pop()
+        if ready:
+            done[step] = None
+        elif step not in done:
+            stack.append((step, True))
+            stack += [(other, False) for other in reversed(needs(step)) if other not in done]
+    return list(done)
+
+
+def unused(name: str, taken: Iterable[str]) -> str:
+    """The name, with underscores after it until it is free."""
+    names = {"", *taken}
+    while name in names:
+        name += "_"
+    return name
