@@ -20,8 +20,11 @@ _progress: ContextVar[Callable[[str], None] | None] = ContextVar("progress", def
 _in_command: ContextVar[bool] = ContextVar("in_command", default=False)
 
 
-def warn(message: str, category: type[OddsmithWarning] = DataWarning) -> None:
-    """Give a warning that points at the user's own line, unless warnings are being collected."""
+def warn(message: object, category: type[OddsmithWarning] = DataWarning) -> None:
+    """Give a warning that points at the user's own line, unless warnings are being collected.
+
+    A message that holds counts is an object that adds, so that data in parts can warn once.
+    """
     collected = _collector.get()
     if collected is not None:
         collected.append(category(message))
@@ -30,7 +33,7 @@ def warn(message: str, category: type[OddsmithWarning] = DataWarning) -> None:
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(("oddsmith.", "sklearn.")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(str(message), category, stacklevel=level)
 
 
 def progress(message: str) -> None:

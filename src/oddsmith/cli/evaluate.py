@@ -53,7 +53,7 @@ def evaluate(
     roles = model.encoding.roles
     if target is None and roles.target is None:
         raise ParameterError("The model does not know its target's column. Name it with --target.")
-    if weights is None and roles.weight is not None and source.table.has(roles.weight):
+    if weights is None and roles.weight is not None and source.header.has(roles.weight):
         weights = roles.weight
         console.note(f"Weighted the rows by `{weights}`, as at fit.")
     given, threads = Given(source, target, weights or None), thread_count()

@@ -25,7 +25,7 @@ def flag(metavar: str | None, text: str, *names: str, panel: str | None = None) 
     )
 
 
-_DATA = "A CSV or TSV (perhaps gzipped), Parquet or Excel file, or - for standard input."
+_DATA = "A CSV, TSV, Parquet or Excel file, a 'pattern*', or - for standard input. Gzip is fine."
 _READING, _COLUMNS, _DECISION = "Reading the file", "Columns", "Decision"
 
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA)]
@@ -51,6 +51,15 @@ class Reading:
     ] = None
     header_line: Annotated[
         int | None, flag("N", "The line of the column names; 0 for none.", panel=_READING)
+    ] = None
+    stream: Annotated[
+        bool | None,
+        flag(
+            None,
+            "Read in chunks, in bounded memory. By default, large data is streamed.",
+            "--stream/--no-stream",
+            panel=_READING,
+        ),
     ] = None
 
     def open(self, path: str) -> "DataFile":
@@ -159,7 +168,7 @@ class Rule(Deciding):
 
 def column_names(typed: Iterable[str] | None, source: "DataFile") -> tuple[str, ...]:
     """Names that were given one at a time or between commas. A name may hold a comma itself."""
-    split = ([item] if source.table.has(item) else item.split(",") for item in typed or ())
+    split = ([item] if source.header.has(item) else item.split(",") for item in typed or ())
     return tuple(dict.fromkeys(name for names in split for name in names if name.strip()))
 
 

@@ -1,5 +1,6 @@
 """`oddsmith predict`."""
 
+from functools import partial
 from typing import Annotated
 
 from oddsmith.cli import console
@@ -29,6 +30,7 @@ def predict(
       cat new_loans.csv | oddsmith predict model.json -
     """
     from oddsmith.analysis.scores import scored_table
+    from oddsmith.data.parts.heard import warning_once
     from oddsmith.numeric.threads import thread_count
     from oddsmith.storage.model_file import read_model
     from oddsmith.storage.table_file import TableFile, print_table
@@ -38,7 +40,7 @@ def predict(
     file = None if output is None else TableFile(output)
     model, source = rule.applied(read_model(model_path)), reading.open(data)
     kept, threads = column_names(keep, source), thread_count()
-    blocks = (scored_table(model, table, kept, threads) for table in [source.table])
+    blocks = warning_once(partial(scored_table, model, keep=kept, threads=threads), source.tables())
     if file is None:
         print_table(console.between_progress(blocks))
     else:

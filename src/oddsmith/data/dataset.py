@@ -3,6 +3,7 @@
 The table modules import Polars, so they are loaded only once a table is met.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,9 +20,9 @@ from oddsmith.data.arrays import (
     checked_bounds,
 )
 from oddsmith.data.block import Block
-from oddsmith.data.design import Design
+from oddsmith.data.design import Bounds, Design
 from oddsmith.data.formula.schema import FormulaSchema
-from oddsmith.data.given import Given, Roles, TableOptions, is_table
+from oddsmith.data.given import Given, Roles, TableOptions, is_table, is_unread
 from oddsmith.data.labels import ClassCounts, codes_in, find_classes
 from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.data.table.schema import Number, TableSchema
@@ -31,6 +32,9 @@ from oddsmith.numeric.types import Indices, Labels
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from oddsmith.data.parts.source import Parts
+    from oddsmith.data.table.roles import Cases
 
 __all__ = ["Dataset", "Encoding", "Given", "Roles", "Schema", "TableOptions", "training_data"]
 
@@ -48,36 +52,58 @@ class Encoding:
 
     def rows(self, given: Given, threads: int = 1) -> Rows:
         """Every row, in order, for scoring. A NaN in an array is left for its score to reveal."""
-        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
-            return MemoryRows.of(_block(self.schema.encode(given.X), given), threads)
-        from oddsmith.data.table.loading import scoring_block
+        given, parts = _divided(given, threads)
+        if parts is None:
+            return MemoryRows.of(self.block(given, threads), threads)
+        from oddsmith.data.parts.loading import scoring_parts
 
-        return MemoryRows.of(scoring_block(self.table_schema, given, threads), threads)
+        return scoring_parts(parts, self)
 
     def labelled(self, given: Given, threads: int = 1, *, as_fitted: bool = False) -> "Dataset":
         """The rows that have a label; with `as_fitted`, dropped and weighted as at `fit`."""
-        kept, dropped = None, 0
-        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
-            block = _block(self.schema.encode(given.X), given)
-            codes = codes_in(self.classes, _target(given, block.n_rows))
-            rows = MemoryRows.of(replace(block, y=codes), threads)
-            checked_bounds(rows)
-        else:
-            from oddsmith.data.table.loading import labelled_block
+        given, parts = _divided(given, threads)
+        if parts is not None:
+            from oddsmith.data.parts.loading import labelled_parts
 
-            if as_fitted and given.weight is None:
-                given = replace(given, weight=self.roles.weight)
-            fitted = self.options if as_fitted else None
-            block, cases = labelled_block(self.table_schema, self.classes, given, threads, fitted)
-            kept, dropped = cases.kept, cases.dropped
-            rows = MemoryRows.of(block, threads)
+            return labelled_parts(parts, given, self, as_fitted)
+        block, cases = self.labelled_block(given, threads, as_fitted=as_fitted)
+        rows = MemoryRows.of(block, threads)
         counts = rows.sum(partial(ClassCounts.of, n_classes=len(self.classes)))
-        return Dataset(self, rows, counts, kept, dropped)
+        if cases is not None:
+            return Dataset(self, rows, counts, cases.kept, cases.dropped)
+        checked_bounds(rows)
+        return Dataset(self, rows, counts)
+
+    def block(self, given: Given, threads: int = 1) -> Block:
+        """What `rows` makes of data in memory."""
+        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
+            return _block(self.schema.encode(given.X), given)
+        from oddsmith.data.table.loading import scoring_block
+
+        return scoring_block(self.table_schema, given, threads)
+
+    def labelled_block(
+        self, given: Given, threads: int = 1, *, as_fitted: bool = False
+    ) -> tuple[Block, "Cases | None"]:
+        """What `labelled` makes of data in memory, and for a table the rows that it kept."""
+        if isinstance(self.schema, ArraySchema) and not is_table(given.X):
+            block = self.block(given)
+            return replace(block, y=codes_in(self.classes, _target(given, block.n_rows))), None
+        from oddsmith.data.table.loading import labelled_block
+
+        if as_fitted and given.weight is None:
+            given = replace(given, weight=self.roles.weight)
+        fitted = self.options if as_fitted else None
+        return labelled_block(self.table_schema, self.classes, given, threads, fitted)
 
     def flags(self, given: Given, threads: int = 1) -> "pl.DataFrame":
         """Per row: `unseen_level`, `filled_value`, `outside_range`, and the columns in `detail`."""
         from oddsmith.data.table.flags import array_flags, table_flags
 
+        if is_unread(given.X):
+            from oddsmith.data.parts.choice import by_table
+
+            return by_table(partial(table_flags, self.table_schema, threads=threads), given)
         if isinstance(self.schema, ArraySchema) and not is_table(given.X):
             return array_flags(self.schema, self.rows(Given(given.X), threads))
         return table_flags(self.table_schema, given, threads)
@@ -98,8 +124,15 @@ class Dataset:
     encoding: Encoding
     rows: Rows
     counts: ClassCounts
-    kept: Indices | None = None  # The rows' positions in the table, if some were dropped.
+    positions: Indices | Callable[[], Indices] | None = None  # Those of parts are not in memory.
     dropped: int = 0
+    bounds: Bounds | None = None  # This and `has_offset` are known where a pass is dear.
+    has_offset: bool | None = None
+
+    @property
+    def kept(self) -> Indices | None:
+        """The rows' positions in the table, if some were dropped."""
+        return self.positions() if callable(self.positions) else self.positions
 
     @property
     def terms(self) -> Any:
@@ -110,19 +143,16 @@ def training_data(
     given: Given, options: TableOptions, threads: int = 1, classes: Any = None
 ) -> Dataset:
     """Learn the encoding and apply it. Given `classes`, the rows need not hold them all."""
+    given, parts = _divided(given, threads, rather_whole=options.formula is not None)
+    if parts is not None:
+        from oddsmith.data.parts.loading import training_parts
+
+        return training_parts(parts, given, options, classes)
     if options.categorical or options.formula is not None or is_table(given.X):
         return _training_table(given, options, threads, classes)
     block = _block(as_design(given.X), given)
     y = _target(given, block.n_rows)
-    if block.x.n_terms > limits.MOST_ARRAY_TERMS:
-        raise DataError(
-            f"X has {block.x.n_terms:,} columns, and the limit is {limits.MOST_ARRAY_TERMS:,}. "
-            "Remove the empty ones, or hash into fewer."
-        )
-    if block.x.n_terms == 0:
-        raise DataError(
-            f"X has 0 feature(s) (shape=({block.n_rows}, 0)) while a minimum of 1 is required."
-        )
+    check_width(block.x.n_terms, block.n_rows)
     known, codes = find_classes(y if classes is None else np.asarray(classes))
     block = Block(
         block.x,
@@ -135,7 +165,7 @@ def training_data(
     if classes is None and block.weight is not None and not counts.rows.all():
         known, block = _without_weightless_classes(known, block, counts)
         counts = ClassCounts.of(block, len(known))
-    _refuse_one_class(known, block)
+    refuse_one_class(known, block.n_rows)
     rows = MemoryRows.of(block, threads)
     bounds = checked_bounds(rows)
     encoding = Encoding(ArraySchema(bounds.low, bounds.high), known, options=options)
@@ -147,15 +177,37 @@ def _training_table(given: Given, options: TableOptions, threads: int, classes: 
 
     named = None if classes is None else find_classes(np.asarray(classes))[0]
     schema, known, roles, block, cases = training_block(given, options, threads, named)
-    _refuse_one_class(known, block)
+    refuse_one_class(known, block.n_rows)
     encoding, counts = Encoding(schema, known, roles, options), ClassCounts.of(block, len(known))
     return Dataset(encoding, MemoryRows.of(block, threads), counts, cases.kept, cases.dropped)
 
 
-def _refuse_one_class(known: Labels, block: Block) -> None:
+def _divided(
+    given: Given, threads: int, *, rather_whole: bool = False
+) -> tuple[Given, "Parts | None"]:
+    if not is_unread(given.X):
+        return given, None
+    from oddsmith.data.parts.choice import divided
+
+    return divided(given, threads, rather_whole)
+
+
+def check_width(n_terms: int, n_rows: float) -> None:
+    if n_terms > limits.MOST_ARRAY_TERMS:
+        raise DataError(
+            f"X has {n_terms:,} columns, and the limit is {limits.MOST_ARRAY_TERMS:,}. "
+            "Remove the empty ones, or hash into fewer."
+        )
+    if n_terms == 0:
+        raise DataError(
+            f"X has 0 feature(s) (shape=({n_rows}, 0)) while a minimum of 1 is required."
+        )
+
+
+def refuse_one_class(known: Labels, n_rows: int) -> None:
     if len(known) < 2:
         raise DataError(
-            f"The target has only one class, {listed(known)}, in {counted(block.n_rows, 'row')}. "
+            f"The target has only one class, {listed(known)}, in {counted(n_rows, 'row')}. "
             "A classifier needs rows of at least two."
         )
 

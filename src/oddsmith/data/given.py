@@ -54,3 +54,14 @@ def is_table(X: Any) -> bool:
         return False
     kind = type(X)
     return isinstance(X, str | os.PathLike) or hasattr(kind, "columns") or hasattr(kind, "column")
+
+
+def is_dask(X: Any) -> bool:
+    return type(X).__module__.startswith("dask.")
+
+
+def is_unread(X: Any) -> bool:
+    """Whether X only says where the rows are: a path, a Polars query or a Dask collection."""
+    if type(X) is np.ndarray:
+        return False
+    return isinstance(X, str | os.PathLike) or type(X).__name__ == "LazyFrame" or is_dask(X)

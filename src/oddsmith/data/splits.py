@@ -16,7 +16,7 @@ from oddsmith.data.block import Block, stack
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.design import Bounds
 from oddsmith.data.folds import Selection, held_out_rows
-from oddsmith.data.given import is_table
+from oddsmith.data.given import is_dask, is_table
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import MemoryRows
 from oddsmith.data.table.frames import as_table
@@ -44,7 +44,7 @@ class Splits:
         if isinstance(n_folds, bool) or not (isinstance(n_folds, Integral) and n_folds >= 2):
             raise ParameterError(f"cv must be a number of folds, 2 or more, not {n_folds!r}.")
         X = given.X.collect() if isinstance(given.X, pl.LazyFrame) else given.X
-        X = as_table(X) if is_table(X) else X
+        X = as_table(X) if is_table(X) or is_dask(X) else X
         whole = training_data(replace(given, X=X), options, threads)
         if not isinstance(whole.rows, MemoryRows):
             raise DataError("Cross-validation needs the rows in memory. Pass a sample of them.")

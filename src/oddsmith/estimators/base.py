@@ -15,6 +15,7 @@ from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.rows import Rows
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.estimators.decision import Deciding
+from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import showing_progress, warn
 from oddsmith.numeric.threads import thread_count
@@ -63,18 +64,22 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
             raise AttributeError("The model was fitted on an array, which has no column names.")
         return np.array(schema.offered, dtype=object)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The probability of each class, as rows × `classes_`."""
         return self.model_.probabilities(self._rows(X, offset))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The log probabilities, which stay finite where the probabilities round to 0."""
         return self.model_.log_probabilities(self._rows(X, offset))
 
+    @lazy_on_dask
     def predict(self, X: Any, *, offset: Any = None) -> Labels:
         """The most probable class of each row."""
         return self.model_.predictions(self.predict_proba(X, offset=offset))
 
+    @lazy_on_dask
     def flags(self, X: Any) -> "pl.DataFrame":
         """The rows whose score deserves a second look, as a table with one row for each of `X`.
 

@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from oddsmith.data.arrays import as_vector, as_weights
 from oddsmith.data.dataset import Given
 from oddsmith.estimators import foreign
+from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, shifted
 from oddsmith.models.model import Fit, Model, event_position
@@ -181,6 +182,7 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def feature_names_in_(self) -> Labels:
         return np.asarray(self.estimator_.feature_names_in_)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The probability of each class, corrected to `priors`, as rows × `classes_`."""
         if own := self._fitted.own:
@@ -191,18 +193,21 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
         return posterior.probabilities(self._foreign_scores(X, offset))
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The corrected log probabilities."""
         if own := self._fitted.own:
             return own.predict_log_proba(X, offset=offset)  # type: ignore[no-any-return]
         return posterior.log_probabilities(self._foreign_scores(X, offset))
 
+    @lazy_on_dask
     def predict(self, X: Any, *, offset: Any = None) -> Labels:
         """Each row's action, from `actions_`."""
         if own := self._fitted.own:
             return own.predict(X, offset=offset)  # type: ignore[no-any-return]
         return self.actions_.take(self.decision_.actions(self.predict_proba(X, offset=offset)))
 
+    @lazy_on_dask
     def expected_cost(self, X: Any, *, offset: Any = None) -> Floats:
         """The expected cost of each action, as rows × `actions_`."""
         return self.decision_.expected_costs(self.predict_proba(X, offset=offset))

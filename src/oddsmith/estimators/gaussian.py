@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from oddsmith.data.dataset import Given
 from oddsmith.errors import DataError
 from oddsmith.estimators.base import Classifier
+from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.models.checks import check_count
 from oddsmith.models.gaussian import GaussianFit, GaussianSettings, densities, fit_gaussian
 from oddsmith.models.gaussian.leave_one_out import leave_one_out
@@ -173,14 +174,17 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
         """Each axis's share of the trace."""
         return self._linear_fit.axes.shares.copy()
 
+    @lazy_on_dask
     def class_log_likelihood(self, X: Any) -> Floats:
         """log p(x | class), as rows × `classes_`."""
         return densities.log_likelihoods(self._fit, self._rows(X))
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Floats:
         """log p(x) for each row."""
         return densities.log_evidence(self._fit, self._rows(X))
 
+    @lazy_on_dask
     def mahalanobis(self, X: Any) -> Floats:
         """The squared Mahalanobis distance from each class's mean, as rows × `classes_`."""
         return densities.squared_distances(self._fit, self._rows(X))
@@ -201,6 +205,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
 
         return pl.from_numpy(rows, self.terms_, orient="row"), self.classes_[codes]
 
+    @lazy_on_dask
     def transform(self, X: Any) -> Floats:
         """Each row's place on the discriminant axes, from the prior-weighted mean."""
         return densities.discriminant_scores(self._fit, self._rows(X))
@@ -220,6 +225,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
         given, threads = Given(X, y, sample_weight), thread_count(self.n_jobs)
         return leave_one_out(self._fit, self.model_.labelled(given, threads, as_fitted=True))
 
+    @lazy_on_dask
     def flags(self, X: Any) -> "pl.DataFrame":
         """Per row: `unseen_level`, `filled_value`, `outside_range` and `unlike_every_class`."""
         from oddsmith.analysis.discriminants import with_novelty

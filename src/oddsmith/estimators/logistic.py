@@ -9,8 +9,10 @@ import polars as pl
 from sklearn.utils.metaestimators import available_if
 
 from oddsmith.data.dataset import Given, TableOptions
+from oddsmith.data.given import is_dask
 from oddsmith.errors import ParameterError
 from oddsmith.estimators.inference import Summarizing
+from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.models.logistic import LogisticSettings, fit_logistic
 from oddsmith.models.logistic.online import continue_logistic
 from oddsmith.models.model import Model, event_position, finite_scores
@@ -61,6 +63,7 @@ class FittedLogistic(Summarizing):
             columns |= {"intercept": trail[..., 0], "coef": trail[..., 1:]}
         return pl.DataFrame(columns)
 
+    @lazy_on_dask
     def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
         """The log-odds of the second class or, with more classes, the score of each."""
         fit = self.model_.fit
@@ -208,6 +211,11 @@ class LogisticRegression(FittedLogistic):
 
         Name all `classes` in the first call if its rows may lack some.
         """
+        if is_dask(X):
+            raise ParameterError(
+                "`partial_fit` takes rows one batch after another, which would bring them all to "
+                "this machine. For a Dask collection, use `fit`."
+            )
         settings, batch = self._settings(), self._next_batch(Given(X, y, sample_weight), classes)
         earlier = self._model if self.__sklearn_is_fitted__() else None
         counts = batch.counts if earlier is None else earlier.counts + batch.counts

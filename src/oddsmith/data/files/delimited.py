@@ -66,16 +66,16 @@ def read_delimited(content: Content, dialect: Dialect) -> Table:
         raise DataError(f"{dialect.name} cannot be read as a table. Export it again, as CSV.")
     filled = grid.filled_rows(frame)
     frame = frame if filled is None else frame.filter(filled)
-    if grid.ends_in_total(frame, dialect.name):
+    if dialect.ends_file and grid.ends_in_total(frame, dialect.name):
         frame = frame.head(-1)
-    positions = grid.named_columns(dialect.names, frame)
+    positions = list(dialect.columns or grid.named_columns(dialect.names, frame))
     columns = [frame.to_series(position) for position in positions]
     return Table(
         [dialect.names[position] for position in positions],
         frame.height,
         columns.__getitem__,
         dialect.notation,
-        partial(_locate, content, dialect),
+        partial(locate_row, content, dialect),
         partial(_as_typed, body, filled, positions, columns),
     )
 
@@ -144,8 +144,9 @@ def _is_utf8_throughout(content: Content) -> bool:
 
 def _records(content: Content, dialect: Dialect) -> Iterator[Record]:
     lines = lines_of(content, dialect.name, dialect.encoding)
+    rest, first = islice(lines, dialect.first_line - 1, None), dialect.first_line
     return records_in(
-        lines, dialect.separator, dialect.name, strict=True, first_line=dialect.first_line
+        rest, dialect.separator, dialect.name, strict=True, first_line=first + dialect.lines_before
     )
 
 
@@ -164,13 +165,15 @@ def _rewritten(content: Content, dialect: Dialect) -> bytes:
             raise ragged(line, len(cells), least, dialect.name)
         else:
             writer.writerow(cells[:width] + [""] * (width - len(cells)))
+    if notes and not dialect.ends_file:
+        raise ragged(notes[0][0], 1, least, dialect.name)
     if notes:
         line, text = notes[0]
         warn(f"Left out the end of {dialect.name}, which is no row: line {line:,}, `{text[:60]}`.")
     return out.getvalue().encode()
 
 
-def _locate(content: Content, dialect: Dialect, row: int) -> str:
+def locate_row(content: Content, dialect: Dialect, row: int) -> str:
     for line, _ in islice(_records(content, dialect), row, None):
         return f"line {line:,} of {dialect.name}"
     return f"row {row + 1:,} of {dialect.name}"

@@ -37,6 +37,10 @@ class Dialect:
     numeric: tuple[int, ...]  # The columns that start with numbers.
     first_line: int  # Where the data starts.
     plain: bool  # Polars can read the file as it is.
+    # For a chunk of the file:
+    lines_before: int = 0
+    ends_file: bool = True
+    columns: tuple[int, ...] | None = None  # Those to keep. None: all with a name or a value.
 
 
 def opened(content: Content) -> IO[bytes]:
@@ -175,8 +179,7 @@ def records_in(
 ) -> Iterator[Record]:
     """The rows that are not blank, each with the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
-    rest = islice(lines, first_line - 1, None)
-    reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:
         for cells in reader:

@@ -1,29 +1,24 @@
-"""A file as input: its format is told by its first bytes, never by its name."""
+"""A file, or a pattern of files, as input: read whole if it fits in memory, or else streamed."""
 
-import gzip
-import io
+import glob
 import os
-import sys
-import zlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import IO
 
-import polars as pl
-
-from oddsmith.data import limits
-from oddsmith.data.files.delimited import read_delimited
-from oddsmith.data.files.dialect import Content, head_of, sniff
-from oddsmith.data.files.excel import read_workbook
+from oddsmith.data.files.opening import File, explained
 from oddsmith.data.files.options import ReadOptions
+from oddsmith.data.streaming import memory
+from oddsmith.data.streaming.files import stream_files
+from oddsmith.data.streaming.stream import Stream
 from oddsmith.data.table.frames import Table
-from oddsmith.data.table.notation import GAP_MARKERS, Notation
+from oddsmith.data.table.notation import GAP_MARKERS
 from oddsmith.data.table.schema import DateOrder
-from oddsmith.errors import DataError
-from oddsmith.notices import progress
+from oddsmith.errors import DataError, ParameterError
+from oddsmith.notices import option, progress
 
-_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_WIDE = 1000  # Columns. Fits of more have quicker methods in memory.
 
 
 class DataFile(os.PathLike[str]):
@@ -35,7 +30,7 @@ class DataFile(os.PathLike[str]):
     Parameters
     ----------
     path : str or path
-        The file, which may be gzipped. "-" is standard input.
+        The file, which may be gzipped, or a pattern such as "parts/*.csv". "-" is standard input.
     separator : str, optional
         One character, or "tab". By default comma, semicolon, tab and bar are tried.
     decimal : {".", ","}, optional
@@ -51,6 +46,8 @@ class DataFile(os.PathLike[str]):
     header_line : int, optional
         The line that holds the column names, from 1. With 0 there is none, and the columns are
         x0, x1, ...
+    stream : bool, optional
+        Whether to read in chunks, in bounded memory. By default, large data is streamed.
 
     Examples
     --------
@@ -69,7 +66,11 @@ class DataFile(os.PathLike[str]):
         date_order: DateOrder | None = None,
         sheet: str | int | None = None,
         header_line: int | None = None,
+        stream: bool | None = None,
     ) -> None:
+        if stream not in (None, True, False):
+            raise ParameterError(f"stream must be True, False or None, not {stream!r}.")
+        self._asked_to_stream = stream
         markers = GAP_MARKERS if na is None else [na] if isinstance(na, str) else na
         self.path = os.fspath(path)
         self.options = ReadOptions(
@@ -94,54 +95,72 @@ class DataFile(os.PathLike[str]):
         return "standard input" if self.path == "-" else f"`{self.path}`"
 
     @cached_property
+    def fits(self) -> bool:
+        """Whether all rows may be held in memory."""
+        if self._asked_to_stream is not None:
+            return not self._asked_to_stream
+        return self._footprint[0] <= memory.allowed_bytes()
+
+    @cached_property
+    def is_streamed(self) -> bool:
+        if self._asked_to_stream is not None or not self.fits:
+            return not self.fits
+        size, width = self._footprint
+        return width <= _WIDE and size > memory.comfortable_bytes()
+
+    @cached_property
+    def stream(self) -> Stream:
+        return stream_files(self.name, self._files, self.options)
+
+    @cached_property
     def table(self) -> Table:
+        """All rows, in memory."""
+        if not self.fits:
+            raise DataError(
+                f"This needs all rows in memory, and {self.name} is streamed. Use a sample of its "
+                f"rows, or {option('DataFile(path, stream=False)', '--no-stream')} to load all."
+            )
+        if len(self._files) > 1:
+            return self.stream.whole()
         progress(f"Reading {self.name}")
-        try:
-            content = self._content()
-            head = head_of(content)
-            if head.startswith(_PARQUET):
-                return _read_parquet(content, self.name, self.options)
-            if head.startswith(_WORKBOOKS):
-                return read_workbook(content, self.name, self.options)
-            return read_delimited(content, sniff(content, self.name, self.options))
-        except FileNotFoundError as error:
-            raise DataError(f"There is no file {self.name}. Check the path.") from error
-        except IsADirectoryError as error:
-            raise DataError(f"{self.name} is a folder. Name a file in it.") from error
-        except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-            raise DataError(f"{self.name} is a damaged gzip file. Copy it again.") from error
-        except OSError as error:
-            raise DataError(f"Cannot read {self.name}: {error.strerror or error}.") from error
+        with explained(self._files[0].name):
+            return self._files[0].table(self.options)
 
-    def _content(self) -> Content:
-        """The path if Polars can map the file as it is, or else its bytes."""
-        path = Path(self.path).expanduser().absolute()
-        content: Content = path
-        if self.path == "-":
-            content = sys.stdin.buffer.read()
-        elif not path.is_file():  # A pipe can be read only once.
-            content = path.read_bytes()
-        if not head_of(content).startswith(_GZIP):
-            return content
-        with gzip.open(content if isinstance(content, Path) else io.BytesIO(content)) as stream:
-            return self._unpacked(stream)
+    @property
+    def header(self) -> Table:
+        """A table that has the columns' names, and perhaps no rows."""
+        return self.stream.header if self.is_streamed else self.table
 
-    def _unpacked(self, stream: IO[bytes] | gzip.GzipFile) -> bytes:
-        unpacked = io.BytesIO()
-        while piece := stream.read(1 << 24):
-            if unpacked.write(piece) and unpacked.tell() > limits.MOST_UNPACKED_BYTES:
-                raise DataError(
-                    f"{self.name} unpacks to more than the limit of "
-                    f"{limits.MOST_UNPACKED_BYTES >> 30} GB. Unpack it first."
-                )
-        return unpacked.getvalue()
+    def tables(self) -> Iterator[Table]:
+        """All rows, in as many tables as memory demands."""
+        return self.stream.tables() if self.is_streamed else iter([self.table])
+
+    @cached_property
+    def _files(self) -> list[File]:
+        room, files = memory.comfortable_bytes() // 4, []
+        for path in matching_paths(self.path):
+            with explained(name := self.name if path == self.path else f"`{path}`"):
+                files.append(File.at(path, name, room))
+        return files
+
+    @cached_property
+    def _footprint(self) -> tuple[float, int]:
+        total, width = 0.0, 0
+        for file in self._files:
+            with explained(file.name):
+                size, width = file.footprint
+            total += size
+        return total, width
 
 
-def _read_parquet(content: Content, name: str, options: ReadOptions) -> Table:
-    try:
-        frame = pl.read_parquet(content, glob=False, hive_partitioning=False)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0]
-        raise DataError(f"{name} is a damaged Parquet file ({cause}). Copy it again.") from error
-    notation = Notation(True, False, options.na, options.decimal or ".", options.date_order)
-    return Table(frame.columns, frame.height, frame.to_series, notation)
+def matching_paths(pattern: str) -> list[str]:
+    """The files of a pattern, with part2 before part10. A name that exists is no pattern."""
+    expanded = os.path.expanduser(pattern)  # noqa: PTH111
+    if os.path.lexists(expanded) or glob.escape(expanded) == expanded:
+        return [pattern]
+    found = [path for path in glob.glob(expanded, recursive=True) if not Path(path).is_dir()]  # noqa: PTH207
+    return sorted(found, key=_natural_order) or [pattern]
+
+
+def _natural_order(path: str) -> tuple[str, str]:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path

@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 import polars as pl
 
+from oddsmith.data.given import is_dask
 from oddsmith.data.table.columns import Column, Numbers, Words, column_of
 from oddsmith.data.table.notation import FEW_SPELLINGS, Notation
 from oddsmith.data.table.schema import OUTER_SPACES
@@ -49,7 +50,9 @@ class Table:
     matrix: Callable[[list[int]], Matrix] | None = None  # Several columns, perhaps without a copy.
     is_array: bool = False
     rows: Indices | None = None  # The source's rows that are in the table, if not all.
-    _columns: dict[tuple[int, bool], Column] = field(default_factory=dict, repr=False)
+    is_part: bool = False  # Other rows are in other tables.
+    text_labels: bool = False  # Another part has shown that a text file's target is no number.
+    parsed: dict[tuple[int, bool], Column] = field(default_factory=dict, repr=False)
 
     @property
     def n_rows(self) -> int:
@@ -62,7 +65,7 @@ class Table:
         """The table under a model's gap markers, unless it has its own."""
         if markers is None or self.notation.own_markers is not None:
             return self
-        return replace(self, notation=replace(self.notation, gap_markers=markers), _columns={})
+        return replace(self, notation=replace(self.notation, gap_markers=markers), parsed={})
 
     def place(self, row: int) -> Place:
         return Place(self.locate, int(row if self.rows is None else self.rows[row]))
@@ -70,11 +73,12 @@ class Table:
     def column(self, name: str, *, as_text: bool = False) -> Column:
         """With `as_text`, a file's 01 is not taken for the number 1."""
         position = self.position(name)
-        read = self.text if as_text and self.text else self.series
+        is_text = isinstance(self.parsed.get((position, False)), Words)
+        read = self.text if as_text and self.text and not is_text else self.series
         key = position, read is self.text
-        if key not in self._columns:
-            self._columns[key] = self.tidied(column_of(read(position), name))
-        return self._columns[key] if self.rows is None else self._columns[key].take(self.rows)
+        if key not in self.parsed:
+            self.parsed[key] = self.tidied(column_of(read(position), name))
+        return self.parsed[key] if self.rows is None else self.parsed[key].take(self.rows)
 
     def typed(self, name: str) -> pl.Series:
         """A column as it stands in the source, to be passed on to the output."""
@@ -159,6 +163,11 @@ def as_table(X: Any) -> Table:
     """Any frame, file or array as a table."""
     if isinstance(X, Table):
         return X
+    if is_dask(X):
+        raise DataError(
+            "This needs all rows in memory, and X is a Dask collection. Pass X.compute(), or a "
+            "sample of it."
+        )
     if isinstance(X, pl.LazyFrame):
         X = X.collect()
     if isinstance(X, pl.DataFrame):

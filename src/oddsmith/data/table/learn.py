@@ -102,17 +102,18 @@ def learn(
     survey: Survey, profile_of: Callable[[Survey], TableProfile]
 ) -> tuple[TableSchema, LabelWeights]:
     """The schema and the labels. Dropping incomplete rows takes a second profile."""
-    profile = _checked(profile_of(survey))
+    profile = checked_profile(profile_of(survey))
     if mixed := frozenset(name for name, column in profile.columns.items() if column.mixed):
         survey = replace(survey, as_text=mixed)
         profile = profile_of(survey)
+        _refuse_mixed(profile)
     kinds = {
         name: kind_of(name, column, survey.notation, categorical=name in survey.categorical)
         for name, column in profile.columns.items()
     }
     schema = _decide(survey, profile, kinds)
     if survey.missing == "drop":
-        complete = _checked(profile_of(replace(survey, complete=schema.features)))
+        complete = checked_profile(profile_of(replace(survey, complete=schema.features)))
         schema, profile = _on_complete_rows(schema, survey, complete, kinds), complete
     if not any(span for _, span in schema.parts):
         reasons = " ".join(left_out_notes(schema)) or "X has 0 feature(s) besides the target."
@@ -120,12 +121,20 @@ def learn(
     return schema, profile.labels
 
 
-def _checked(profile: TableProfile) -> TableProfile:
+def checked_profile(profile: TableProfile) -> TableProfile:
     if not profile.labels.weights:
         raise refuse_no_rows(profile.without_target, profile.incomplete)
     if not any(profile.labels.weights.values()):
         raise DataError("Every weight is zero, so no rows count. Give some a positive weight.")
     return profile
+
+
+def _refuse_mixed(profile: TableProfile) -> None:
+    if mixed := [name for name, column in profile.columns.items() if column.mixed]:
+        raise DataError(
+            f"`{mixed[0]}` holds numbers in some parts of the data, and text in others. Give it "
+            "one type in every part."
+        )
 
 
 def _decide(survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]) -> TableSchema:

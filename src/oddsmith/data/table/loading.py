@@ -1,5 +1,7 @@
 """A table in memory as rows, for fitting, judging and scoring."""
 
+from dataclasses import dataclass
+
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
 from oddsmith.data.formula.learn import with_formula
@@ -7,7 +9,7 @@ from oddsmith.data.formula.parse import Parsed
 from oddsmith.data.given import Given, Roles, TableOptions
 from oddsmith.data.table.clean import clean, design_of
 from oddsmith.data.table.describe import announce, dropped_notes
-from oddsmith.data.table.frames import as_table
+from oddsmith.data.table.frames import Table, as_table
 from oddsmith.data.table.learn import Survey, TableProfile, learn
 from oddsmith.data.table.roles import Cases, refuse_no_rows
 from oddsmith.data.table.schema import TableSchema
@@ -38,9 +40,12 @@ def training_block(
     x = design_of(schema, clean(schema, cases.table, threads), cases.table, threads)
     if len(known) > 1:
         announce(schema)
+    return schema, known, roles_in(table, given), cases.block(x, y), cases
+
+
+def roles_in(table: Table, given: Given) -> Roles:
     names = (given.y, given.weight, given.offset)
-    roles = Roles(*(table.names[table.position(n)] if isinstance(n, str) else None for n in names))
-    return schema, known, roles, cases.block(x, y), cases
+    return Roles(*(table.names[table.position(n)] if isinstance(n, str) else None for n in names))
 
 
 def labelled_block(
@@ -50,15 +55,26 @@ def labelled_block(
     table = matched_table(schema, given)
     complete = schema.features if fitted and fitted.missing == "drop" else None
     cases = Cases.labelled(table, given, complete)
-    if not cases.table.n_rows:
+    if not (cases.table.n_rows or table.is_part):
         raise refuse_no_rows(cases.without_target, cases.incomplete)
     assert cases.target is not None
     y = cases.target.codes_in(classes, cases.weight)
     cleaned = checked_clean(schema, cases.table, threads)
     if cases.without_target and not fitted:
-        warn(dropped_notes(cases.without_target, 0)[0])
+        warn(_WithoutTarget(cases.without_target))
     warn_of_novelty(schema, cleaned, cases.table, cases.weight, gaps=not fitted)
     return cases.block(design_of(schema, cleaned, cases.table, threads), y), cases
+
+
+@dataclass(frozen=True)
+class _WithoutTarget:
+    rows: int
+
+    def __add__(self, other: "_WithoutTarget") -> "_WithoutTarget":
+        return _WithoutTarget(self.rows + other.rows)
+
+    def __str__(self) -> str:
+        return dropped_notes(self.rows, 0)[0]
 
 
 def scoring_block(schema: TableSchema, given: Given, threads: int) -> Block:

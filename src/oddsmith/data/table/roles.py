@@ -47,7 +47,8 @@ class Cases:
                 "This requires y to be passed, but the target y is None. Give the labels, or the "
                 "name of their column."
             )
-        target = Target.of(_column(table, given.y, "y"), table, _name(given.y, "y"))
+        labels = _column(table, given.y, "y", as_text=table.text_labels)
+        target = Target.of(labels, table, _name(given.y, "y"))
         dropped = target.codes < 0
         without_target = int(np.count_nonzero(dropped))
         if complete is not None:
@@ -116,8 +117,12 @@ def _vectors(
     if given.group is not None:
         words = as_words(column(given.group, "The grouping", as_text=True))
         _check_range(np.where(words.codes < 0, np.nan, 0), 0, rows, _name(given.group, "grouping"))
-        ranks = words.spellings.str.strip_chars().rank("dense").to_numpy()
-        group = np.unique(ranks.take(words.codes), return_inverse=True)[1]
+        names = words.spellings.str.strip_chars()
+        if table.is_part:  # A rank would mean another group in another part.
+            group = names.hash(0).to_numpy().view(np.int64).take(words.codes)
+        else:
+            ranks = names.rank("dense").to_numpy()
+            group = np.unique(ranks.take(words.codes), return_inverse=True)[1]
     return (
         numbers(given.weight, "sample_weight", 0),
         numbers(given.offset, "offset", -np.inf),

@@ -1,7 +1,8 @@
 """New rows under a learnt schema: matching their columns, and saying what is new in them."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,25 +85,50 @@ def warn_of_novelty(
 ) -> None:
     """One warning of unseen levels, and of gaps for which the model has no term."""
 
-    def counts(masks: Mapping[str, Mask | None]) -> list[tuple[str, int]]:
+    def counts(masks: Mapping[str, Mask | None]) -> Counter[str]:
         rows = {name: mask for name, mask in masks.items() if mask is not None}
         if weight is not None:
             rows = {name: mask & (weight > 0) for name, mask in rows.items()}
-        return [(name, int(mask.sum())) for name, mask in rows.items() if mask.any()]
+        return Counter({name: int(mask.sum()) for name, mask in rows.items() if mask.any()})
 
-    notes = []
+    example = ""
     if unseen := counts({name: column.unseen for name, column in cleaned.items()}):
-        name, mask = unseen[0][0], cleaned[unseen[0][0]].unseen
+        name = next(iter(unseen))
+        words, mask = as_words(table.column(name, as_text=True)), cleaned[name].unseen
         assert mask is not None
-        words = as_words(table.column(name, as_text=True))
-        example = words.spellings[int(words.codes[mask.argmax()])]
-        notes.append(
-            f"Scored {counted(sum(count for _, count in unseen), 'unseen level')}, such as "
-            f"`{example[:60]}`, as the average of the column's levels: {with_counts(unseen)}."
-        )
+        example = words.spellings[int(words.codes[mask.argmax()])][:60]
     marked = {name for term in schema.gap_terms for name in term.columns}
-    if gaps and (new := counts({n: c.gaps for n, c in cleaned.items() if n not in marked})):
-        total = counted(sum(count for _, count in new), "missing value")
-        notes.append(f"Filled {total} with the training average: {with_counts(new)}.")
-    if notes:
-        warn(" ".join(notes))
+    filled = counts({n: c.gaps for n, c in cleaned.items() if gaps and n not in marked})
+    if unseen or filled:
+        warn(Novelty(schema.columns, unseen, example, filled))
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """The cells, by column, that held an unseen level or a gap."""
+
+    columns: Sequence[str]
+    unseen: Counter[str]
+    example: str
+    filled: Counter[str]
+
+    def __add__(self, other: "Novelty") -> "Novelty":
+        unseen, filled = self.unseen + other.unseen, self.filled + other.filled
+        first = next((name for name in self.columns if name in unseen), None)
+        example = self.example if first in self.unseen else other.example
+        return Novelty(self.columns, unseen, example, filled)
+
+    def __str__(self) -> str:
+        notes = []
+        if self.unseen:
+            notes.append(
+                f"Scored {counted(self.unseen.total(), 'unseen level')}, such as `{self.example}`, "
+                f"as the average of the column's levels: {self._listed(self.unseen)}."
+            )
+        if self.filled:
+            total = counted(self.filled.total(), "missing value")
+            notes.append(f"Filled {total} with the training average: {self._listed(self.filled)}.")
+        return " ".join(notes)
+
+    def _listed(self, cells: Counter[str]) -> str:
+        return with_counts([(name, cells[name]) for name in self.columns if name in cells])

@@ -18,6 +18,8 @@ from oddsmith.errors import DataError, listed
 from oddsmith.notices import warn
 from oddsmith.numeric.types import Codes, Floats, Indices, Labels
 
+_MOST_SPELLINGS = 100_000
+
 
 @dataclass(frozen=True)
 class Target:
@@ -28,12 +30,12 @@ class Target:
 
     @classmethod
     def of(cls, column: Column, table: Table, name: str) -> Self:
-        if isinstance(column, Words) and table.notation.untyped:
+        if isinstance(column, Words) and table.notation.untyped and not table.text_labels:
             column = _numbers_in_file(column, table, name)
         if isinstance(column, Numbers) and column.source != "date":
             return cls(*_numeric(column, table, name))
         words = as_words(column)
-        if len(words.spellings) > 100_000:
+        if len(words.spellings) > _MOST_SPELLINGS:
             check_classes(np.flatnonzero(words.counts()).astype(object))
         labels = (
             np.array(words.spellings.to_list(), object) if words.labels is None else words.labels
@@ -99,6 +101,7 @@ class LabelWeights:
 
     weights: Counter[Any]
     dtype: np.dtype[Any]
+    rows: int
 
     @classmethod
     def of(cls, target: Target, weight: Floats | None) -> Self:
@@ -108,13 +111,20 @@ class LabelWeights:
         weights: Counter[Any] = Counter()
         for label, total in pairs:
             weights[label] += total
-        return cls(weights, target.labels.dtype)
+        return cls(weights, target.labels.dtype, len(target.codes))
 
     def __add__(self, other: Self) -> "LabelWeights":
         weights = self.weights.copy()
         weights.update(other.weights)
         dtypes = [part.dtype for part in (self, other) if part.weights] or [self.dtype]
-        return LabelWeights(weights, np.result_type(*dtypes))
+        if len(weights) > _MOST_SPELLINGS:
+            check_classes(np.array(list(weights), object))
+        return LabelWeights(weights, np.result_type(*dtypes), self.rows + other.rows)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether some labels came as text, and others did not."""
+        return len({isinstance(label, str) for label in self.weights}) > 1
 
     def classes(self) -> Labels:
         """The sorted classes. Spellings are merged, and a class without weight is left out."""

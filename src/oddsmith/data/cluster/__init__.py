@@ -1,0 +1,1 @@
+"""Dask arrays and frames. Only what is asked for leaves the workers."""

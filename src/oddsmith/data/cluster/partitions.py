@@ -1,0 +1,148 @@
+"""A Dask array or frame as parts, each with its piece of y and of the other vectors."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from oddsmith.data.given import Given, is_dask, is_table
+from oddsmith.data.parts.source import ROLES, check_length, vectors_of
+from oddsmith.data.table.frames import Table, as_table
+from oddsmith.errors import DataError, listed
+
+
+def header_of(X: Any) -> Table:
+    if not isinstance(X, da.Array):
+        return as_table(X._meta)
+    return as_table(np.empty((0, checked(X).shape[1])))
+
+
+def checked(X: Any) -> Any:
+    """The collection, with whole rows in each partition."""
+    if X.ndim != 2 or X.shape[1] != X.shape[1]:
+        raise DataError(
+            f"X must have rows and a known number of columns, but its shape is {X.shape}. Reshape "
+            "your data, or call compute_chunk_sizes()."
+        )
+    return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
+
+
+def delayed_parts(given: Given) -> tuple[Given, list[Any]]:
+    """What every part shares, and for each a delayed dict of X and the vectors, by field."""
+    X, vectors = _Pieces(checked(given.X)), vectors_of(given)
+    columns = [X.delayed, *(X.aligned(field, vector) for field, vector in vectors.items())]
+    gather = dask.delayed(partial(_gathered, ("X", *vectors)), pure=False)
+    shared = replace(given, X=None, **dict.fromkeys(vectors))
+    return shared, [gather(*pieces) for pieces in zip(*columns, strict=True)]
+
+
+def _gathered(fields: Sequence[str], *pieces: Any) -> dict[str, Any]:
+    return dict(zip(fields, pieces, strict=True))
+
+
+class _Pieces:
+    """A collection's partitions. A frame's may be fewer than `npartitions`, once optimised."""
+
+    def __init__(self, collection: Any) -> None:
+        is_array, pieces = isinstance(collection, da.Array), collection.to_delayed()
+        self.delayed = list(pieces.ravel() if is_array else pieces)
+        self.known = collection.chunks[0] if is_array and collection.shape[0] >= 0 else None
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        return self.known or dask.compute(*(piece.shape[0] for piece in self.delayed))  # type: ignore[no-any-return]
+
+    def aligned(self, field: str, vector: Any) -> list[Any]:
+        """The vector in pieces that match these. Each pair is checked when it is read."""
+        if not is_dask(vector):
+            check_length(field, len(vector), sum(self.sizes))
+            wrap = partial(dask.delayed, traverse=False, pure=False)
+            return [wrap(_by_position(vector)[start:stop]) for start, stop in self._spans()]
+        other = _Pieces(vector)
+        differ = self.known and other.known and self.known != other.known
+        if len(other.delayed) == len(self.delayed) and not differ:
+            return other.delayed
+        check_length(field, sum(other.sizes), sum(self.sizes))
+        return [other._between(start, stop) for start, stop in self._spans()]
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        return pairwise(accumulate(self.sizes, initial=0))
+
+    def _between(self, start: int, stop: int) -> Any:
+        spans = enumerate(self._spans())
+        inside = [(at, first) for at, (first, end) in spans if first < stop and start < end]
+        inside = inside or [(0, start)]
+        join = dask.delayed(partial(_joined, start - inside[0][1], stop - start), pure=False)
+        return join(*(self.delayed[at] for at, _ in inside))
+
+
+def _by_position(vector: Any) -> Any:
+    """A pandas series without its index."""
+    return vector.array if hasattr(vector, "iloc") and vector.ndim == 1 else vector
+
+
+def _joined(skip: int, length: int, *pieces: Any) -> Any:
+    if hasattr(pieces[0], "iloc"):
+        return sys.modules["pandas"].concat(pieces).iloc[skip : skip + length]
+    return np.concatenate(pieces)[skip : skip + length]
+
+
+@dataclass(frozen=True)
+class Visit:
+    """Work on one partition, whose errors say which it was."""
+
+    work: Callable[[Given], Any]
+    shared: Given
+    names: Sequence[str]
+
+    def __call__(self, part: dict[str, Any], index: int) -> Any:
+        given = replace(self.shared, **part)
+        with naming_partition(index):
+            self._check(given)
+            return self.work(replace(given, X=self._table(given, index)))
+
+    def _table(self, given: Given, index: int) -> Any:
+        X = given.X
+        if not is_table(X) and X.shape[0] and given.group is None:
+            return X  # An array is its own design. A table may be empty, and names groups alike.
+        return replace(
+            as_table(X.toarray() if hasattr(X, "toarray") else X),
+            is_part=True,
+            locate=partial(_locate, index),
+        )
+
+    def _check(self, given: Given) -> None:
+        names = [str(name) for name in getattr(given.X, "columns", self.names)]
+        if odd := sorted(set(names) ^ set(self.names)):
+            raise DataError(
+                f"Its columns differ from the frame's in {listed(odd)}. Mend its source."
+            )
+        for field, vector in vectors_of(given).items():
+            indexed = hasattr(vector, "iloc") and hasattr(given.X, "iloc")
+            if len(vector) != given.X.shape[0] or (
+                indexed and not vector.index.equals(given.X.index)
+            ):
+                raise DataError(
+                    f"X and {ROLES[field]} hold different rows. Take both from one collection."
+                )
+
+
+def _locate(index: int, row: int) -> str:
+    return f"row {row} of partition {index}"
+
+
+@contextmanager
+def naming_partition(index: int) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        if f"of partition {index}" in str(error):
+            raise
+        raise type(error)(f"In partition {index}: {error}") from None

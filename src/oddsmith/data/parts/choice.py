@@ -1,0 +1,45 @@
+"""Whether data is taken whole or in parts."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from oddsmith.data.files.source import DataFile
+from oddsmith.data.given import Given, is_dask
+from oddsmith.data.parts.heard import warning_once
+from oddsmith.data.parts.source import Parts
+from oddsmith.data.streaming.frames import run_query
+from oddsmith.data.streaming.memory import allowed_bytes, comfortable_bytes
+from oddsmith.data.streaming.passes import StreamParts
+from oddsmith.data.streaming.stream import Stream
+from oddsmith.data.table.frames import Table
+
+
+def divided(given: Given, threads: int, rather_whole: bool) -> tuple[Given, Parts | None]:
+    """The parts; or, if there are none, the same data in memory."""
+    if is_dask(given.X):
+        from oddsmith.data.cluster.passes import dask_parts
+
+        return given, dask_parts(given, threads)
+    source = opened(given.X, rather_whole)
+    if isinstance(source, Stream):
+        return given, StreamParts(source, given, threads)
+    return replace(given, X=source), None
+
+
+def opened(X: Any, rather_whole: bool = False) -> Stream | Table | pl.DataFrame:
+    """A path, pattern or query. With `rather_whole`, it is streamed only if it does not fit."""
+    if not isinstance(X, str | os.PathLike):
+        return run_query(X, allowed_bytes() if rather_whole else comfortable_bytes())
+    file = X if isinstance(X, DataFile) else DataFile(X)
+    return file.stream if (not file.fits if rather_whole else file.is_streamed) else file.table
+
+
+def by_table(work: Callable[[Given], pl.DataFrame], given: Given) -> pl.DataFrame:
+    """A table with a line for each row of a path, pattern or query."""
+    source = opened(given.X)
+    tables = source.tables() if isinstance(source, Stream) else [source]
+    return pl.concat(warning_once(work, (Given(table) for table in tables)))

@@ -1,0 +1,71 @@
+"""How much memory the data may take, which decides whether it is streamed."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from oddsmith.errors import ParameterError
+
+VARIABLE = "ODDSMITH_MEMORY"
+
+_COMFORTABLE = 2 << 30
+_RESERVED = 400 << 20  # For code that is not loaded yet, the compiler and the samples.
+_LEAST = 32 << 20
+_UNKNOWN = 4 << 30
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def allowed_bytes() -> int:
+    """What the user has set, or else half of what is free under every cap on this process."""
+    if text := os.environ.get(VARIABLE):
+        return _size(text)
+    free = min([*_free_on_machine(), *_cgroup_caps(), *_free_under_rlimits()], default=_UNKNOWN)
+    return max((free - _RESERVED) // 2, _LEAST)
+
+
+def comfortable_bytes() -> int:
+    """Long data that needs more is streamed even if it would fit."""
+    return allowed_bytes() if os.environ.get(VARIABLE) else min(allowed_bytes(), _COMFORTABLE)
+
+
+def _size(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", text.strip().lower())):
+        raise ParameterError(f"{VARIABLE} must be a size such as 500MB or 8GB, not `{text}`.")
+    return int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
+def _kilobytes(path: str, name: str) -> Iterator[int]:
+    """An entry of one of Linux's tables, in bytes, if it is there."""
+    with suppress(OSError):
+        if found := re.search(rf"^{name}:\s*(\d+)".encode(), Path(path).read_bytes(), re.MULTILINE):
+            yield int(found[1]) << 10
+
+
+def _free_on_machine() -> Iterator[int]:
+    yield from _kilobytes("/proc/meminfo", "MemAvailable")
+    with suppress(AttributeError, ValueError, OSError):
+        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def _cgroup_caps(membership: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
+    """What is left under the caps of this process's control group, and of those above it."""
+    with suppress(OSError):
+        used = next(_kilobytes("/proc/self/status", "RssAnon"), 0)
+        for kind, group in re.findall(r"^\d+:(memory|):/(.*)$", membership.read_text(), re.M):
+            for folder in (Path(group), *Path(group).parents):
+                for name in ["memory.limit_in_bytes"] if kind else ["memory.max", "memory.high"]:
+                    with suppress(OSError, ValueError):  # No file, or "max".
+                        yield int((_CGROUPS / kind / folder / name).read_text()) - used
+
+
+def _free_under_rlimits() -> Iterator[int]:
+    if sys.platform == "win32":
+        return
+    import resource
+
+    for kind, entry in ((resource.RLIMIT_AS, "VmSize"), (resource.RLIMIT_DATA, "VmData")):
+        if (cap := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            yield cap - next(_kilobytes("/proc/self/status", entry), 0)

@@ -1,0 +1,143 @@
+"""Passes over a stream. Parsed columns, and then encoded blocks, wait on disk between them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from oddsmith.data.given import Given
+from oddsmith.data.parts.heard import Heard
+from oddsmith.data.parts.source import Encoded, Store, Task, check_length, cut_vectors, vectors_of
+from oddsmith.data.rows import S
+from oddsmith.data.streaming.scratch import Spill
+from oddsmith.data.streaming.stream import Stream
+from oddsmith.data.table.frames import Table
+from oddsmith.notices import collecting, progress
+from oddsmith.numeric.threads import run_in_order
+
+T = TypeVar("T")
+
+_MOST_PARSED = 2  # Chunks at once. Polars has threads of its own, and each chunk costs memory.
+_MOST_MAPPED = 8
+
+
+class StreamParts:
+    """The chunks of a stream, for one fit or one scoring."""
+
+    def __init__(self, stream: Stream, given: Given, threads: int) -> None:
+        self._stream, self._given, self._threads = stream, given, threads
+        self._readers = list(stream.chunks)
+        self._parsed: Spill | None = None
+
+    @property
+    def header(self) -> Table:
+        return self._stream.header
+
+    def sum(self, work: Callable[[Given], S]) -> S:
+        total = _Total()
+        self._visit("Profiling", work, total.add, remember=self._parsed is None)
+        return total.value  # type: ignore[no-any-return]
+
+    def keep(self, work: Callable[[Given], tuple[Encoded, T]]) -> tuple[Store, list[T]]:
+        kept: list[tuple[Callable[[], Encoded], T]] = []
+        self._visit("Encoding", partial(spilled, Spill(), work), kept.append, remember=False)
+        store = DiskStore([read for read, _ in kept], self._threads, self._stream.check)
+        return store, [note for _, note in kept]
+
+    def _visit(
+        self, doing: str, work: Callable[[Given], T], consume: Callable[[T], None], remember: bool
+    ) -> None:
+        vectors, first, heard = vectors_of(self._given), 0, _Total(Heard())
+        again, self._parsed = self._parsed is not None, Spill() if remember else self._parsed
+
+        def visit(index: int) -> tuple[T, Heard]:
+            nonlocal first
+            progress(f"{doing} {self._stream.name}: {index / len(self._readers):.0%}")
+            table, notices = Heard.during(self._readers[index])
+            table, first = replace(table, is_part=True), first + table.size
+            if any(len(vector) < first for vector in vectors.values()):
+                self._check_lengths(first + sum(read().size for read in self._readers[index + 1 :]))
+            result = work(cut_vectors(self._given, table, first - table.size, first))
+            if remember and self._parsed is not None:
+                self._readers[index] = _remembered(table, self._readers[index], self._parsed)
+            return result, notices
+
+        def take(outcome: tuple[T, Heard]) -> None:
+            consume(outcome[0])
+            heard.add(outcome[1])
+
+        # Vectors are cut where the chunk before ended, so those chunks go one by one.
+        threads = 1 if vectors else min(self._threads, _MOST_PARSED)
+        run_in_order(visit, range(len(self._readers)), take, threads)
+        self._stream.check()
+        self._check_lengths(first)
+        if not again:
+            heard.value.tell()
+
+    def _check_lengths(self, n_rows: int) -> None:
+        for role, vector in vectors_of(self._given).items():
+            check_length(role, len(vector), n_rows)
+
+
+def _remembered(table: Table, read: Callable[[], Table], spill: Spill) -> Callable[[], Table]:
+    """A reader of the columns that have been parsed, which goes to the source for any other."""
+    names, size, notation, locate = table.names, table.size, table.notation, table.locate
+    columns, has_text = spill.put(table.parsed), table.text is not None
+
+    @collecting()
+    def quietly() -> Table:
+        return read()
+
+    def restore() -> Table:
+        source: Callable[[], Any] = cache(quietly)
+        text = (lambda position: source().text(position)) if has_text else None
+        return Table(
+            names, size, lambda at: source().series(at), notation, locate, text, parsed=columns()
+        )
+
+    return restore
+
+
+def spilled(
+    spill: Spill, work: Callable[[Given], tuple[Encoded, T]], given: Given
+) -> tuple[Callable[[], Encoded], T]:
+    encoded, note = work(given)
+    return spill.put(encoded), note
+
+
+@dataclass
+class DiskStore:
+    readers: Sequence[Callable[[], Encoded]]
+    threads: int
+    check: Callable[[], None] = lambda: None
+    passes: int = field(default=0, init=False)
+
+    def sum(self, tasks: Sequence[Task[S]]) -> S:
+        total = _Total()
+        run_in_order(self._begin(), tasks, total.add, min(self.threads, _MOST_MAPPED))
+        return total.value  # type: ignore[no-any-return]
+
+    def map(self, tasks: Sequence[Task[T]]) -> Iterator[T]:
+        run, wave = self._begin(), min(self.threads, _MOST_MAPPED)
+        for first in range(0, len(tasks), 2 * wave):
+            results: list[T] = []
+            run_in_order(run, tasks[first : first + 2 * wave], results.append, wave)
+            yield from results
+
+    def _begin(self) -> Callable[[Task[Any]], Any]:
+        self.check()
+        self.passes += 1
+        return self._run
+
+    def _run(self, task: Task[T]) -> T:
+        index, work = task
+        progress(f"Pass {self.passes} over the rows: {index / len(self.readers):.0%}")
+        return work(self.readers[index]())
+
+
+@dataclass
+class _Total:
+    value: Any = None
+
+    def add(self, part: Any) -> None:
+        self.value = part if self.value is None else self.value + part

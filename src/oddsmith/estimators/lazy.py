@@ -1,0 +1,30 @@
+"""Methods that give a result for each row return a lazy collection when X is a Dask one."""
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+from oddsmith.data.given import Given, is_dask
+
+M = TypeVar("M", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: M) -> M:
+    @wraps(method)
+    def either(self: Any, X: Any, **offset: Any) -> Any:
+        if not is_dask(X):
+            return method(self, X, **offset)
+        from oddsmith.data.cluster.lazy import lazily
+
+        model = copy(self)  # A later `fit` must not change what has been asked for.
+        if hasattr(model, "n_jobs"):
+            model.n_jobs = 1  # Dask runs the partitions side by side.
+        return lazily(partial(_on_partition, model, method.__name__), Given(X, **offset))
+
+    return either  # type: ignore[return-value]
+
+
+def _on_partition(model: Any, name: str, given: Given) -> Any:
+    offset = {} if given.offset is None else {"offset": given.offset}
+    return getattr(model, name)(given.X, **offset)

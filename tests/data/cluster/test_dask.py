@@ -1,0 +1,213 @@
+"""Dask collections give what the same rows give in memory, with a cluster and without."""
+
+import operator
+import os
+import pickle
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+from parted import MODELS, assert_same_fit, heard, loans
+from polars.testing import assert_frame_equal
+from scipy import sparse
+
+import oddsmith
+from oddsmith import GaussianDiscriminantAnalysis, LogisticRegression
+from oddsmith.data.cluster import passes
+from oddsmith.errors import DataError, ParameterError
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+
+LOANS = loans().to_pandas()
+COMPLETE = LOANS.dropna()
+X = COMPLETE[["income", "age", "branch"]].to_numpy(float)
+Y = COMPLETE["status"].to_numpy(str)
+CHUNKS = (0, 300, 0, 500, len(X) - 800)
+
+
+@pytest.fixture(scope="module")
+def client():
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **loopback
+    )
+    with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def on_cluster(client):
+    with dask.config.set(scheduler=client), client.as_current():
+        yield client
+
+
+@pytest.fixture(params=["cluster", "threads"])
+def anywhere(request):
+    if request.param == "cluster":
+        request.getfixturevalue("on_cluster")
+
+
+def frame_of(*parts):
+    return dd.from_map(
+        partial(operator.getitem, parts),
+        range(len(parts)),
+        meta=parts[0][:0],
+        enforce_metadata=False,
+    )
+
+
+def frame():
+    return frame_of(LOANS[:0], LOANS[:200], LOANS[:0], LOANS[200:900], LOANS[900:])
+
+
+def array():
+    return da.from_array(X, chunks=(CHUNKS, 2))
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.usefixtures("on_cluster")
+def test_every_model_agrees(name):
+    assert_same_fit(MODELS[name], frame(), LOANS, sample_weight="count")
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
+def test_local_schedulers(scheduler):
+    with dask.config.set(scheduler=scheduler):
+        assert_same_fit(LogisticRegression, frame(), LOANS)
+
+
+@pytest.mark.parametrize("make", [LogisticRegression, GaussianDiscriminantAnalysis])
+@pytest.mark.usefixtures("anywhere")
+def test_arrays_with_vectors_in_other_chunks(make):
+    weight = COMPLETE["count"].to_numpy()
+    ours = make().fit(array(), da.from_array(Y, chunks=400), sample_weight=weight)
+    np.testing.assert_allclose(ours.coef_, make().fit(X, Y, weight).coef_, atol=1e-7)
+    with pytest.raises(DataError, match="but y has 10 values"):
+        make().fit(array(), Y[:10])
+
+
+def test_sparse_partitions():
+    ours = LogisticRegression().fit(array().rechunk({1: -1}).map_blocks(sparse.csr_matrix), Y)
+    np.testing.assert_allclose(ours.coef_, LogisticRegression().fit(X, Y).coef_, atol=1e-7)
+
+
+@pytest.mark.usefixtures("anywhere")
+def test_a_frame_with_series():
+    parts = frame()
+    features = ["income", "region"]
+    ours, _ = heard(
+        LogisticRegression().fit, parts[features], parts["status"], offset=parts["count"]
+    )
+    theirs, _ = heard(
+        LogisticRegression().fit, LOANS[features], LOANS["status"], offset=LOANS["count"]
+    )
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    lazy = ours.predict_proba(parts, offset=parts["count"])
+    expected = heard(theirs.predict_proba, LOANS, offset="count")[0]
+    np.testing.assert_allclose(heard(lazy.compute)[0], expected, atol=1e-7)
+    with pytest.raises(DataError, match="X and y hold different rows"):
+        LogisticRegression().fit(parts[features], parts[parts["age"] > 30]["status"])
+
+
+@pytest.mark.usefixtures("on_cluster")
+def test_summary_evaluation_and_separation():
+    ours, theirs = assert_same_fit(LogisticRegression, frame(), LOANS)
+    summary, expected = (
+        ours.summary(frame(), cluster="branch"),
+        theirs.summary(LOANS, cluster="branch"),
+    )
+    for table in (lambda s: s.terms, lambda s: s.effects(), lambda s: s.diagnostics()):
+        assert_frame_equal(table(summary), table(expected), abs_tol=1e-7)
+    judged = [heard(oddsmith.evaluate, ours.decide(threshold=0.3), x) for x in (frame(), LOANS)]
+    assert judged[0][0].metrics == pytest.approx(judged[1][0].metrics, rel=1e-4)
+    assert sorted(judged[0][1]) == sorted(judged[1][1])
+    flagged = LOANS.assign(flagged=(LOANS.index < 3) * 1.0)
+    model, _ = assert_same_fit(LogisticRegression, dd.from_pandas(flagged, 3), flagged)
+    assert model.separated_terms_ == ["flagged"]
+
+
+def test_clusters_of_an_array_span_partitions():
+    model, branch = LogisticRegression().fit(X, Y), COMPLETE["branch"].to_numpy()
+    ours, theirs = (model.summary(x, Y, cluster=branch).terms for x in (array(), X))
+    assert_frame_equal(ours, theirs, abs_tol=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["array", "frame"])
+@pytest.mark.usefixtures("anywhere")
+def test_predictions_are_lazy(kind):
+    whole = X if kind == "array" else COMPLETE.drop(columns="status")
+    parts = array() if kind == "array" else frame_of(whole[:0], whole[:400], whole[400:])
+    logistic, lda = LogisticRegression().fit(whole, Y), GaussianDiscriminantAnalysis().fit(whole, Y)
+    rule = logistic.decide(costs={"bad": 3}, abstain_cost=0.4)
+    numeric = [logistic.predict_proba, logistic.predict_log_proba, logistic.decision_function]
+    numeric += [rule.expected_cost, lda.transform, lda.score_samples]
+    for method in [*numeric, rule.predict, logistic.predict]:
+        lazy, expected = method(parts), method(whole)
+        assert isinstance(lazy, da.Array)
+        assert (lazy.dtype, lazy.shape[1:]) == (expected.dtype, expected.shape[1:])
+        check = np.testing.assert_allclose if method in numeric else np.testing.assert_array_equal
+        check(lazy.compute(), expected)
+    flags = lda.flags(parts)
+    assert isinstance(flags, dd.DataFrame)
+    assert flags.compute().to_dict("list") == lda.flags(whole).to_dict(as_series=False)
+
+
+@pytest.mark.usefixtures("anywhere")
+def test_faults_name_the_partition():
+    with pytest.raises(DataError, match=r"partition 1.*differ.*`age`"):
+        LogisticRegression().fit(frame_of(LOANS, LOANS.drop(columns="age")), "status")
+    broken = X.copy()
+    broken[305, 1] = np.nan
+    with pytest.raises(DataError, match="partition 3: X holds NaN at row 5, column 1"):
+        LogisticRegression().fit(da.from_array(broken, chunks=(CHUNKS, 3)), Y)
+    with pytest.raises(DataError, match="no rows"):
+        LogisticRegression().fit(frame_of(LOANS[:0], LOANS[:0]), "status")
+
+
+def test_what_needs_the_rows_is_refused_by_name():
+    for parts, y in ((frame(), "status"), (array(), Y)):
+        with pytest.raises(DataError, match="Dask collection"):
+            oddsmith.compare(parts, y)
+    with pytest.raises(ParameterError, match="`partial_fit`"):
+        LogisticRegression(solver="stochastic_ascent").partial_fit(array(), Y)
+
+
+def test_only_sums_and_a_sample_leave_the_workers(on_cluster, monkeypatch):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(400_000, 5))
+    y = random.logistic(size=len(x)) < x[:, 0]
+    received, gather = [], on_cluster.gather
+
+    def counting(futures):
+        results = gather(futures)
+        received.append(len(pickle.dumps(results)))
+        return results
+
+    monkeypatch.setattr(on_cluster, "gather", counting)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        model = LogisticRegression().fit(da.from_array(x, chunks=(10_000, 5)), y)
+    *sums, sample = sorted(received)
+    assert sample < 0.2 * x.nbytes
+    assert max(sums) < 50_000
+    np.testing.assert_allclose(model.coef_, LogisticRegression().fit(x, y).coef_, atol=1e-5)
+
+
+def test_a_killed_worker_changes_nothing(on_cluster, monkeypatch):
+    undisturbed = heard(LogisticRegression().fit, frame(), "status")[0]
+    submit, calls = passes.ClusterStore._submit, []
+
+    def killing(store, tasks):
+        calls.append(1)
+        if len(calls) == 3:
+            holder = on_cluster.who_has(store.futures)[store.futures[3].key][0]
+            os.kill(on_cluster.run(os.getpid, workers=[holder])[holder], 9)
+        return submit(store, tasks)
+
+    monkeypatch.setattr(passes.ClusterStore, "_submit", killing)
+    disturbed = heard(partial(LogisticRegression().fit, frame(), "status"))[0]
+    assert len(calls) > 3
+    assert np.array_equal(disturbed.coef_, undisturbed.coef_)
