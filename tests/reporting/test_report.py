@@ -1,6 +1,5 @@
 import re
 import warnings
-from dataclasses import replace
 
 import matplotlib as mpl
 import numpy as np
@@ -11,6 +10,7 @@ from samples import simulated
 from sklearn.linear_model import LogisticRegression as Foreign
 
 from oddsmith import (
+    DataFile,
     DataWarning,
     GaussianDiscriminantAnalysis,
     LogisticRegression,
@@ -21,9 +21,6 @@ from oddsmith import (
     evaluate,
     report,
 )
-from oddsmith.analysis.drawing import review
-from oddsmith.data.dataset import Given
-from oddsmith.data.rows import ChangedRows
 
 
 @pytest.fixture
@@ -167,12 +164,11 @@ def test_mistakes_are_named_and_nothing_is_lost(tmp_path):
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianDiscriminantAnalysis()])
-def test_streamed_rows_are_cross_validated_too(estimator, monkeypatch):
+def test_streamed_rows_are_cross_validated_too(written, estimator, tmp_path):
     X, y = simulated(600, 60, strength=0)
-    rule = estimator.fit(X, y).decide(costs={1: 2})
-    in_memory = rule.model_.labelled(Given(X, y))
-    streamed = replace(in_memory, rows=ChangedRows(in_memory.rows, lambda block: block))
-    monkeypatch.setattr(review, "_as_fitted", lambda *_: streamed)
-    found = review.Review.of(rule.model_, Given(X, y)).evaluation
-    assert (found.folds, found.n_obs) == (5, 600)
-    assert found.metrics["auc"] < 0.58 < 0.65 < evaluate(rule, X, y).metrics["auc"]
+    pl.DataFrame(X).with_columns(y=y).write_parquet(path := tmp_path / "rows.parquet")
+    rule = estimator.fit(source := DataFile(path, stream=True), "y").decide(costs={1: 2})
+    page = written(rule, source)
+    assert "cross-validation on 600 rows" in page.text
+    validated = float(re.search(r"AUC ([\d.]+)", page.findings)[1])
+    assert validated < 0.58 < 0.65 < evaluate(rule, source).metrics["auc"]
