@@ -150,8 +150,13 @@ def wide_path():
     return path(*few_effects(1_000, 10_000))
 
 
-@workload("Cross-validated ridge, 100k × 100, correlated", goal=10)
+@workload("Cross-validated ridge, 100k × 100, independent", goal=10)
 def long_cross_validation():
+    return cross_validation(*normal(100_000, 100))
+
+
+@workload("Cross-validated ridge, 100k × 100, correlated", goal=10)
+def correlated_cross_validation():
     return cross_validation(*normal(100_000, 100, correlation=0.9))
 
 

@@ -40,7 +40,7 @@ class Columns(NamedTuple):
 
 
 class RowWeights(NamedTuple):
-    """Lines × rows in float32, with the weights in multiples of `unit`; see `sweep_columns`."""
+    """Lines × rows, with the weights in multiples of `unit`; see `sweep_columns`."""
 
     pulls: Matrix
     variances: Matrix
@@ -90,7 +90,7 @@ class _Sweeps:
         self._start = point.coef * scale
         self._coef = self._start.copy()
         lines, n_rows = weights.pulls.shape
-        self._moved = np.zeros((lines + (lines > 1), n_rows), np.float32)
+        self._moved = np.zeros((lines + (lines > 1), n_rows), weights.pulls.dtype)
         self._rate = 0.0
         self.gain, self.left = 0.0, np.inf
 
@@ -155,7 +155,7 @@ class _Sweeps:
         mix = -np.cumsum(mix[:-1]) / mix.sum()  # As multiples of the later steps.
         coef = self._coef + (mix @ steps[1:]).reshape(self._coef.shape)
         shifts = np.diff(moves[1:].reshape(_SWEEPS - 1, -1), axis=0)
-        moved = self._moved + (mix.astype(np.float32) @ shifts).reshape(self._moved.shape)
+        moved = self._moved + (mix.astype(moves.dtype) @ shifts).reshape(self._moved.shape)
         if (rise := self._rise(coef, moved)) > 0:
             self._coef, self._moved = coef, moved
             self.gain += 2 * rise * self._weights.unit

@@ -162,3 +162,11 @@ def test_a_fit_cut_short_says_so():
     with pytest.warns(ConvergenceWarning):
         model = LogisticRegression(C=10, l1_ratio=1, max_iter=1).fit(*simulated(200, 10))
     assert not model.converged_
+
+
+@pytest.mark.parametrize("density", [0.05, 1])
+def test_wide_data_in_which_one_class_is_nearly_certain(density):
+    X, y = simulated(60, 400, 4)
+    X, weight = sparse.csr_array(thinned(X, density)), np.where(y == 0, 1e3, 1e-2)
+    model = LogisticRegression(C=30, l1_ratio=0.5).fit(X, y, weight)
+    assert breach(model, X, y, weight=weight) < 1e-4

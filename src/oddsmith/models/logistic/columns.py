@@ -92,19 +92,12 @@ def row_weights(rows: MemoryRows, scores: Floats) -> RowWeights:
     weight = np.concatenate([block.weights() for block in rows.blocks])
     if offsets := [block.offset for block in rows.blocks if block.offset is not None]:
         scores += np.concatenate(offsets)
-    if len(scores) == 1:
-        logit.binary_variance(scores[0], weight)
-    else:
+    if len(scores) > 1:
         logit.softmax(scores)
-    pulls = scores if len(scores) == 1 else scores * weight
-    unit = max(float(pulls.max()), 1e-300)
-    steering = _short(pulls / unit)
-    if len(scores) == 1:
-        return RowWeights(steering, steering, steering, unit)
-    # Float32 cannot tell a share from 1 more finely than this floor.
-    variances = _short(pulls / unit * np.maximum(1 - scores, 1e-6))
-    return RowWeights(steering, variances, _short(scores), unit)
-
-
-def _short(values: Floats) -> Matrix:
-    return (values * (values > _NEGLIGIBLE)).astype(np.float32)
+        pulls = scores * weight
+        # Float32 would lose the small curvature of a row whose class is nearly certain.
+        return RowWeights(pulls, pulls * (1 - scores), scores, 1.0)
+    logit.binary_variance(scores[0], weight)
+    unit = max(float(scores.max()), 1e-300)
+    short = (scores / unit * (scores > _NEGLIGIBLE * unit)).astype(np.float32)
+    return RowWeights(short, short, short, unit)

@@ -8,6 +8,7 @@
 | wide           | a copy of the working set's columns                    |
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -29,6 +30,7 @@ from oddsmith.optimize.proximal import Quadratic
 
 _FEW_UNKNOWNS = 200
 _ROWS_PER_UNKNOWN = 8  # From here on, a Hessian repays what it costs.
+_QUICKLY_FACTORED = 1_000
 _ROUGH_INDEPENDENCE = 1e-3
 _DAMPING = 1e-13  # It keeps a step finite where terms repeat each other.
 
@@ -62,7 +64,8 @@ class Quadratics:
         centred, lines = problem.settings.fit_intercept, problem.shape[0]
         columns = gather_columns(rows, positions[1:] - 1, problem.origin, problem.extent, centred)
         unknowns = lines * len(positions)
-        affordable = unknowns <= MOST_FACTORED and unknowns**2 < 50 * lines * len(columns.values)
+        sweep = lines * len(columns.values)
+        affordable = unknowns <= min(max(math.sqrt(50 * sweep), _QUICKLY_FACTORED), MOST_FACTORED)
         return ColumnModel(
             columns,
             partial(row_weights, rows),
