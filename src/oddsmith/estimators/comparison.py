@@ -167,5 +167,5 @@ def _without(table: Table, names: tuple[str, ...]) -> Table:
         series=lambda position: table.series(kept[position]),
         text=text and (lambda position: text(kept[position])),
         matrix=matrix and (lambda positions: matrix([kept[position] for position in positions])),
-        _columns={},
+        parsed={},
     )
