@@ -37,7 +37,7 @@ def export(
 
     \b
     Examples:
-      oddsmith export model.json --to sql --dialect postgres --table loans --keep id
+      oddsmith export model.json --to sql --dialect postgres --table loans
       oddsmith export model.json --to onnx --verify loans.csv -o model.onnx
     """
     from oddsmith.storage.model_file import read_model

@@ -56,7 +56,10 @@ def _rebased(parsed: Parsed, schema: TableSchema, nodes: Sequence[ast.expr]) -> 
     for call in (node for node in nodes if isinstance(node, ast.Call) and is_category(node)):
         category = features.get((call.args and parsed.column(call.args[0])) or "")
         if not isinstance(category, Category):
-            raise ParameterError(f"In the formula's `{parsed.shown(call)}`, C takes just a column.")
+            raise ParameterError(
+                f"In the formula's `{parsed.shown(call)}`, C takes just a column. For a condition, "
+                "write I(age > 65)."
+            )
         if (base := _base(call, call.args[1:], parsed.shown(call))) is None:
             continue
         level = level_of(category, base)

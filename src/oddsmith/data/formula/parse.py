@@ -1,6 +1,7 @@
 """Reading a formula. formulaic expands its operators into terms, and nothing is evaluated."""
 
 import ast
+import keyword
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,6 +23,7 @@ _WORD = re.compile(
     r"|(?<![\w.%])(?P<bare>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
 )
 _STAND_IN = re.compile(r"_column(\d+)_")
+_DEEPEST = 100  # Levels of a factor's syntax tree, which is walked by recursion.
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "True": 1.0, "False": 0.0}
 
 
@@ -86,7 +88,7 @@ def function_name(node: ast.expr) -> str | None:
 
 
 def is_category(node: ast.expr) -> bool:
-    return function_name(node) in ("C", "factor", "as.factor")
+    return function_name(node) in ("C", "factor")
 
 
 def _checked(formula: Any) -> str:
@@ -106,7 +108,7 @@ def _stand_in(word: re.Match[str], table: Table) -> str:
         return "**" if word[0] == "^" else word[0]
     if table.has(name):
         return f"_column{table.position(name)}_"
-    if word["bare"] and (name in CONSTANTS or "~" in word.string[word.end() :]):
+    if word["bare"] and (name in CONSTANTS or keyword.iskeyword(name)):
         return name
     if "~" in word.string[word.end() :]:
         return re.sub(r"\W", "_", name)
@@ -161,6 +163,10 @@ def _follows_from(y: Any, table: Table, column: str) -> bool:
     return bool((by_name[named] == labels).all())
 
 
+def _depth(node: ast.AST) -> int:
+    return 1 + max(map(_depth, ast.iter_child_nodes(node)), default=0)
+
+
 def _terms(right: str, text: str, available: list[str]) -> tuple[tuple[ast.expr, ...], ...]:
     formulaic = require("formulaic", "formula")
     context = {"__formulaic_variables_available__": available}
@@ -169,10 +175,12 @@ def _terms(right: str, text: str, available: list[str]) -> tuple[tuple[ast.expr,
         if not isinstance(formula, formulaic.SimpleFormula):
             raise SyntaxError("It may have one `~`, and no `|` between terms.")
         terms = [tuple(ast.parse(f.expr, mode="eval").body for f in t.factors) for t in formula]
+        if any(_depth(factor) > _DEEPEST for term in terms for factor in term):
+            raise SyntaxError(f"a term chains more than {_DEEPEST} operations")
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, RecursionError) as error:
         cause = _STAND_IN.sub("...", str(getattr(error, "msg", error)).partition("\n")[0])
         raise ParameterError(
-            f"The formula `{text}` cannot be read: {cause.rstrip('.')}. An example is "
+            f"The formula `{text[:200]}` cannot be read: {cause.rstrip('.')}. An example is "
             "`age * sex + log(income)`."
         ) from None
     varying = [term for term in terms if not all(isinstance(f, ast.Constant) for f in term)]

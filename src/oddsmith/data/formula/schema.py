@@ -63,6 +63,8 @@ class FormulaSchema(TableSchema):
         for product in self.products:
             if not product.factors or not set(product.factors) <= set(range(len(self.factors))):
                 raise ParameterError(f"The formula's `{product.variable}` lacks a factor.")
+        if len({product.factors for product in self.products}) < len(self.products):
+            raise ParameterError("The formula has a product twice.")
         self._check_size()
 
     @cached_property

@@ -128,13 +128,15 @@ def _knots(
     low = float(x.values.min() if lower_bound is None else lower_bound)
     high = float(x.values.max() if upper_bound is None else upper_bound)
     if inner is not None:
-        knots: Floats = np.r_[low, np.sort(np.array(inner, np.float64).ravel()), high]
+        knots = np.array([low, *np.sort(np.array(inner, np.float64).ravel()), high])
         if not (np.diff(knots) > 0).all() or not np.isfinite(knots).all():
             raise ParameterError(f"needs distinct knots between {low:g} and {high:g}.")
         return knots
     inside = (x.values >= low) & (x.values <= high)
     x, shares = Sample(x.values[inside], x.weight[inside]), np.linspace(0, 1, count + 2)[1:-1]
     _need_distinct(x, 2)
-    knots = np.r_[low, x.quantiles(shares), high]
+    knots = np.array([low, *x.quantiles(shares), high])
     # Where one value is so common that knots coincide, they are spread over the distinct values.
-    return knots if np.diff(knots).all() else np.r_[low, x.distinct().quantiles(shares), high]
+    if not np.diff(knots).all():
+        knots[1:-1] = x.distinct().quantiles(shares)
+    return knots

@@ -69,7 +69,7 @@ def _less_distance(score: Step, metric: Metric, centre: Floats, terms: Terms) ->
 
 
 def _softmax(scores: Sequence[Step]) -> list[Step]:
-    """Less the largest score, no exponential overflows. Rows that the model refuses get no value."""
+    """Less the largest score, nothing overflows. Rows that the model refuses get no value."""
     ones = np.ones(len(scores))
     top = call("provided", call("largest", *scores), Sum(scores, ones))
     odds = [call("exp", call("subtract", score, top)) for score in scores]

@@ -23,8 +23,8 @@ def text_keys(category: Category) -> list[str]:
     keys = [fold(level).replace("ς", "σ") for level in category.levels]
     if len(set(keys)) < len(keys):
         raise ExportError(
-            f"`{category.name}` has levels that differ only in the form of a sigma, which an export "
-            "cannot tell apart. Give them one spelling, and fit again."
+            f"`{category.name}` has levels that differ only in the form of a sigma, which an "
+            "export cannot tell apart. Give them one spelling, and fit again."
         )
     return keys
 

@@ -60,7 +60,7 @@ def _table_parts(table: Any) -> Sequence[str]:
 
 def _needs(step: Step) -> Sequence[Step]:
     if isinstance(step, Sum):
-        return [step.arguments[position] for position in np.flatnonzero(step.weights)]
+        return [step.arguments[position] for position in np.flatnonzero(step.weights).tolist()]
     return step.arguments
 
 
@@ -178,7 +178,7 @@ class _Writer:
 
     def _sum(self, step: Sum) -> Sql:
         parts = [Sql(self.dialect.literal(float(step.constant)))] if step.constant else []
-        for position in np.flatnonzero(step.weights):
+        for position in np.flatnonzero(step.weights).tolist():
             part, weight = self.values[step.arguments[position]], step.weights[position]
             if step.centres is not None and step.centres[position]:
                 part = self._apply(
@@ -195,7 +195,7 @@ class _Writer:
         return total if total.columns else self._apply("double", total)
 
     def _grouped(self, parts: list[Sql], joint: str, pattern: str, *, alone: bool = True) -> Sql:
-        """The parts joined in runs, and the runs in turn. With `alone`, one part needs no pattern."""
+        """The parts joined in runs, and those in turn. With `alone`, one part needs no pattern."""
         if len(parts) > _RUN:
             runs = (parts[first : first + _RUN] for first in range(0, len(parts), _RUN))
             return self._grouped(

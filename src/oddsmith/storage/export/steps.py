@@ -3,7 +3,7 @@
 A step is known by its identity, so one that several others use is computed once.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -114,7 +114,7 @@ def call(operation: str, *arguments: Step | float) -> Step:
     return Call(operation, [a if isinstance(a, Step) else Constant(float(a)) for a in arguments])
 
 
-def in_order(results: Iterable[Step], needs: Any) -> list[Step]:
+def in_order(results: Iterable[Step], needs: Callable[[Step], Sequence[Step]]) -> list[Step]:
     """The results and all that they need, each after the steps that `needs(step)` gives."""
     done: dict[Step, None] = {}
     stack = [(step, False) for step in results][::-1]

@@ -39,8 +39,8 @@ class Agreement:
 
     def __str__(self) -> str:
         return (
-            f"Verified on {counted(self.n_rows, 'row')} in {self.engine}: the same predictions, and "
-            f"probabilities within {self.largest_difference:.1e}."
+            f"Verified on {counted(self.n_rows, 'row')} in {self.engine}: the same predictions, "
+            f"and probabilities within {self.largest_difference:.1e}."
         )
 
 
