@@ -43,10 +43,14 @@ class Dense:
 
     def for_kernels(self) -> tuple[Matrix, int]:
         """A contiguous float array that holds these rows, and the position of the first."""
+        if self._is_direct:
+            return self.values, self.start
+        return Dense.of(self.values[self.start : self.stop].astype(np.float64)).values, 0
+
+    @property
+    def _is_direct(self) -> bool:
         values = self.values
-        if values.dtype.char in "df" and values.flags.forc and values.dtype.isnative:
-            return values, self.start
-        return Dense.of(values[self.start : self.stop].astype(np.float64)).values, 0
+        return values.dtype.char in "df" and values.flags.forc and values.dtype.isnative
 
     def scores(self, coef: Floats, origin: Floats) -> Floats:
         out = np.empty((len(coef), self.n_rows))
@@ -115,9 +119,11 @@ class Dense:
         return type(self)(self.values, self.start + start, self.start + stop)
 
     def take(self, rows: Indices) -> Self:
-        x, start = self.for_kernels()
-        if x.flags.c_contiguous:
-            return self.of(x[start : start + self.n_rows].take(rows, axis=0))
+        if self.values.flags.c_contiguous:
+            return self.of(self.values[self.start : self.stop].take(rows, axis=0))
+        if not (self._is_direct and self.values.flags.f_contiguous):
+            return self.of(self.values[self.start : self.stop][rows])
+        x, start = self.values, self.start
         out = np.empty((self.n_terms, len(rows)), x.dtype)
         dense.take_columns(x.T, rows + start, out)
         return self.of(out.T)

@@ -5,12 +5,13 @@ alone and are added in order, so the thread count never changes a result.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, Self, TypeVar
 
 from oddsmith.data.block import Block
-from oddsmith.numeric.threads import run_in_order
+from oddsmith.numeric.threads import run_in_order, single_threaded_blas
 
 
 class Addable(Protocol):
@@ -41,10 +42,17 @@ class Rows(Protocol):
 class MemoryRows:
     blocks: Sequence[Block]
     threads: int = 1
+    whole: Block | None = None  # What the blocks were cut from, if anything.
 
     @classmethod
     def of(cls, whole: Block, threads: int = 1) -> Self:
-        return cls(split(whole), threads)
+        return cls(split(whole), threads, whole)
+
+    def coarser(self, times: int) -> "MemoryRows":
+        """The same rows in longer blocks, for work so light that the calls would cost more."""
+        if self.whole is None or len(self.blocks) == 1:
+            return self
+        return MemoryRows(_cut(self.whole, 2 * -(-len(self.blocks) // (2 * times))), self.threads)
 
     @property
     def n_rows(self) -> int:
@@ -90,6 +98,12 @@ class ChangedRows:
         return self.source.map(partial(_after, self.change, function))
 
 
+def sharing_cores(rows: Rows) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread between passes too: its idle threads spin, and would take a core."""
+    is_small = isinstance(rows, MemoryRows) and len(rows.blocks) == 1
+    return nullcontext() if is_small else single_threaded_blas()
+
+
 def changed(rows: Rows, change: Callable[[Block], Block]) -> Rows:
     """Rows with a change to their vectors: made once in memory, and at each read elsewhere."""
     if isinstance(rows, MemoryRows):
@@ -118,6 +132,9 @@ def split(whole: Block) -> list[Block]:
     longest = min(_BLOCK_CELLS / (x.width + 4), _LONGEST_BLOCK)
     result = x.n_terms * min(x.n_terms, 2048) if x.n_terms <= 4096 else 16 * x.n_terms
     longest = max(longest, min(2 * result / (x.width + 4), 16 * _LONGEST_BLOCK), 1)
-    count = min(2 * int(-(-n_rows // (2 * longest))), n_rows)
-    edges = [n_rows * index // count for index in range(count + 1)]
+    return _cut(whole, min(2 * int(-(-n_rows // (2 * longest))), n_rows))
+
+
+def _cut(whole: Block, count: int) -> list[Block]:
+    edges = [whole.n_rows * index // count for index in range(count + 1)]
     return [whole.cut(edges[index], edges[index + 1]) for index in range(count)]

@@ -32,6 +32,7 @@ class Sample:
     rows: MemoryRows
     least_chance: float
     spread: Spread  # Of the smallest sample.
+    outlying: bool = False  # Whether there are far-out rows, all of which it holds.
 
 
 def growing_samples(rows: Rows, counts: ClassCounts, bounds: Bounds) -> list[Sample]:
@@ -54,7 +55,8 @@ def growing_samples(rows: Rows, counts: ClassCounts, bounds: Bounds) -> list[Sam
     if (reach * precision).max() < _FAR**2 + n_terms:
         return samples
     del samples  # Before the next is drawn, for memory's sake.
-    return nest(partial(draw, outlying=(precision / (2 * n_terms), spread.mean)))
+    samples = nest(partial(draw, outlying=(precision / (2 * n_terms), spread.mean)))
+    return [replace(sample, outlying=True) for sample in samples]
 
 
 def _draw(
@@ -91,7 +93,9 @@ def _both(draw: partial[tuple[Block, Floats]], smaller: bool, block: Block) -> l
 def _nested(
     rows: Rows, draw: partial[tuple[Block, Floats]], rate: float, bounds: Bounds, smaller: bool
 ) -> list[Sample]:
-    threads = rows.threads if isinstance(rows, MemoryRows) else thread_count()
+    threads = thread_count()
+    if isinstance(rows, MemoryRows):
+        rows, threads = rows.coarser(4), rows.threads
     by_size = zip(*rows.map(partial(_both, draw, smaller)), strict=True)
     drawn = [MemoryRows(_merged(list(blocks)), threads) for blocks in by_size]
     spread = Spread.of(drawn[0], origin_for(bounds))

@@ -71,6 +71,16 @@ def square_each_run(lines: Matrix, first: int, shift: Floats, by: Floats, out: F
 
 
 @kernel
+def pair_products(lines: Matrix, out: Matrix) -> None:
+    """Write the product of each pair of lines, in the order of a lower triangle."""
+    for j in range(len(lines)):
+        for k in range(j + 1):
+            first, second, target = lines[j], lines[k], out[j * (j + 1) // 2 + k]
+            for i in range(target.size):
+                target[i] = first[i] * second[i]
+
+
+@kernel
 def take_columns(lines: Matrix, picks: Indices, out: Matrix) -> None:
     for j in range(lines.shape[0]):
         line, target = lines[j], out[j]

@@ -3,7 +3,7 @@
 With s = ±1 the label, z the score and e = exp(−|z|), a row's log-likelihood is
 min(sz, 0) − log(1 + e), and both probabilities are e / (1 + e) or 1 / (1 + e).
 
-The dense products that `binary_pass` fuses with the link are here too, because it calls them.
+The dense products that the passes fuse with the links are here too, because they call them.
 """
 
 import math
@@ -11,13 +11,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
 
 from oddsmith.numeric.compiled import kernel, reduction
 from oddsmith.numeric.types import Codes, Floats, Matrix
 
-_TILE_CELLS = 4096  # 32 kB, so that the second read of a tile comes from the first cache.
-_LONGEST_TILE = 512  # A product of this many numbers up to 2 cannot overflow.
+_TILE_ROWS = 256  # A product of this many numbers up to 2 cannot overflow.
+_TILE_CELLS = 1 << 15  # So that the second read of a tile comes from the cache.
+_AHEAD = 1 << 15  # Bytes.
+_LINE = (
+    160  # Rows in a tile of `softmax_pass`. At a power of two, its lines would evict each other.
+)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _LOG_SERIES = tuple(2 / power for power in range(21, 0, -2))
@@ -77,8 +84,8 @@ def _link_tile(scores: Floats, y: Codes, weight: Floats) -> float:
 def binary_link(scores: Floats, y: Codes, weight: Floats) -> float:
     """Return the log-likelihood, and overwrite `scores` with the weighted residuals y − p."""
     loglik = 0.0
-    for start in range(0, scores.size, _LONGEST_TILE):
-        stop = start + _LONGEST_TILE
+    for start in range(0, scores.size, _TILE_ROWS):
+        stop = start + _TILE_ROWS
         loglik += _link_tile(scores[start:stop], y[start:stop], weight[start:stop])
     return loglik
 
@@ -113,9 +120,9 @@ def softmax(scores: Floats) -> Floats:
     """Overwrite classes × rows `scores` with probabilities; return the log normalisers."""
     n_classes, n_rows = scores.shape
     normaliser = np.empty(n_rows)
-    sums = np.empty(_LONGEST_TILE)
-    for start in range(0, n_rows, _LONGEST_TILE):
-        top = normaliser[start : start + _LONGEST_TILE]
+    sums = np.empty(_TILE_ROWS)
+    for start in range(0, n_rows, _TILE_ROWS):
+        top = normaliser[start : start + _TILE_ROWS]
         size = top.size
         for i in range(size):
             top[i], sums[i] = -np.inf, 0.0
@@ -156,47 +163,81 @@ def softmax_link(scores: Floats, y: Codes, weight: Floats) -> float:
     return loglik
 
 
+@intrinsic
+def _prefetch(_: Any, address: Any) -> Any:
+    """Ask for the cache line at an address. It is a hint, and never faults."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        flag, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(call, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(types.uintp), generate
+
+
+@kernel
+def _fetch_half(x: Matrix, start: int, stop: int, half: int) -> None:
+    """Ask for every other cache line between two bytes of `x`. Scoring asks for one half and
+    summing for the other, so memory is never idle while a tile is worked on."""
+    for at in range(np.uintp(start + 64 * half), np.uintp(stop), np.uintp(128)):
+        _prefetch(np.uintp(x.ctypes.data) + at)
+
+
+@kernel
+def _eight(first: int) -> tuple[Any, ...]:
+    """Eight indices in a row; unsigned, which spares a test for negative ones."""
+    a, one = np.uintp(first), np.uintp(1)
+    c, e, g = np.uintp(first + 2), np.uintp(first + 4), np.uintp(first + 6)
+    return a, a + one, c, c + one, e, e + one, g, g + one
+
+
 @reduction
 def _score_rows(x: Matrix, first: int, origin: Floats, slopes: Floats, out: Floats) -> None:
-    last = first + out.size - 1
-    for i in range(0, out.size, 4):  # Four rows share each load of a slope.
-        row = first + i
-        a, b, c, d = x[row], x[min(row + 1, last)], x[min(row + 2, last)], x[min(row + 3, last)]
-        sum_a = sum_b = sum_c = sum_d = 0.0
+    whole, size = out.size // 8 * 8, x.strides[0]
+    for i in range(0, whole, 8):  # Eight rows share each load of a slope.
+        _fetch_half(x, (first + i) * size + _AHEAD, (first + i + 8) * size + _AHEAD, 0)
+        a, b, c, d, e, f, g, h = _eight(first + i)
+        sa = sb = sc = sd = se = sf = sg = sh = 0.0
+        for j in range(np.uintp(slopes.size)):
+            at, by = origin[j], slopes[j]
+            sa, sb = sa + _from(x[a, j], at) * by, sb + _from(x[b, j], at) * by
+            sc, sd = sc + _from(x[c, j], at) * by, sd + _from(x[d, j], at) * by
+            se, sf = se + _from(x[e, j], at) * by, sf + _from(x[f, j], at) * by
+            sg, sh = sg + _from(x[g, j], at) * by, sh + _from(x[h, j], at) * by
+        a, b, c, d, e, f, g, h = _eight(i)
+        out[a], out[b], out[c], out[d] = out[a] + sa, out[b] + sb, out[c] + sc, out[d] + sd
+        out[e], out[f], out[g], out[h] = out[e] + se, out[f] + sf, out[g] + sg, out[h] + sh
+    for i in range(whole, out.size):
+        total = 0.0
         for j in range(slopes.size):
-            sum_a += _from(a[j], origin[j]) * slopes[j]
-            sum_b += _from(b[j], origin[j]) * slopes[j]
-            sum_c += _from(c[j], origin[j]) * slopes[j]
-            sum_d += _from(d[j], origin[j]) * slopes[j]
-        out[i] += sum_a
-        if row + 1 <= last:
-            out[i + 1] += sum_b
-        if row + 2 <= last:
-            out[i + 2] += sum_c
-        if row + 3 <= last:
-            out[i + 3] += sum_d
+            total += _from(x[first + i, j], origin[j]) * slopes[j]
+        out[i] += total
 
 
 @kernel
 def _sum_rows(x: Matrix, first: int, origin: Floats, values: Floats, out: Floats) -> None:
-    last = first + values.size - 1
-    for i in range(0, values.size, 4):
-        row = first + i
-        a, b, c, d = x[row], x[min(row + 1, last)], x[min(row + 2, last)], x[min(row + 3, last)]
-        by_a = values[i]
-        by_b = values[i + 1] if row + 1 <= last else 0.0
-        by_c = values[i + 2] if row + 2 <= last else 0.0
-        by_d = values[i + 3] if row + 3 <= last else 0.0
-        for j in range(out.size):
+    whole, size = values.size // 8 * 8, x.strides[0]
+    for i in range(0, whole, 8):
+        _fetch_half(x, (first + i) * size + _AHEAD, (first + i + 8) * size + _AHEAD, 1)
+        a, b, c, d, e, f, g, h = _eight(i)
+        va, vb, vc, vd = values[a], values[b], values[c], values[d]
+        ve, vf, vg, vh = values[e], values[f], values[g], values[h]
+        a, b, c, d, e, f, g, h = _eight(first + i)
+        for j in range(np.uintp(out.size)):
             at = origin[j]
-            out[j] += (
-                by_a * (a[j] - at) + by_b * (b[j] - at) + by_c * (c[j] - at) + by_d * (d[j] - at)
-            )
+            upper = va * (x[a, j] - at) + vb * (x[b, j] - at) + vc * (x[c, j] - at)
+            middle = vd * (x[d, j] - at) + ve * (x[e, j] - at) + vf * (x[f, j] - at)
+            out[j] += upper + middle + (vg * (x[g, j] - at) + vh * (x[h, j] - at))
+    for i in range(whole, values.size):
+        for j in range(out.size):
+            out[j] += values[i] * (x[first + i, j] - origin[j])
 
 
 @kernel
 def _score_columns(x: Matrix, first: int, origin: Floats, slopes: Floats, out: Floats) -> None:
     for j in range(slopes.size):
+        _fetch_next_run(x, j, first, out.size, 0)
         column, at, slope = x.T[j][first : first + out.size], origin[j], slopes[j]
         for i in range(out.size):
             out[i] += (column[i] - at) * slope
@@ -205,10 +246,17 @@ def _score_columns(x: Matrix, first: int, origin: Floats, slopes: Floats, out: F
 @reduction
 def _sum_columns(x: Matrix, first: int, origin: Floats, values: Floats, out: Floats) -> None:
     for j in range(out.size):
+        _fetch_next_run(x, j, first, values.size, 1)
         column, at, total = x.T[j][first : first + values.size], origin[j], 0.0
         for i in range(values.size):
             total += _from(column[i], at) * values[i]
         out[j] += total
+
+
+@kernel
+def _fetch_next_run(x: Matrix, column: int, first: int, size: int, half: int) -> None:
+    start = column * x.strides[1] + (first + size) * x.itemsize
+    _fetch_half(x, start, start + min(size, _TILE_ROWS) * x.itemsize, half)
 
 
 @kernel
@@ -229,6 +277,8 @@ def _by_layout(for_rows: Callable[..., None], for_columns: Callable[..., None]) 
         def call(x: Any, first: Any, origin: Any, vector: Any, out: Any) -> None:
             chosen(x, first, origin, vector, out)
 
+        # Symbols are named after functions, and cached code of several processes may meet in one.
+        call.__qualname__ = f"call{chosen.__name__}"
         return call
 
     overload(choose)(compile_one)
@@ -242,8 +292,8 @@ _add_sums = _by_layout(_sum_rows, _sum_columns)
 @kernel
 def dense_scores(x: Matrix, start: int, origin: Floats, coef: Floats, out: Floats) -> None:
     """Write the scores of the rows from `start` to `out`."""
-    for first in range(0, out.size, _LONGEST_TILE):
-        tile = out[first : first + _LONGEST_TILE]
+    for first in range(0, out.size, _TILE_ROWS):
+        tile = out[first : first + _TILE_ROWS]
         for i in range(tile.size):
             tile[i] = coef[0]
         _add_scores(x, start + first, origin, coef[1:], tile)
@@ -276,8 +326,8 @@ def binary_pass(
     gradient: Floats,
 ) -> float:
     """Return the log-likelihood and add to its `gradient`, in one read of the dense `x`."""
-    size = min(max(_TILE_CELLS // coef.size // 32 * 32, 32), _LONGEST_TILE)
-    size = size if x.flags.c_contiguous else _LONGEST_TILE
+    size = min(max(_TILE_CELLS // coef.size // 8 * 8, 8), _TILE_ROWS)
+    size = size if x.flags.c_contiguous else _TILE_ROWS
     buffer = np.empty(size)
     loglik = 0.0
     for first in range(0, y.size, size):
@@ -289,4 +339,116 @@ def binary_pass(
                 tile[i] += offset[first + i]
         loglik += _link_tile(tile, y[first:stop], weight[first:stop])
         dense_sums(x, start + first, origin, tile, gradient)
+    return loglik
+
+
+@kernel
+def _lay_out_rows(x: Matrix, first: int, origin: Floats, weight: Floats, out: Floats) -> None:
+    """Write as many rows as there are weights, less the origin, down the columns of `out`."""
+    for i in range(weight.size):
+        row = np.uintp(first + i)
+        for j in range(np.uintp(origin.size)):
+            out[j * np.uintp(_LINE) + np.uintp(i)] = x[row, j] - origin[j]
+
+
+@kernel
+def _lay_out_columns(x: Matrix, first: int, origin: Floats, weight: Floats, out: Floats) -> None:
+    for j in range(origin.size):
+        column, at = x.T[j][first : first + weight.size], origin[j]
+        for i in range(weight.size):
+            out[np.uintp(j * _LINE + i)] = column[i] - at
+
+
+_lay_out = _by_layout(_lay_out_rows, _lay_out_columns)
+
+
+@kernel
+def _four(lines: Floats, i: Any) -> tuple[float, float, float, float]:
+    step = np.uintp(_LINE)
+    return lines[i], lines[i + step], lines[i + step + step], lines[i + step + step + step]
+
+
+@kernel
+def _fetch_piece(x: Matrix, first: int, k: int, j: int, n_lines: int, half: int) -> None:
+    """Ask for the share of the tile at row `first` that falls to the piece at line k and term j."""
+    span = _LINE * x.itemsize
+    start, stop = span * k // n_lines // 128 * 128, span * (k + 2) // n_lines // 128 * 128
+    for column in range(j, min(j + 4, x.shape[1])):
+        at = first * x.strides[0] + column * (span if x.flags.c_contiguous else x.strides[1])
+        _fetch_half(x, at + start, at + stop, half)
+
+
+@kernel
+def _score_lines(terms: Floats, coef: Floats, scores: Floats, x: Matrix, coming: int) -> None:
+    """scores += coef·terms, in pieces of 2 classes × 4 terms that stay in registers."""
+    for k in range(0, coef.shape[0], 2):
+        pair = scores[k * _LINE :]
+        for j in range(0, coef.shape[1], 4):
+            _fetch_piece(x, coming, k, j, coef.shape[0], 0)
+            lines = terms[j * _LINE :]
+            a0, a1, a2, a3 = coef[k, j], coef[k, j + 1], coef[k, j + 2], coef[k, j + 3]
+            b0, b1 = coef[k + 1, j], coef[k + 1, j + 1]
+            b2, b3 = coef[k + 1, j + 2], coef[k + 1, j + 3]
+            for i in range(np.uintp(_LINE)):
+                x0, x1, x2, x3 = _four(lines, i)
+                below = i + np.uintp(_LINE)
+                pair[i] = pair[i] + a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
+                pair[below] = pair[below] + b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
+
+
+@reduction
+def _sum_lines(terms: Floats, residuals: Floats, gradient: Floats, x: Matrix, coming: int) -> None:
+    """gradient += residuals·termsᵀ, in the same pieces."""
+    for k in range(0, gradient.shape[0], 2):
+        pair, upper, lower = residuals[k * _LINE :], gradient[k], gradient[k + 1]
+        for j in range(0, gradient.shape[1], 4):
+            _fetch_piece(x, coming, k, j, gradient.shape[0], 1)
+            lines = terms[j * _LINE :]
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+            for i in range(np.uintp(_LINE)):
+                x0, x1, x2, x3 = _four(lines, i)
+                a, b = pair[i], pair[i + np.uintp(_LINE)]
+                a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
+                b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+            for step, total in enumerate((a0, a1, a2, a3)):
+                upper[j + step] += total
+            for step, total in enumerate((b0, b1, b2, b3)):
+                lower[j + step] += total
+
+
+@kernel
+def _aligned(size: int) -> Floats:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    spare = np.zeros(size + 8)
+    return spare[-np.intp(spare.ctypes.data) % 64 // 8 :][:size]
+
+
+@kernel
+def softmax_pass(
+    x: Matrix,
+    start: int,
+    origin: Floats,
+    n_classes: int,
+    coef: Floats,
+    y: Codes,
+    weight: Floats,
+    gradient: Floats,
+) -> float:
+    """As `binary_pass`, for more classes. `coef` and `gradient` are padded with zeros to an even
+    count of lines, each a multiple of 4 long."""
+    terms, scores = _aligned(coef.shape[1] * _LINE), _aligned(coef.shape[0] * _LINE)
+    by_class = scores[: n_classes * _LINE].reshape(n_classes, _LINE)
+    codes, weights, loglik = np.zeros(_LINE, np.int16), np.empty(_LINE), 0.0
+    for first in range(0, y.size, _LINE):
+        size = min(_LINE, y.size - first)
+        for i in range(_LINE):  # A short last tile keeps stale rows, with no weight.
+            terms[i], weights[i] = 1.0, 0.0
+        for i in range(size):
+            codes[i], weights[i] = y[first + i], weight[first + i] if weight.size else 1.0
+        for i in range(scores.size):
+            scores[i] = 0.0
+        _lay_out(x, start + first, origin, weights[:size], terms[_LINE:])
+        _score_lines(terms, coef, scores, x, start + first + _LINE)
+        loglik += softmax_link(by_class, codes, weights)
+        _sum_lines(terms, scores, gradient, x, start + first + _LINE)
     return loglik

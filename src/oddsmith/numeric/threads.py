@@ -32,8 +32,8 @@ def thread_count(n_jobs: int | None = None) -> int:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max_workers=256, thread_name_prefix="oddsmith")
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=size, thread_name_prefix="oddsmith")
 
 
 @cache
@@ -93,7 +93,7 @@ def run_in_order(
 
     with single_threaded_blas():
         spare = range(min(threads, len(items)) - 1)
-        helpers = [_pool().submit(copy_context().run, work) for _ in spare]
+        helpers = [_pool(threads - 1).submit(copy_context().run, work) for _ in spare]
         work()
         for helper in helpers:
             if not helper.cancel():

@@ -75,14 +75,13 @@ def _survey(
         return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
     if sampled:
         found.start, reached = start.or_sampled(sampled.start), sampled.start.coef
-        gradient = sampled.objective(reached).gradient
-        finite = step_rules_out(problem, sampled.objective.rows, hessian, gradient)
+        finite = step_rules_out(problem, sampled.objective, hessian, sampled.objective(reached))
     else:
         steps = min(_TRIAL_STEPS, problem.settings.step_limit)
         start.so_far = trial = climb(problem, objective, start, steps)
-        reached, gradient = trial.last.coef, trial.last.gradient
+        reached = trial.last.coef
         finite = trial.converged and step_rules_out(
-            problem, objective.rows, hessian_at(objective, reached), gradient
+            problem, objective, hessian_at(objective, reached), trial.last
         )
     if not finite:
         found.separation = find_separation(problem, objective, reached)
@@ -94,7 +93,7 @@ def _survey_wide(problem: Problem, objective: Objective, start: Start) -> Survey
     terms = wide.separating_terms(problem)
     if not terms:
         start.so_far = trial = climb(problem, objective, start, _WIDE_TRIAL_STEPS)
-        if trial.converged and moves_little(problem, problem.rows, trial.coef - trial.last.coef):
+        if trial.converged and moves_little(problem, trial.coef - trial.last.coef):
             return Survey(objective, start, exact=False)
     separation = Separation(terms or tuple(range(len(problem.origin))), complete=False)
     return Survey(objective, start, separation=separation, exact=False)

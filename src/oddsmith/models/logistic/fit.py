@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from oddsmith.data.dataset import Dataset
+from oddsmith.data.rows import sharing_cores
 from oddsmith.errors import ConvergenceWarning, DataError, SeparationError, SeparationWarning
 from oddsmith.models.logistic import messages
 from oddsmith.models.logistic.existence import aliased_terms, survey
@@ -39,15 +40,8 @@ def fit_logistic(
     draws from `generator`."""
     problem = Problem.of(data, settings)
     warm = problem.from_data(start) if start is not None and start.shape == problem.shape else None
-    fitter = _Fitter(problem, data, warm, generator)
-    if settings.firth:
-        return fitter.firth()
-    if settings.has_l1:
-        return _result(problem, climb_lasso(problem, warm), "penalty")
-    if settings.penalised:
-        ridge = problem.penalty_scale() ** 2 / settings.C
-        return fitter.smooth(problem.objective(ridge), "penalty")
-    return fitter.unpenalised()
+    with sharing_cores(data.rows):
+        return _Fitter(problem, data, warm, generator).fit()
 
 
 @dataclass
@@ -56,6 +50,17 @@ class _Fitter:
     data: Dataset
     warm: Floats | None
     generator: np.random.Generator | None
+
+    def fit(self) -> LogisticFit:
+        problem, settings = self.problem, self.problem.settings
+        if settings.firth:
+            return self.firth()
+        if settings.has_l1:
+            return _result(problem, climb_lasso(problem, self.warm), "penalty")
+        if settings.penalised:
+            ridge = problem.penalty_scale() ** 2 / settings.C
+            return self.smooth(problem.objective(ridge), "penalty")
+        return self.unpenalised()
 
     def unpenalised(self) -> LogisticFit:
         found = survey(self.problem, self.warm)

@@ -6,16 +6,18 @@ Coefficients are lines × (1 + terms): one line of log-odds for two classes, els
 """
 
 from collections.abc import Callable
-from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
+from oddsmith.models.logistic.products import grams, runs
 from oddsmith.numeric import logit
 from oddsmith.numeric.compiled import optional
 from oddsmith.numeric.types import Floats
+
+_MOST_FUSED = 400  # Terms. Past it, a tile outgrows the cache and BLAS is quicker.
 
 
 class Slope(NamedTuple):
@@ -29,9 +31,18 @@ class Slope(NamedTuple):
 def slope(coef: Floats, origin: Floats, block: Block) -> Slope:
     if len(coef) == 1 and isinstance(block.x, Dense):
         gradient = np.zeros(coef.shape)
-        vectors = block.codes, optional(block.weight), optional(block.offset)
+        vectors: tuple[Any, ...] = block.codes, optional(block.weight), optional(block.offset)
         loglik = logit.binary_pass(*block.x.for_kernels(), origin, coef[0], *vectors, gradient[0])
         return Slope(loglik, gradient)
+    if isinstance(block.x, Dense) and coef.shape[1] <= _MOST_FUSED:
+        lines, size = coef.shape
+        padded, gradient = np.zeros((2, lines + lines % 2, size + -size % 4))
+        padded[:lines, :size] = coef
+        vectors = block.codes, optional(block.weight)
+        loglik = logit.softmax_pass(
+            *block.x.for_kernels(), origin, lines, padded, *vectors, gradient
+        )
+        return Slope(loglik, gradient[:lines, :size])
     scores = block.scores(coef, origin)
     loglik = to_residuals(scores, block)
     return Slope(loglik, block.x.sums(scores, origin))
@@ -61,28 +72,34 @@ def variances(local: Floats, block: Block) -> Floats:
 
 def information(coef: Floats, origin: Floats, block: Block, rough: bool = False) -> Floats:
     """−∇²ℓ, over the flattened coefficients."""
-    local = local_weights(coef, origin, block)
     if len(coef) == 1:
-        return block.x.gram(local[0], origin, rough=rough)
-    weighted = local * block.weights()
-    return pairwise_gram(block, len(coef), lambda k, j: weighted[k] * local[j], origin, rough)
+        return block.x.gram(local_weights(coef, origin, block)[0], origin, rough=rough)
+
+    def factors(run: Block) -> tuple[Floats, Floats]:
+        chances = local_weights(coef, origin, run)
+        return chances * (run.weights() / 2), chances
+
+    return pairwise_gram(block, len(coef), factors, origin, rough)
 
 
 def pairwise_gram(
     block: Block,
     n_classes: int,
-    weight_of: Callable[[int, int], Floats],
+    factors: Callable[[Block], tuple[Floats, Floats]],
     origin: Floats,
     rough: bool = False,
 ) -> Floats:
-    """Σ over pairs of classes of (eₖ − eⱼ)(eₖ − eⱼ)ᵀ ⊗ the Gram matrix under that pair's weights."""
-    size = block.x.n_terms + 1
-    out = np.zeros((n_classes, size, n_classes, size))
-    for k, j in combinations(range(n_classes), 2):
-        gram = block.x.gram(weight_of(k, j), origin, rough=rough)
-        out[k, :, j] = out[j, :, k] = -gram
-        out[k, :, k] += gram
-        out[j, :, j] += gram
+    """Σ over pairs of classes of (eₖ − eⱼ)(eₖ − eⱼ)ᵀ ⊗ a Gram matrix. With u and v the classes ×
+    rows `factors` of some rows, its weights are uₖ·vⱼ + uⱼ·vₖ."""
+    size, (firsts, seconds) = block.x.n_terms + 1, np.triu_indices(n_classes, 1)
+    by_pair = np.zeros((len(firsts), size, size))
+    for run in runs(block, len(firsts), shortest=8 * size):
+        u, v = factors(run)
+        weights = u[firsts] * v[seconds] + u[seconds] * v[firsts]
+        by_pair += grams(run.x, weights, origin, rough=rough)
+    out, every = np.zeros((n_classes, size, n_classes, size)), np.arange(n_classes)
+    out[firsts, :, seconds] = out[seconds, :, firsts] = np.negative(by_pair, out=by_pair)
+    out[every, :, every] = -out.sum(axis=2)
     return out.reshape(n_classes * size, -1)
 
 

@@ -38,17 +38,17 @@ class Problem:
     @classmethod
     def of(cls, data: Dataset, settings: LogisticSettings) -> Self:
         rows, counts, schema = data.rows, data.counts, data.encoding.schema
-        if isinstance(rows, MemoryRows):
-            has_offset = rows.blocks[0].offset is not None
-        else:
-            has_offset = data.encoding.roles.offset is not None or bool(rows.sum(_has_offset))
+        in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
+        has_offset = in_memory or bool(data.has_offset)
         if has_offset and len(counts.rows) > 2:
             raise DataError(
                 f"An offset adds to the log-odds of two classes, but there are {len(counts.rows)}. "
                 "Leave it out, or use it as a feature."
             )
-        known = isinstance(schema, ArraySchema)
-        bounds = Bounds(schema.low, schema.high) if known else checked_bounds(rows)
+        if isinstance(schema, ArraySchema):
+            bounds = Bounds(schema.low, schema.high)
+        else:
+            bounds = data.bounds or checked_bounds(rows)
         if settings.class_weight is not None:
             factors = class_factors(settings.class_weight, data.encoding.classes, counts)
             rows = changed(rows, partial(weigh_classes, factors))
@@ -99,7 +99,7 @@ class Problem:
         return np.sqrt(np.where(self.spread.variance > 0, self.spread.variance, 1.0))
 
     def prior_ridge(self, spread: Spread) -> Floats:
-        """Normal(0, 2.5²) on two-valued columns over their range, and others over twice their sd."""
+        """Normal(0, 2.5²) on two-valued columns over their range, and others over 2 sd."""
         low, high = self.bounds.low, self.bounds.high
         # Only two values reach this greatest variance that the range and the mean allow.
         two_valued = spread.variance >= (high - spread.mean) * (spread.mean - low) * (1 - 1e-9)
@@ -161,7 +161,3 @@ def class_factors(
 
 def weigh_classes(factors: Floats, block: Block) -> Block:
     return replace(block, weight=block.weights() * factors.take(block.codes))
-
-
-def _has_offset(block: Block) -> int:
-    return block.offset is not None

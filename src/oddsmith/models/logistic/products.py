@@ -6,21 +6,24 @@ them is one large matrix product, which runs several times faster than many narr
 
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.design import Design
-from oddsmith.numeric.types import Floats, Indices
+from oddsmith.numeric.dense import pair_products
+from oddsmith.numeric.types import Floats, Indices, Matrix
 
 _RUN_CELLS = 1 << 17
 _SHORTEST_RUN = 1024
+_PAIRS_BYTES = 1 << 20
 _MOST_PAIRED = 100  # Terms.
 
 
-def runs(block: Block, cells_per_row: int) -> Iterator[Block]:
+def runs(block: Block, cells_per_row: int, shortest: int = _SHORTEST_RUN) -> Iterator[Block]:
     """The block in pieces whose temporaries stay small. There is at least one."""
-    size = max(_RUN_CELLS // cells_per_row, _SHORTEST_RUN)
+    size = max(_RUN_CELLS // cells_per_row, shortest)
     if block.n_rows <= size:
         yield block
         return
@@ -28,11 +31,17 @@ def runs(block: Block, cells_per_row: int) -> Iterator[Block]:
         yield block.cut(start, min(start + size, block.n_rows))
 
 
-def grams(x: Design, weights: Floats, origin: Floats) -> Floats:
+def grams(x: Design, weights: Floats, origin: Floats, *, rough: bool = False) -> Floats:
     """Aᵀ·diag(weight)·A for each line of `weights`."""
     if not _pairs_pay(x, len(weights)):
-        return np.array([x.gram(weight, origin) for weight in weights])
-    return (weights @ _pairs(x, origin).T).take(_triangle(x.n_terms + 1)[2], axis=1)
+        return np.array([x.gram(weight, origin, rough=rough) for weight in weights])
+    places = _triangle(x.n_terms + 1)[2]
+    packed = np.zeros((len(weights), places.max() + 1))
+    if rough:  # Subnormal numbers are slow.
+        weights = (weights * (weights > 1e-16 * weights.max(initial=0.0))).astype(np.float32)
+    for run, pairs in _pairs(x, origin, weights.dtype):
+        packed += weights[:, run] @ pairs.T
+    return packed.take(places, axis=1)
 
 
 def square_norms(x: Design, matrices: Floats, origin: Floats) -> Floats:
@@ -42,7 +51,9 @@ def square_norms(x: Design, matrices: Floats, origin: Floats) -> Floats:
         return np.array([np.einsum("ij,ij->j", product, product) for product in products])
     rows, columns, _ = _triangle(x.n_terms + 1)
     forms = (matrices.mT @ matrices)[:, rows, columns] * (2 - (rows == columns))
-    norms: Floats = forms @ _pairs(x, origin)
+    norms = np.empty((len(forms), x.n_rows))
+    for run, pairs in _pairs(x, origin, forms.dtype):
+        np.matmul(forms, pairs, out=norms[:, run])
     return norms
 
 
@@ -50,16 +61,18 @@ def _pairs_pay(x: Design, count: int) -> bool:
     return x.n_terms <= _MOST_PAIRED and count >= 2 + x.n_terms // 6
 
 
-def _pairs(x: Design, origin: Floats) -> Floats:
-    """The products of A's columns, in the order of a lower triangle, as pairs × rows."""
-    size = x.n_terms + 1
-    columns = np.ones((size, x.n_rows))
-    np.subtract(x.array().T, origin[:, None], out=columns[1:])
-    out = np.empty((size * (size + 1) // 2, x.n_rows))
-    for j in range(size):
-        first = j * (j + 1) // 2
-        np.multiply(columns[: j + 1], columns[j], out=out[first : first + j + 1])
-    return out
+def _pairs(x: Design, origin: Floats, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Matrix]]:
+    """Runs of rows, each with the products of A's columns: a lower triangle's cells × rows."""
+    count = (x.n_terms + 1) * (x.n_terms + 2) // 2
+    size = max(_PAIRS_BYTES // (count * dtype.itemsize), 128)
+    buffer = np.empty(count * min(size, x.n_rows), dtype)
+    for start in range(0, x.n_rows, size):
+        stop = min(start + size, x.n_rows)
+        columns = np.ones((x.n_terms + 1, stop - start), dtype)
+        np.subtract(x.cut(start, stop).array().T, origin[:, None], out=columns[1:])
+        pairs = buffer[: count * (stop - start)].reshape(count, -1)
+        pair_products(columns, pairs)
+        yield slice(start, stop), pairs
 
 
 @cache

@@ -24,6 +24,7 @@ from oddsmith.models.logistic.solve import Start, climb
 from oddsmith.models.posterior import probabilities
 from oddsmith.numeric.factor import span
 from oddsmith.numeric.types import Floats, Mask
+from oddsmith.optimize.ascent import Point
 
 WELL_POSED = 1e-9  # The independence above which a Hessian's step can be trusted as a proof.
 _LEAST_CHANCE = 1e-7  # A pair with a smaller q is left for the exact test.
@@ -46,24 +47,40 @@ class _Cone(NamedTuple):
     inner: Floats
 
 
-def step_rules_out(problem: Problem, rows: Rows, hessian: Hessian, gradient: Floats) -> bool:
+def step_rules_out(problem: Problem, objective: Objective, hessian: Hessian, point: Point) -> bool:
     """The quick test: Newton's step serves as d, if it moves no row's odds by much."""
-    if hessian.factor.independence < WELL_POSED:
+    independence = hessian.factor.independence
+    if independence < WELL_POSED:
         return False
-    return moves_little(problem, rows, hessian.solve(gradient))
-
-
-def moves_little(problem: Problem, rows: Rows, step: Floats) -> bool:
-    size = np.abs(step)
-    if (size[:, 0] + size[:, 1:] @ problem.extent).max() < _SAFE_MARGIN / 2:
+    step = hessian.solve(point.gradient)
+    if _largest_move(problem, step) < _SAFE_MARGIN:
         return True
-    return not rows.sum(partial(_count_moved, step, problem.origin))
+    # Rows so certain that together they hold a millionth of H need not be part of the proof.
+    squares = (np.r_[1.0, problem.extent**2] * objective.free)[objective.free]
+    leverage = len(squares) * float(squares @ (1 / hessian.factor.diagonal)) / independence
+    least = 1e-6 / (leverage * objective.rows.n_rows)
+    return not objective.rows.sum(partial(_count_moved, step, problem.origin, point.coef, least))
 
 
-def _count_moved(step: Floats, origin: Floats, block: Block) -> int:
+def moves_little(problem: Problem, step: Floats) -> bool:
+    return not problem.rows.sum(partial(_count_moved, step, problem.origin, None, 0.0))
+
+
+def _largest_move(problem: Problem, step: Floats) -> float:
+    size = np.abs(step)
+    return min(len(step), 2) * float((size[:, 0] + size[:, 1:] @ problem.extent).max())
+
+
+def _count_moved(
+    step: Floats, origin: Floats, coef: Floats | None, least: float, block: Block
+) -> int:
     change = block.x.scores(step, origin)
     reach = np.abs(change[0]) if len(step) == 1 else np.ptp(change, axis=0)
-    return int(np.count_nonzero(~(reach < _SAFE_MARGIN) & (block.weights() > 0)))
+    moved = block.take(np.flatnonzero(~(reach < _SAFE_MARGIN)))
+    weight = moved.weights()
+    if coef is not None and len(coef) == 1:
+        weight = likelihood.local_weights(coef, origin, moved)[0]
+    return int(np.count_nonzero(weight > (least if len(step) == 1 else 0.0)))
 
 
 def find_separation(problem: Problem, objective: Objective, coef: Floats) -> Separation | None:
@@ -165,8 +182,9 @@ def _normal_equations(chances_of: partial[Floats], origin: Floats, block: Block)
     if len(chances) == 1:
         gram = block.x.gram(chances[0], origin)
         return _Sums(gram, block.x.sums(chances * (2.0 * y - 1), origin))
+    own = np.eye(len(chances))
     gram = likelihood.pairwise_gram(
-        block, len(chances), lambda k, j: (y == k) * chances[j] + (y == j) * chances[k], origin
+        block, len(chances), lambda run: (own[:, run.codes], chances_of(run)), origin
     )
     residuals = -chances
     residuals[y, np.arange(block.n_rows)] = chances.sum(axis=0)

@@ -25,12 +25,14 @@ from oddsmith.optimize.ascent import Direction, Outcome, Point, Step, ascend
 from oddsmith.optimize.conjugate import ConjugateNewton
 from oddsmith.optimize.gradient import GradientAscent, Judge, StochasticAscent
 from oddsmith.optimize.newton import Curvature, Newton
+from oddsmith.optimize.surrogate import ModelAscent
 
 MOST_FACTORED = 5_000  # Unknowns. Past it, no Hessian is formed.
 _ROUGH = 4  # Passes. A Hessian that costs more is formed in float32.
 _DEAR = 8  # Passes. A Hessian that costs more is put off.
 _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
-_SAMPLE_STEPS = 30
+_SAMPLE_STEPS = 40
+_MODEL_STEPS = 8
 
 
 class Stage(NamedTuple):
@@ -88,7 +90,7 @@ def hessian_cost(objective: Objective) -> float:
     x, n_rows = rows.blocks[0].x, rows.n_rows
     if n_rows * (lines * size) ** 2 < 2e6:
         return 0.0
-    gram = 1.5 + x.width / (55 if isinstance(x, Dense) else 3)
+    gram = 1.5 + x.width / (35 if isinstance(x, Dense) else 3)
     factor = (lines * size) ** 2 * (lines * size / 150 + 10) / (n_rows * (x.width + 4) * lines)
     return gram * max(lines - 1, 1) + factor
 
@@ -137,8 +139,9 @@ def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleF
 
 
 def _sample_target(sample: Sample, unknowns: float, _value: float) -> float:
-    """A tenth of the squared distance between the sample's optimum and the true one."""
-    return 0.1 * unknowns / sample.least_chance
+    """A tenth of the squared distance between the sample's optimum and the true one; far less
+    with far-out rows, whose odds settle only at the very end."""
+    return (1e-5 if sample.outlying else 0.1) * unknowns / sample.least_chance
 
 
 def climb(problem: Problem, objective: Objective, start: Start, limit: int) -> Outcome:
@@ -150,6 +153,12 @@ def climb(problem: Problem, objective: Objective, start: Start, limit: int) -> O
 def maximise(problem: Problem, objective: Objective, start: Start) -> Outcome:
     """Climb to the end, after any steps that were taken so far."""
     so_far, limit = start.so_far, problem.settings.step_limit
+    if so_far is None and start.curvature is not None and problem.samples[-1].outlying:
+        sample = problem.samples[-1]
+        model = replace(objective, rows=sample.rows)
+        direction = ModelAscent(model, partial(newton_direction, model), start.curvature)
+        point = start.point or objective(start.coef)
+        so_far = ascend(objective, direction, point, problem.target, min(_MODEL_STEPS, limit))
     if so_far is None:
         return climb(problem, objective, start, limit)
     if so_far.converged:

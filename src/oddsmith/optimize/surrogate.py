@@ -1,0 +1,51 @@
+"""Moves to the optimum of a cheap stand-in for the objective, tilted to have the true gradient.
+
+Newton's stand-in is a quadratic. Where a few far-out rows bend the objective sharply, a sample that
+holds them all is a far better one, and its many small steps cost little.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from oddsmith.notices import showing_progress
+from oddsmith.numeric.types import Floats
+from oddsmith.optimize.ascent import Direction, Move, Point, ascend
+from oddsmith.optimize.newton import Curvature, Newton
+
+_MOST_STEPS = 40
+
+
+class ModelAscent:
+    def __init__(
+        self,
+        model: Callable[[Floats], Point],
+        direction_for: Callable[[Curvature | None, Floats], Direction],
+        curvature: Curvature,
+    ) -> None:
+        self._model, self._direction_for = model, direction_for
+        self._curvature, self._slack = curvature, curvature.slack
+        self._gain = 0.0
+
+    def __call__(self, point: Point, target: float) -> Move:
+        here = self._model(point.coef)
+        tilted = partial(self._tilted, point.gradient - here.gradient, point.coef)
+        first = float(np.vdot(point.gradient, self._curvature.solve(point.gradient)))
+        enough = max(1e-4 * first, 0.1 * target)
+        direction = self._direction_for(self._curvature, point.coef)
+        start = here._replace(gradient=point.gradient)
+        with showing_progress(None):
+            outcome = ascend(tilted, direction, start, lambda _: enough, _MOST_STEPS)
+        if isinstance(direction, Newton) and direction.curvature is not None:
+            self._curvature = direction.curvature._replace(slack=2.0)
+        change = outcome.coef - point.coef
+        gain = float(np.vdot(point.gradient, change))
+        shrinkage, self._gain = gain / self._gain if self._gain else 1.0, gain
+        left = gain * self._slack * min(1.0, 10 * shrinkage)
+        return Move(change, gain, left if outcome.converged else np.inf)
+
+    def _tilted(self, tilt: Floats, anchor: Floats, coef: Floats) -> Point:
+        point = self._model(coef)
+        value = point.value + float(np.vdot(tilt, coef - anchor))
+        return point._replace(value=value, gradient=point.gradient + tilt)
