@@ -93,3 +93,11 @@ def test_a_path_cut_short_says_so():
 def test_bad_grids(Cs):
     with pytest.raises(ParameterError, match="Cs"):
         logistic_path(*simulated(20, 2), Cs=Cs)
+
+
+def test_a_wide_ridge_with_weights_offsets_and_a_constant():
+    X, y = simulated(40, 600)
+    X[:, 0], X[:, 1], X[1] = 7.0, 2000 + X[:, 1], X[2]
+    weight, offset = np.arange(40) % 4.0, X[:, 2]
+    path = logistic_path(X, y, l1_ratio=0, Cs=6, sample_weight=weight, offset=offset)
+    assert worst_breach(X, y, path, weight=weight, offset=offset) < 1e-5

@@ -41,9 +41,10 @@ def elastic_net(problem: Problem, scale: Floats, C: float, l1_ratio: float) -> P
 
 
 def is_quick(problem: Problem) -> bool:
-    """Whether a pass is so short that a few more, for the last digits, go unnoticed."""
+    """Whether the data is so small that a few more passes, for the last digits, go unnoticed."""
     rows = problem.rows
-    return isinstance(rows, MemoryRows) and rows.n_rows * rows.blocks[0].x.width <= _QUICK_CELLS
+    width = rows.blocks[0].x.width if isinstance(rows, MemoryRows) else len(problem.origin)
+    return rows.n_rows * width <= _QUICK_CELLS
 
 
 def finest_target(problem: Problem) -> Callable[[float], float]:

@@ -15,6 +15,7 @@ from oddsmith.data.rows import MemoryRows, changed
 from oddsmith.models.logistic import likelihood
 from oddsmith.models.logistic.lasso import Lasso, elastic_net, finest_target, is_quick, sparsest
 from oddsmith.models.logistic.problem import Problem
+from oddsmith.models.logistic.row_space import RowSpace
 from oddsmith.models.logistic.solve import hessian_cost, newton_direction
 from oddsmith.notices import progress, showing_progress
 from oddsmith.numeric.threads import single_threaded_blas
@@ -184,6 +185,13 @@ class Path:
     def _conjugate(self, Cs: Floats) -> Iterator[Stop]:
         """A ridge leaves no term out, so on wide data it is the smooth fit's work."""
         problem = self.problem
+        if space := RowSpace.of(problem, self.scale):
+            smaller = Path(space.problem, 0.0)
+            smaller.target = self.target
+            stops = list(smaller._conjugate(Cs))
+            coefs = space.restored(np.array([stop.coef for stop in stops]))
+            yield from (stop._replace(coef=c) for stop, c in zip(stops, coefs, strict=True))
+            return
         coef = problem.null_coef()
         for C in Cs:
             objective = problem.objective(self.scale**2 / C)
