@@ -17,13 +17,12 @@ from benchmarks.workloads.data import labels, normal, raw_units
 from oddsmith import LogisticRegression
 
 
-def loss(X, y, C, model):
-    coef = np.atleast_2d(model.coef_)
-    scores = X @ coef.T.astype(float) + model.intercept_
+def loss(X, y, C, model, weight=None):
+    coef = np.atleast_2d(model.coef_).astype(float)
+    scores = X @ coef.T + model.intercept_
     scores = np.c_[np.zeros(len(y)), scores] if len(coef) == 1 else scores
-    return (logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]).sum() + (
-        coef**2
-    ).sum() / 2 / C
+    losses = logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    return (losses if weight is None else losses * weight).sum() + (coef**2).sum() / 2 / C
 
 
 def statsmodels_fit(design, y):
@@ -137,7 +136,7 @@ def sparse_text():
     generator = np.random.default_rng(0)
     X = sparse.random_array((200_000, 50_000), density=0.001, rng=generator, format="csr")
     y = labels(X @ generator.normal(size=50_000) * 0.4, generator)
-    return fits(X, y, C=1, solvers=("lbfgs", "newton-cg", "liblinear"))
+    return fits(X, y, C=1, solvers=("lbfgs", "newton-cg"))
 
 
 @workload("Small fit, 700 × 8", goal=2)

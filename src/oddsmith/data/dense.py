@@ -12,6 +12,7 @@ from oddsmith.numeric import dense, logit
 from oddsmith.numeric.types import Floats, Indices, Matrix
 
 _BUFFER_CELLS = 1 << 16  # A copy of this size stays in the second cache.
+_NARROW = 60  # Terms. Past it, BLAS in float32 forms a Gram matrix sooner than our kernel.
 _BOUNDS_RUN = 256  # Long enough for the loop over it to vectorise well.
 
 
@@ -73,10 +74,13 @@ class Dense:
         return out
 
     def gram(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
+        out = np.zeros((self.n_terms + 1, self.n_terms + 1))
+        if len(out) <= (_NARROW if rough else 2 * _NARROW):
+            logit.dense_gram(*self.for_kernels(), origin, np.ascontiguousarray(weight), out)
+            return out
         root = np.sqrt(weight)
         if rough:  # Subnormal numbers are slow.
             root[root < 1e-8 * root.max(initial=0.0)] = 0
-        out = np.zeros((self.n_terms + 1, self.n_terms + 1))
         for run in self._runs(shortest=2 * self.n_terms):
             scaled = self._scaled(root, origin, run, np.float32 if rough else np.float64)
             out += scaled.T @ scaled

@@ -25,6 +25,7 @@ _FEWEST_CELLS = 1 << 18  # Smaller data is quicker to read whole.
 _ROWS_PER_TERM = 60
 _THINNING = 1 / 8
 _FAR = 10.0  # Standard deviations.
+_DOMINANT = 0.05  # Of a column's variance.
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Sample:
     rows: MemoryRows
     least_chance: float
     spread: Spread  # Of the smallest sample.
-    outlying: bool = False  # Whether there are far-out rows, all of which it holds.
+    outlying: bool = False  # Whether single rows hold much of a column's variance. It has them all.
 
 
 def growing_samples(rows: Rows, counts: ClassCounts, bounds: Bounds) -> list[Sample]:
@@ -52,11 +53,12 @@ def growing_samples(rows: Rows, counts: ClassCounts, bounds: Bounds) -> list[Sam
     reach = np.maximum(bounds.high - spread.mean, spread.mean - bounds.low) ** 2
     varies = bounds.high > bounds.low
     precision = varies / np.where(varies, np.maximum(spread.variance, reach / n_rows), 1.0)
-    if (reach * precision).max() < _FAR**2 + n_terms:
+    furthest = float((reach * precision).max())
+    if furthest < _FAR**2 + n_terms:
         return samples
     del samples  # Before the next is drawn, for memory's sake.
     samples = nest(partial(draw, outlying=(precision / (2 * n_terms), spread.mean)))
-    return [replace(sample, outlying=True) for sample in samples]
+    return [replace(sample, outlying=furthest > _DOMINANT * n_rows) for sample in samples]
 
 
 def _draw(

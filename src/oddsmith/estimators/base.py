@@ -12,6 +12,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from oddsmith.data.arrays import ArraySchema
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
+from oddsmith.data.given import is_unread
 from oddsmith.data.rows import Rows
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.estimators.decision import Deciding
@@ -26,10 +27,13 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Fit)
 
+_FEW_CELLS = 10_000
+
 
 class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
     event: Any
     categorical: Any
+    exclude: Any
     missing: str
     n_jobs: int | None
     verbose: bool
@@ -67,7 +71,11 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
     @lazy_on_dask
     def predict_proba(self, X: Any, *, offset: Any = None) -> Floats:
         """The probability of each class, as rows × `classes_`."""
-        return self.model_.probabilities(self._rows(X, offset))
+        model = self.model_
+        is_few = type(X) is np.ndarray and X.size < _FEW_CELLS and offset is None
+        if is_few and type(model.encoding.schema) is ArraySchema and not model.fit.has_offset:
+            return model.few_probabilities(X)
+        return model.probabilities(self._rows(X, offset))
 
     @lazy_on_dask
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Floats:
@@ -96,6 +104,16 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
         """
         return self.model_.encoding.flags(Given(X), thread_count(self.n_jobs))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that get the right class."""
+        if not (is_unread(X) or isinstance(y, str) or isinstance(sample_weight, str)):
+            return float(super().score(X, y, sample_weight))
+        from oddsmith.analysis.evaluation import evaluate_model
+
+        data = self.model_.labelled(Given(X, y, sample_weight), thread_count(self.n_jobs))
+        confusion = evaluate_model(self.model_, data).totals.confusion
+        return float(confusion.trace() / confusion.sum())
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -103,7 +121,8 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
         return self.model_.rows(Given(X, offset=offset), thread_count(self.n_jobs))
 
     def _table_options(self) -> TableOptions:
-        return TableOptions(_column_references(self.categorical), self.missing)
+        categorical = _column_references(self.categorical)
+        return TableOptions(categorical, self.missing, exclude=_column_names(self.exclude))
 
     def _training_data(self, given: Given, classes: Any = None) -> Dataset:
         if getattr(given.y, "ndim", 1) == 2 and given.y.shape[1] == 1:
@@ -140,6 +159,15 @@ def _column_references(named: Any) -> tuple[str | int, ...]:
     if any(masked) or not all(isinstance(item, str | Integral) for item in items):
         raise ParameterError(f"categorical must list column names or positions, not {named!r}.")
     return tuple(str(item) if isinstance(item, str) else int(item) for item in items)
+
+
+def _column_names(named: Any) -> tuple[str, ...]:
+    if named is None:
+        return ()
+    names = list(named) if np.iterable(named) and not isinstance(named, str) else [named]
+    if not all(isinstance(name, str) for name in names):
+        raise ParameterError(f"exclude must list column names, not {named!r}.")
+    return tuple(map(str, names))
 
 
 def _print_progress(message: str) -> None:

@@ -120,6 +120,8 @@ class LogisticRegression(FittedLogistic):
         The class that summaries, thresholds and plots speak of. By default, the second.
     categorical : list, optional
         Numeric columns to treat as categories.
+    exclude : list of str, optional
+        Columns to leave out, such as a numeric key.
     missing : {"indicator", "drop", "raise"}, default="indicator"
         What to do with gaps in a table.
     n_jobs : int, optional
@@ -166,6 +168,7 @@ class LogisticRegression(FittedLogistic):
         random_state: Any = None,
         event: Any = None,
         categorical: Any = None,
+        exclude: Any = None,
         missing: str = "indicator",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -186,6 +189,7 @@ class LogisticRegression(FittedLogistic):
         self.random_state = random_state
         self.event = event
         self.categorical = categorical
+        self.exclude = exclude
         self.missing = missing
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -93,6 +93,13 @@ class Model(Generic[F]):
         """Rows × classes posteriors, corrected to the decision's priors."""
         return fill_rows(rows, len(self.classes), partial(_write_probabilities, self.scorer))
 
+    def few_probabilities(self, X: Any) -> Floats:
+        """The same for a small array, which needs no blocks, threads or offset."""
+        block = Block(self.encoding.schema.encode(X))
+        out = np.empty((len(X), len(self.encoding.classes)))
+        _write_probabilities(self.scorer, block, out)
+        return out
+
     def log_probabilities(self, rows: Rows) -> Floats:
         return fill_rows(rows, len(self.classes), partial(_write_log_probabilities, self.scorer))
 
@@ -143,10 +150,10 @@ def _filled(n_columns: int, write: Callable[[Block, Floats], None], block: Block
     return out
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def _write_probabilities(fit: Fit, block: Block, out: Floats) -> None:
-    with np.errstate(invalid="ignore", over="ignore"):
-        if not posterior.write_probabilities(fit.scores(block), out):
-            refuse_values(block)
+    if not posterior.write_probabilities(fit.scores(block), out):
+        refuse_values(block)
 
 
 def _write_log_probabilities(fit: Fit, block: Block, out: Floats) -> None:

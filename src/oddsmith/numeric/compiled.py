@@ -5,10 +5,14 @@ share a file.
 """
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
 
 from oddsmith.numeric.types import Floats
 
@@ -20,9 +24,23 @@ _ABSENT: Floats = np.empty(0)
 def _compile(function: F, fastmath: set[str]) -> F:
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No cache folder is writable.
         return cast(F, numba.njit(**options)(function))
+    if not numba.config.DISABLE_JIT:
+        lock = Path(compiled.stats.cache_path, f"{function.__module__}.{function.__name__}.lock")
+        compiled.compile = partial(_in_turn, compiled.compile, lock)
+    return cast(F, compiled)
+
+
+def _in_turn(compile_: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
+    """One process at a time loads or saves a kernel.
+
+    Two that save different signatures at once may take the same file name, and from then on one
+    signature would run the other's code. Numba's own lock comes first, as it does for a callee.
+    """
+    with global_compiler_lock, FileLock(lock, mode=0o666):
+        return compile_(signature)
 
 
 def kernel(function: F) -> F:
@@ -33,6 +51,11 @@ def kernel(function: F) -> F:
 def reduction(function: F) -> F:
     """Compile a function whose sums may be reordered, which lets them vectorise."""
     return _compile(function, {"contract", "reassoc"})
+
+
+@kernel
+def warm_up() -> None:
+    """The first call of any kernel makes Numba load the rest of itself."""
 
 
 def optional(vector: Floats | None) -> Floats:

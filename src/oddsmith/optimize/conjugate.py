@@ -41,4 +41,4 @@ class ConjugateNewton:
                 break
             heading = steered + size / earlier * heading
         gain = float(np.vdot(point.gradient, change))
-        return Move(change, gain, size * guide.slack + left_by_newton(gain))
+        return Move(change, gain, size * guide.slack + left_by_newton(gain, point.loglik))

@@ -51,8 +51,7 @@ class MatrixModel:
         gain = max(penalty.slope(point.coef, point.gradient, reached), 0.0)
         self._gains.append(gain)
         if not self._cost:
-            unit = min(max(-point.loglik / 100, 1e-300), 1.0)  # Tiny weights must not loosen it.
-            return reached, unit * left_by_newton(gain / unit)
+            return reached, left_by_newton(gain, point.loglik)
         shrinkage = gain / max(self._gains[-2], 1e-300) if len(self._gains) > 1 else 1.0
         return reached, gain * _STALE_SLACK * min(max(10 * shrinkage, _LEAST_SHRINKAGE), 1.0)
 

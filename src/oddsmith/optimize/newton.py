@@ -27,9 +27,10 @@ class Curvature(NamedTuple):
     slack: float = 1.0  # Exactly 1 only for the exact H at the current point.
 
 
-def left_by_newton(gain: float) -> float:
+def left_by_newton(gain: float, loglik: float) -> float:
     """What an exact step leaves: the distance is squared, with room for rows of high leverage."""
-    return min(gain, 1e3 * gain * gain)
+    unit = min(max(-loglik / 1e3, 1e-300), 1.0)  # Tiny weights must not loosen it.
+    return min(gain, 1e3 * gain * gain / unit)
 
 
 class Newton:
@@ -52,31 +53,32 @@ class Newton:
         if self.curvature is not None and (previous is None or self._cost):
             if previous is not None:
                 self._remember(point.coef - previous.coef, previous.gradient - point.gradient)
-            move = self._move(self.curvature, point.gradient)
+            move = self._move(self.curvature, point)
             if not self._is_slow(move.left, target):
                 return move
         self.curvature = self._curvature_at(point.coef)
         self._pairs.clear()
         self._gains.clear()
-        return self._move(self.curvature, point.gradient)
+        return self._move(self.curvature, point)
 
     def _remember(self, step: Floats, drop: Floats) -> None:
         if (bend := float(np.vdot(step, drop))) > 0:
             self._pairs.append((step, drop, bend))
 
-    def _move(self, curvature: Curvature, gradient: Floats) -> Move:
-        rest, shares = gradient, []
+    def _move(self, curvature: Curvature, point: Point) -> Move:
+        rest, shares = point.gradient, []
         for step, drop, bend in reversed(self._pairs):
             shares.append(np.vdot(step, rest) / bend)
             rest = rest - shares[-1] * drop
         change = curvature.solve(rest)
         for step, drop, bend in self._pairs:
             change += (shares.pop() - np.vdot(drop, change) / bend) * step
-        gain = max(float(np.vdot(gradient, change)), 0.0)
+        gain = max(float(np.vdot(point.gradient, change)), 0.0)
         self._gains.append(gain)
         if len(self._gains) == 1:
-            exact = curvature.slack == 1
-            return Move(change, gain, left_by_newton(gain) if exact else gain * curvature.slack)
+            if curvature.slack == 1:
+                return Move(change, gain, left_by_newton(gain, point.loglik))
+            return Move(change, gain, gain * curvature.slack)
         # The slack bounds the distance now, and the move shrinks it as the last ones did.
         bound = gain * max(curvature.slack, _STALE_SLACK)
         return Move(change, gain, bound * min(1.0, 10 * self._shrinkage(2)))

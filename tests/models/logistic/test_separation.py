@@ -1,6 +1,7 @@
 import warnings
 
 import numpy as np
+import polars as pl
 import pytest
 from exact import distance_from_optimum
 from hypothesis import assume, given, settings
@@ -52,6 +53,15 @@ def test_the_shrunk_fit_is_the_stated_posterior_mode():
     assert model.coef_[0, 2] == pytest.approx(3.41769552, abs=1e-8)
     ridge = np.r_[4 * X[:, :2].var(axis=0), 1] / 6.25
     assert distance_from_optimum(model, X, y, ridge=ridge) < 1e-7
+
+
+def test_a_filled_gap_leaves_the_prior_on_a_level_alone():
+    X, y = two_normals()
+    site = np.where(np.isin(np.arange(1000), np.flatnonzero(y)[:12]), "rare", "common").tolist()
+    table = pl.DataFrame({"a": X[:, 0], "b": X[:, 1], "site": site, "y": y})
+    table[int(np.flatnonzero(y)[20]), "site"] = None
+    with pytest.warns(SeparationWarning), pytest.warns(DataWarning):
+        assert LogisticRegression().fit(table, "y").coef_[0, 2] == pytest.approx(3.42, abs=0.02)
 
 
 def test_complete_separation_can_raise():

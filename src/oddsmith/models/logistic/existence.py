@@ -6,8 +6,11 @@ separation. Only when one of those fails is the exact search made.
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from oddsmith.models.logistic import wide
 from oddsmith.models.logistic.aliasing import find_aliased
+from oddsmith.models.logistic.complete import separates_completely
 from oddsmith.models.logistic.objective import Objective
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.models.logistic.separation import (
@@ -74,17 +77,21 @@ def _survey(
     if doubtful and (aliased := aliased_terms(problem)) is not None:
         return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
     if sampled:
-        found.start, reached = start.or_sampled(sampled.start), sampled.start.coef
-        finite = step_rules_out(problem, sampled.objective, hessian, sampled.objective(reached))
+        found.start, point = start.or_sampled(sampled.start), sampled.objective(sampled.start.coef)
+        finite = step_rules_out(problem, sampled.objective, hessian, point)
     else:
         steps = min(_TRIAL_STEPS, problem.settings.step_limit)
-        start.so_far = trial = climb(problem, objective, start, steps)
-        reached = trial.last.coef
-        finite = trial.converged and step_rules_out(
-            problem, objective, hessian_at(objective, reached), trial.last
+        start.so_far = climb(problem, objective, start, steps)
+        point = start.so_far.last
+        finite = start.so_far.converged and step_rules_out(
+            problem, objective, hessian_at(objective, point.coef), point
         )
-    if not finite:
-        found.separation = find_separation(problem, objective, reached)
+    if finite:
+        return found
+    if separates_completely(problem, objective, point.coef, point.loglik):
+        found.separation = Separation(tuple(np.flatnonzero(objective.free[-1, 1:]).tolist()), True)
+    else:
+        found.separation = find_separation(problem, objective, point.coef)
     return found
 
 

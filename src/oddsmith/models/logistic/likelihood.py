@@ -55,6 +55,16 @@ def to_residuals(scores: Floats, block: Block) -> float:
     return logit.softmax_link(scores, block.codes, optional(block.weight))
 
 
+def margins(coef: Floats, origin: Floats, block: Block) -> Floats:
+    """How far each row's own class leads each other, with no offset: 1 × rows for two classes,
+    else classes × rows, with 0 at a row's own."""
+    scores = block.x.scores(coef, origin)
+    if len(scores) == 1:
+        scores *= 2 * block.codes - 1
+        return scores
+    return scores[block.codes, np.arange(block.n_rows)] - scores
+
+
 def local_weights(coef: Floats, origin: Floats, block: Block) -> Floats:
     """What the curvature needs of each row: w·p(1 − p) for one line, else the probabilities."""
     scores = block.scores(coef, origin)

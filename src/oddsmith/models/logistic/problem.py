@@ -18,10 +18,10 @@ from oddsmith.data.spread import Spread, origin_for
 from oddsmith.errors import DataError
 from oddsmith.models.logistic.objective import Objective
 from oddsmith.models.logistic.settings import LogisticSettings
-from oddsmith.numeric.types import Floats, Labels, Mask
+from oddsmith.numeric.types import Floats, Indices, Labels, Mask
 
 PRIOR_C = 2.5**2
-_SMALL_CELLS = 200_000
+_SMALL_CELLS = 1_400_000
 
 
 @dataclass
@@ -34,6 +34,7 @@ class Problem:
     bounds: Bounds
     origin: Floats
     has_offset: bool
+    indicators: Indices  # The terms that mark a level or a gap.
 
     @classmethod
     def of(cls, data: Dataset, settings: LogisticSettings) -> Self:
@@ -54,7 +55,7 @@ class Problem:
             rows = changed(rows, partial(weigh_classes, factors))
             counts = ClassCounts(counts.rows, counts.weights * factors)
         origin = origin_for(bounds) if settings.fit_intercept else np.zeros_like(bounds.low)
-        return cls(settings, rows, counts, bounds, origin, has_offset)
+        return cls(settings, rows, counts, bounds, origin, has_offset, schema.indicators)
 
     @cached_property
     def n_rows(self) -> int:
@@ -63,6 +64,12 @@ class Problem:
     @cached_property
     def total_weight(self) -> float:
         return float(self.counts.weights.sum())
+
+    @property
+    def null_loglik(self) -> float:
+        """That of the class shares alone."""
+        weights = self.counts.weights[self.counts.rows > 0]
+        return float(weights @ np.log(weights / self.total_weight))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -103,6 +110,7 @@ class Problem:
         low, high = self.bounds.low, self.bounds.high
         # Only two values reach this greatest variance that the range and the mean allow.
         two_valued = spread.variance >= (high - spread.mean) * (spread.mean - low) * (1 - 1e-9)
+        two_valued[self.indicators] = True  # Even if a filled gap adds a third value.
         square = np.where(
             two_valued | (spread.variance == 0), (high - low) ** 2, 4 * spread.variance
         )
@@ -123,7 +131,7 @@ class Problem:
     @cached_property
     def _tolerance(self) -> float:
         cells = self.n_rows * len(self.origin)
-        small = cells <= _SMALL_CELLS or (cells <= 20 * _SMALL_CELLS and not self.samples)
+        small = cells <= _SMALL_CELLS or (cells <= 3 * _SMALL_CELLS and not self.samples)
         tol = self.settings.tol or (1e-8 if small else 7e-4)
         return tol**2 * min(self.total_weight / self.n_rows, 1.0)
 

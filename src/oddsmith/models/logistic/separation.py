@@ -18,6 +18,7 @@ import numpy as np
 from oddsmith.data.block import Block
 from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.models.logistic import likelihood
+from oddsmith.models.logistic.likelihood import margins
 from oddsmith.models.logistic.objective import Hessian, Objective
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.models.logistic.solve import Start, climb
@@ -31,6 +32,7 @@ _LEAST_CHANCE = 1e-7  # A pair with a smaller q is left for the exact test.
 _SAFE_MARGIN = 0.5
 _ZERO = 1e-9  # Of the largest margin that a direction could give.
 _ROUNDS = 6
+_ROWS_PER_UNKNOWN = 200
 _MOST_ADDED = 4096
 
 
@@ -88,7 +90,9 @@ def find_separation(problem: Problem, objective: Objective, coef: Floats) -> Sep
 
     Long data is judged on a sample, which grows by the rows that contradict its verdict.
     """
-    working = problem.samples[-1].rows if problem.samples else None
+    enough = _ROWS_PER_UNKNOWN * np.count_nonzero(objective.free)
+    sampled = [sample.rows for sample in problem.samples]
+    working = next((rows for rows in sampled if rows.n_rows >= enough or rows is sampled[-1]), None)
     while True:
         rows = working or problem.rows
         cone, coef = _cone(problem, replace(objective, rows=rows), coef)
@@ -158,14 +162,6 @@ class _Sums(NamedTuple):
         return _Sums(self.gram + other.gram, self.gradient + other.gradient)
 
 
-def _margins(direction: Floats, origin: Floats, block: Block) -> Floats:
-    """aᵀd for each pair: 1 × rows for two classes, else classes × rows, with 0 at a row's own."""
-    scores = block.x.scores(direction, origin)
-    if len(scores) == 1:
-        return scores * (2.0 * block.codes - 1)
-    return scores[block.codes, np.arange(block.n_rows)] - scores
-
-
 def _chances(coef: Floats, cuts: tuple[Floats, ...], origin: Floats, block: Block) -> Floats:
     """w·q for the pairs still in play, and 0 for the others."""
     by_class, every = probabilities(block.scores(coef, origin)).T, np.arange(block.n_rows)
@@ -173,7 +169,7 @@ def _chances(coef: Floats, cuts: tuple[Floats, ...], origin: Floats, block: Bloc
     chances = by_class if len(coef) > 1 else by_class.sum(axis=0, keepdims=True)
     playing = chances > _LEAST_CHANCE
     for cut in cuts:
-        playing &= _margins(cut, origin, block) < _SAFE_MARGIN
+        playing &= margins(cut, origin, block) < _SAFE_MARGIN
     return np.ascontiguousarray(chances * playing * block.weights())
 
 
@@ -193,7 +189,7 @@ def _normal_equations(chances_of: partial[Floats], origin: Floats, block: Block)
 
 def _count_spoilers(chances_of: partial[Floats], step: Floats, origin: Floats, block: Block) -> int:
     # The bar is above that of a cut, so that each cut takes the doubtful neighbours too.
-    return int(np.count_nonzero((_margins(step, origin, block) > 0.9) & (chances_of(block) > 0)))
+    return int(np.count_nonzero((margins(step, origin, block) > 0.9) & (chances_of(block) > 0)))
 
 
 def _reach(problem: Problem, directions: Floats) -> Floats:
@@ -210,7 +206,7 @@ def _probes(problem: Problem, cone: _Cone) -> tuple[Floats, Floats]:
 
 def _contrary(probes: tuple[Floats, Floats], origin: Floats, block: Block) -> Mask:
     """Rows with a pair that the span moves, but that the inner direction does not separate."""
-    inner, generic = (_margins(probe, origin, block) for probe in probes)
+    inner, generic = (margins(probe, origin, block) for probe in probes)
     contrary: Mask = ((inner <= _ZERO * 1e-3) & (np.abs(generic) > _ZERO)).any(axis=0)
     return contrary if block.weight is None else contrary & (block.weight > 0)
 
@@ -235,7 +231,7 @@ def _take_contrary(
 def _moved_pairs(basis: Floats, origin: Floats, block: Block) -> Floats:
     """The distinct pairs that the basis moves, in its coordinates."""
     kept = block.take(np.flatnonzero(block.weights()))
-    pairs = np.stack([_margins(vector, origin, kept).ravel() for vector in basis], axis=1)
+    pairs = np.stack([margins(vector, origin, kept).ravel() for vector in basis], axis=1)
     pairs[np.abs(pairs) < _ZERO * 1e-2] = 0
     return np.unique(pairs[np.abs(pairs).max(axis=1) > _ZERO], axis=0)
 

@@ -60,9 +60,8 @@ class Start:
 def first_start(problem: Problem, objective: Objective, warm: Floats | None) -> Start:
     """The warm start, unless it is worse than having no slopes at all."""
     if warm is not None:
-        point, counts = objective(warm * objective.free), problem.counts
-        present = counts.rows > 0
-        if point.value > 1.01 * counts.weights[present] @ np.log(counts.shares[present]):
+        point = objective(warm * objective.free)
+        if point.value > 1.01 * problem.null_loglik:
             return Start(point.coef, point=point)
     return Start(problem.null_coef())
 
@@ -126,6 +125,8 @@ def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleF
     for sample in problem.samples:
         plain = replace(objective, rows=sample.rows)
         held = prior * unit / sample.least_chance
+        if plain.ridge is not None and (plain.ridge >= 0.25 * prior * unit).all():
+            held = 0 * held  # The objective's own ridge steadies it, and another would mislead.
         steadied = replace(plain, ridge=held if plain.ridge is None else held + plain.ridge)
         direction = newton_direction(steadied, start.curvature, start.coef)
         target = partial(_sample_target, sample, unit * np.count_nonzero(objective.free))
