@@ -60,7 +60,7 @@ def as_design(X: Any) -> Dense | Sparse:
     """An array, a list of rows or a sparse matrix as a design, copied only if it must be."""
     scipy_sparse = sys.modules.get("scipy.sparse")
     is_sparse = type(X) is not np.ndarray and scipy_sparse and scipy_sparse.issparse(X)
-    values = X if is_sparse else _as_numbers(X, "X")
+    values: Any = X if is_sparse else _as_numbers(X, "X")
     if values.ndim != 2:
         raise DataError(
             f"X must have rows and columns, but its shape is {values.shape}. Reshape your data: "
@@ -79,7 +79,7 @@ def as_design(X: Any) -> Dense | Sparse:
 
 def _as_numbers(given: Any, name: str) -> NDArray[Any]:
     if isinstance(given, np.ma.MaskedArray):
-        given = given.astype(np.float64).filled(np.nan)
+        given = np.ma.filled(given.astype(np.float64), np.nan)
     try:
         values = np.asarray(given)
         if values.dtype.kind in "OUS":

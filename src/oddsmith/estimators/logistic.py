@@ -224,7 +224,9 @@ class LogisticRegression(FittedLogistic):
         earlier = self._model if self.__sklearn_is_fitted__() else None
         counts = batch.counts if earlier is None else earlier.counts + batch.counts
         generator = self._generator(int(counts.rows.sum()))
-        fit = continue_logistic(earlier and earlier.fit, batch, counts, settings, generator)
+        fit = continue_logistic(
+            earlier.fit if earlier else None, batch, counts, settings, generator
+        )
         event = event_position(batch.encoding.classes, self.event)
         self._model = Model(batch.encoding, counts, event, fit)
         return self

@@ -25,6 +25,7 @@ def probabilities(scores: Floats) -> Floats:
 def log_probabilities(scores: Floats) -> Floats:
     """Rows × classes log probabilities, which stay finite where the probabilities underflow."""
     if len(scores) == 1:
-        return -np.logaddexp(0.0, np.column_stack([scores[0], -scores[0]]))
+        losses: Floats = np.logaddexp(0.0, np.column_stack([scores[0], -scores[0]]))
+        return -losses
     shifted = scores - scores.max(axis=0)
     return np.ascontiguousarray((shifted - logit.softmax(shifted.copy())).T)

@@ -163,7 +163,7 @@ def softmax_link(scores: Floats, y: Codes, weight: Floats) -> float:
     return loglik
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _prefetch(_: Any, address: Any) -> Any:
     """Ask for the cache line at an address. It is a hint, and never faults."""
 

@@ -6,7 +6,7 @@ Coefficients are lines × (1 + terms): one line of log-odds for two classes, els
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,23 +29,25 @@ class Slope(NamedTuple):
 
 
 def slope(coef: Floats, origin: Floats, block: Block) -> Slope:
-    if len(coef) == 1 and isinstance(block.x, Dense):
-        gradient = np.zeros(coef.shape)
-        vectors: tuple[Any, ...] = block.codes, optional(block.weight), optional(block.offset)
-        loglik = logit.binary_pass(*block.x.for_kernels(), origin, coef[0], *vectors, gradient[0])
-        return Slope(loglik, gradient)
-    if isinstance(block.x, Dense) and coef.shape[1] <= _MOST_FUSED:
-        lines, size = coef.shape
-        padded, gradient = np.zeros((2, lines + lines % 2, size + -size % 4))
-        padded[:lines, :size] = coef
-        vectors = block.codes, optional(block.weight)
-        loglik = logit.softmax_pass(
-            *block.x.for_kernels(), origin, lines, padded, *vectors, gradient
-        )
-        return Slope(loglik, gradient[:lines, :size])
+    if isinstance(block.x, Dense) and (len(coef) == 1 or coef.shape[1] <= _MOST_FUSED):
+        return _fused_slope(coef, origin, block.x, block)
     scores = block.scores(coef, origin)
     loglik = to_residuals(scores, block)
     return Slope(loglik, block.x.sums(scores, origin))
+
+
+def _fused_slope(coef: Floats, origin: Floats, dense: Dense, block: Block) -> Slope:
+    """The same three steps, a tile at a time, so that the rows are read once."""
+    (x, start), (lines, size) = dense.for_kernels(), coef.shape
+    y, weight = block.codes, optional(block.weight)
+    if lines == 1:
+        gradient, offset = np.zeros(coef.shape), optional(block.offset)
+        loglik = logit.binary_pass(x, start, origin, coef[0], y, weight, offset, gradient[0])
+        return Slope(loglik, gradient)
+    padded, gradient = np.zeros((2, lines + lines % 2, size + -size % 4))
+    padded[:lines, :size] = coef
+    loglik = logit.softmax_pass(x, start, origin, lines, padded, y, weight, gradient)
+    return Slope(loglik, gradient[:lines, :size])
 
 
 def to_residuals(scores: Floats, block: Block) -> float:

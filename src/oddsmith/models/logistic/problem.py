@@ -161,7 +161,8 @@ def class_factors(
 ) -> Floats:
     factors = np.ones(len(classes))
     if isinstance(class_weight, str):
-        return np.divide(counts.weights.mean(), counts.weights, out=factors, where=counts.rows > 0)
+        np.divide(counts.weights.mean(), counts.weights, out=factors, where=counts.rows > 0)
+        return factors
     for label, factor in class_weight.items():
         factors[class_position(classes, label, "The class_weight key")] = factor
     return factors

@@ -148,7 +148,7 @@ def _null_space_of_overlap(objective: Objective, coef: Floats) -> tuple[Floats, 
             break
         cuts.append(step)
     else:
-        vectors = np.eye(np.count_nonzero(free))
+        vectors = np.eye(int(free.sum()))
     basis = np.zeros((len(vectors), *coef.shape))
     basis[:, free] = vectors
     return basis, cuts
@@ -207,7 +207,7 @@ def _probes(problem: Problem, cone: _Cone) -> tuple[Floats, Floats]:
 def _contrary(probes: tuple[Floats, Floats], origin: Floats, block: Block) -> Mask:
     """Rows with a pair that the span moves, but that the inner direction does not separate."""
     inner, generic = (margins(probe, origin, block) for probe in probes)
-    contrary: Mask = ((inner <= _ZERO * 1e-3) & (np.abs(generic) > _ZERO)).any(axis=0)
+    contrary: Mask = np.logical_or.reduce((inner <= _ZERO * 1e-3) & (np.abs(generic) > _ZERO))
     return contrary if block.weight is None else contrary & (block.weight > 0)
 
 

@@ -75,7 +75,7 @@ def sampled_start(problem: Problem, objective: Objective, warm: Floats | None) -
 
 def can_factor(objective: Objective) -> bool:
     lines, size = objective.free.shape
-    return max(lines - 1, 1) * (size - 1) <= MOST_FACTORED
+    return bool(max(lines - 1, 1) * (size - 1) <= MOST_FACTORED)
 
 
 def hessian_cost(objective: Objective) -> float:
@@ -91,7 +91,7 @@ def hessian_cost(objective: Objective) -> float:
         return 0.0
     gram = 1.5 + x.width / (35 if isinstance(x, Dense) else 3)
     factor = (lines * size) ** 2 * (lines * size / 150 + 10) / (n_rows * (x.width + 4) * lines)
-    return gram * max(lines - 1, 1) + factor
+    return float(gram * max(lines - 1, 1) + factor)
 
 
 def hessian_at(objective: Objective, coef: Floats) -> Hessian:
