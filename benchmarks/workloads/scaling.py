@@ -50,7 +50,11 @@ def cluster():
     from distributed import Client, LocalCluster, wait
 
     workers = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
     )
     client = Client(workers)
     atexit.register(workers.close)

@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from oddsmith.data.arrays import ArraySchema
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
-from oddsmith.data.given import is_unread
+from oddsmith.data.given import is_table, is_unread
 from oddsmith.data.rows import Rows
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.estimators.decision import Deciding
@@ -99,8 +99,9 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
 
         Examples
         --------
-        >>> model = LogisticRegression().fit(loans, "status")
-        >>> model.flags(new_loans).filter("unseen_level")
+        >>> model = LogisticRegression().fit("examples/penguins.csv", "sex")
+        >>> model.flags("examples/penguins.csv")["filled_value"].sum()
+        2
         """
         return self.model_.encoding.flags(Given(X), thread_count(self.n_jobs))
 
@@ -128,7 +129,13 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
         if getattr(given.y, "ndim", 1) == 2 and given.y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
-        return training_data(given, self._table_options(), thread_count(self.n_jobs), classes)
+        return training_data(given, self._options_for(given.X), thread_count(self.n_jobs), classes)
+
+    def _options_for(self, X: Any) -> TableOptions:
+        options = self._table_options()
+        if options.exclude and not is_table(X):
+            raise ParameterError("exclude names columns, and an array has no names. Slice X.")
+        return options
 
     def _next_batch(self, given: Given, classes: Any) -> Dataset:
         """The data for `partial_fit`. The first batch fixes the encoding."""

@@ -12,6 +12,7 @@ from sklearn.utils import get_tags
 
 from oddsmith.data.arrays import as_vector, as_weights
 from oddsmith.data.dataset import Given
+from oddsmith.data.given import is_unread
 from oddsmith.estimators import foreign
 from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.models import posterior
@@ -36,9 +37,9 @@ class Deciding:
 
         Examples
         --------
-        >>> model = LogisticRegression(event="bad").fit(loans, "status")
-        >>> rule = model.decide(costs={"bad": 5, "good": 1}, priors={"bad": 0.05})
-        >>> rule.predict(new_loans)
+        >>> model = LogisticRegression().fit("examples/penguins.csv", "sex")
+        >>> model.decide(costs={"male": 4}, priors={"male": 0.3}).threshold_
+        0.2
         """
         options = DecisionOptions(costs, priors, threshold, abstain_cost, abstain_label)
         decided = self.model_.decide(options)  # type: ignore[attr-defined]
@@ -81,6 +82,7 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     Examples
     --------
+    >>> X, y = [[1], [2], [3], [4]], [0, 1, 0, 1]
     >>> rule = BayesDecision(LogisticRegression(), costs={1: 500, 0: 1}).fit(X, y)
     >>> round(rule.threshold_, 6)
     0.001996
@@ -214,6 +216,8 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that get the right class. An abstention is not right."""
+        if self._fitted.own and is_unread(X):
+            return float(self._fitted.own.score(X, y, sample_weight))
         given = foreign.without_names(Given(X, y, sample_weight))
         predicted = self.predict(X if self._fitted.own else given.X)
         right = predicted == as_vector(given.y, "y", len(predicted)).astype(object)

@@ -150,6 +150,8 @@ def test_predictions_are_lazy(kind):
         assert (lazy.dtype, lazy.shape[1:]) == (expected.dtype, expected.shape[1:])
         check = np.testing.assert_allclose if method in numeric else np.testing.assert_array_equal
         check(lazy.compute(), expected)
+    y = da.from_array(Y, chunks=500)
+    assert rule.score(parts, y) == pytest.approx(rule.score(whole, Y))
     flags = lda.flags(parts)
     assert isinstance(flags, dd.DataFrame)
     assert flags.compute().to_dict("list") == lda.flags(whole).to_dict(as_series=False)

@@ -26,10 +26,10 @@ def header_of(X: Any) -> Table:
 
 def checked(X: Any) -> Any:
     """The collection, with whole rows in each partition."""
-    if X.ndim != 2 or X.shape[1] != X.shape[1]:
+    if X.ndim != 2 or np.isnan(X.shape[1]):
         raise DataError(
-            f"X must have rows and a known number of columns, but its shape is {X.shape}. Reshape "
-            "your data, or call compute_chunk_sizes()."
+            "X must have rows and a known number of columns. Reshape your data, pass a frame in "
+            "place of a series, or call compute_chunk_sizes()."
         )
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
@@ -66,8 +66,8 @@ class _Pieces:
             wrap = partial(dask.delayed, traverse=False, pure=False)
             return [wrap(_by_position(vector)[start:stop]) for start, stop in self._spans()]
         other = _Pieces(vector)
-        differ = self.known and other.known and self.known != other.known
-        if len(other.delayed) == len(self.delayed) and not differ:
+        unknown = not (self.known or other.known) and len(other.delayed) == len(self.delayed)
+        if unknown or other.sizes == self.sizes:
             return other.delayed
         check_length(field, sum(other.sizes), sum(self.sizes))
         return [other._between(start, stop) for start, stop in self._spans()]

@@ -1,4 +1,4 @@
-"""Passes over a Dask collection: on the workers of a cluster, or else on this machine.
+"""Passes over a Dask collection, on the workers of a cluster.
 
 A lost worker's partitions are made again from the collection's graph. Results are added in a tree
 whose shape depends only on their number, so neither that nor the scheduling changes a sum.
@@ -16,12 +16,11 @@ from uuid import uuid4
 import dask
 from dask.sizeof import sizeof
 
+from oddsmith.data.cluster.local import LocalParts
 from oddsmith.data.cluster.partitions import Visit, delayed_parts, header_of
 from oddsmith.data.given import Given
 from oddsmith.data.parts.source import Encoded, Parts, Store, Task
 from oddsmith.data.rows import S
-from oddsmith.data.streaming.passes import DiskStore, spilled
-from oddsmith.data.streaming.scratch import Spill
 from oddsmith.data.table.frames import Table
 from oddsmith.errors import DataError
 from oddsmith.notices import progress
@@ -60,11 +59,11 @@ class ClusterParts:
     def keep(self, work: Callable[[Given], tuple[Encoded, T]]) -> tuple[Store, list[T]]:
         progress("Encoding the partitions")
         both = self._visit(partial(_holding, work), "encode")
-        notes = self.client.gather(self.client.map(_note, both, key=_key("note"), pure=False))
+        notes = _gathered(self.client, self.client.map(_note, both, key=_key("note"), pure=False))
         return ClusterStore(both, [size for size, _ in notes], self.client), [n for _, n in notes]
 
     def _visit(self, work: Callable[[Given], Any], name: str) -> Any:
-        visit = Visit(work, self.shared, self.header.names)
+        visit = partial(_or_error, Visit(work, self.shared, self.header.names))
         return self.client.map(
             visit, self.futures, range(len(self.futures)), key=_key(name), pure=False
         )
@@ -76,7 +75,6 @@ class _Held:
     note: Any
 
 
-@sizeof.register(_Held)
 def _size(held: _Held) -> int:
     """So that workers know when to spill, and the scheduler that these are dear to move."""
     buffers: list[pickle.PickleBuffer] = []
@@ -84,12 +82,15 @@ def _size(held: _Held) -> int:
     return len(pickled) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
+sizeof.register(_Held, _size)
+
+
 def _holding(work: Callable[[Given], tuple[Encoded, Any]], given: Given) -> _Held:
     return _Held(*work(given))
 
 
-def _note(held: _Held) -> tuple[int, Any]:
-    return held.encoded.block.n_rows, held.note
+def _note(held: _Held | DataError) -> tuple[int, Any] | DataError:
+    return held if isinstance(held, DataError) else (held.encoded.block.n_rows, held.note)
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class ClusterStore:
         return _added(self.client, self._submit(tasks))  # type: ignore[no-any-return]
 
     def map(self, tasks: Sequence[Task[T]]) -> Iterator[T]:
-        return iter(self.client.gather(self._submit(tasks)))
+        yield from _gathered(self.client, self._submit(tasks))
 
     def _submit(self, tasks: Sequence[Task[Any]]) -> Any:
         works = [_Work(work, index, self.sizes[index]) for index, work in tasks]
@@ -116,13 +117,13 @@ class _Work:
     def __init__(self, work: Callable[[Encoded], Any], index: int, size: int) -> None:
         self.work, self.index, self.size = work, index, size
 
-    def run(self, held: _Held) -> Any:
-        if held.encoded.block.n_rows != self.size:
-            raise DataError(
+    def run(self, held: _Held | DataError) -> Any:
+        if isinstance(held, DataError) or held.encoded.block.n_rows != self.size:
+            return DataError(
                 f"Partition {self.index} changed between passes: it had to be made again, and has "
                 "other rows. Run again when nothing is writing to its source."
             )
-        return self.work(held.encoded)
+        return _or_error(self.work, held.encoded)
 
 
 def _key(name: str) -> str:
@@ -133,35 +134,28 @@ def _key(name: str) -> str:
 def _added(client: Any, futures: Sequence[Any]) -> Any:
     while len(futures) > _BRANCHES:
         groups = [futures[at : at + _BRANCHES] for at in range(0, len(futures), _BRANCHES)]
-        futures = client.map(partial(reduce, add), groups, key=_key("add"), pure=False)
-    return reduce(add, client.gather(futures))
+        futures = client.map(_sum_or_error, groups, key=_key("add"), pure=False)
+    return reduce(add, _gathered(client, futures))
 
 
-@dataclass(frozen=True)
-class LocalParts:
-    """Without a cluster, the encoded partitions wait on disk, as a file's chunks do."""
+def _or_error(work: Callable[..., Any], *arguments: Any) -> Any:
+    """A fault in the data travels as a result, so the first is raised, and workers log none."""
+    try:
+        return work(*arguments)
+    except DataError as error:
+        return error.with_traceback(None)
 
-    header: Table
-    shared: Given
-    parts: Sequence[Any]
-    threads: int
 
-    def sum(self, work: Callable[[Given], S]) -> S:
-        progress("Profiling the partitions")
-        results = self._visit(work)
-        while len(results) > 1:
-            groups = [results[at : at + _BRANCHES] for at in range(0, len(results), _BRANCHES)]
-            results = [dask.delayed(partial(reduce, add), pure=False)(group) for group in groups]
-        return results[0].compute()  # type: ignore[no-any-return]
+def _sum_or_error(results: Sequence[Any]) -> Any:
+    return _or_error(lambda: reduce(add, _checked(results)))
 
-    def keep(self, work: Callable[[Given], tuple[Encoded, T]]) -> tuple[Store, list[T]]:
-        progress("Encoding the partitions")
-        # On threads whatever the scheduler, as other processes could not write to the spill.
-        tasks = self._visit(partial(spilled, Spill(), work))
-        kept = dask.compute(*tasks, scheduler="threads", num_workers=self.threads)
-        return DiskStore([read for read, _ in kept], self.threads), [note for _, note in kept]
 
-    def _visit(self, work: Callable[[Given], Any]) -> list[Any]:
-        visit = Visit(work, self.shared, self.header.names)
-        task = dask.delayed(visit.__call__, name=_key("visit"), pure=False)
-        return [task(part, index) for index, part in enumerate(self.parts)]
+def _gathered(client: Any, futures: Sequence[Any]) -> Sequence[Any]:
+    return _checked(client.gather(futures))
+
+
+def _checked(results: Sequence[Any]) -> Sequence[Any]:
+    for result in results:
+        if isinstance(result, DataError):
+            raise result
+    return results

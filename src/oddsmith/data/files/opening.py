@@ -20,7 +20,7 @@ from oddsmith.data.files.dialect import Content, head_of, opened, sniff
 from oddsmith.data.files.excel import read_workbook
 from oddsmith.data.files.options import ReadOptions
 from oddsmith.data.streaming.scratch import Copy
-from oddsmith.data.table.frames import Table
+from oddsmith.data.table.frames import LONG, Table, neighbours
 from oddsmith.data.table.notation import Notation
 from oddsmith.errors import DataError
 
@@ -144,6 +144,20 @@ class File:
                         "Unpack it first."
                     )
                 yield piece
+
+
+def packed(table: Table) -> Table:
+    """The table with its floats in one matrix, which is often the design itself."""
+    if table.size < LONG:
+        return table
+    columns = [table.series(position) for position in range(len(table.names))]
+    floats = [at for at, s in enumerate(columns) if s.dtype == pl.Float64 and not s.has_nulls()]
+    if len(floats) < 2:
+        return table
+    lines = pl.DataFrame([columns[at] for at in floats]).to_numpy(order="fortran").T
+    for position, line in zip(floats, lines, strict=True):
+        columns[position] = line
+    return replace(table, series=columns.__getitem__, matrix=partial(neighbours, lines, floats))
 
 
 def parquet_table(frame: pl.DataFrame, options: ReadOptions) -> Table:

@@ -148,7 +148,7 @@ def _labelled(encoding: Encoding, as_fitted: bool, given: Given) -> tuple[Encode
     counts = ClassCounts.of(block, len(encoding.classes))
     bounds = checked_bounds(MemoryRows.of(block))
     dropped = (cases.dropped, cases.without_target) if cases else (0, 0)
-    return Encoded(block, cases and cases.kept), _Note(
+    return Encoded(block, cases.kept if cases else None), _Note(
         block.n_rows, *dropped, counts, bounds, heard
     )
 

@@ -27,7 +27,8 @@ class PartRows:
         return sum(self.sizes)
 
     def sum(self, statistic: Callable[[Block], S]) -> S:
-        return self.store.sum(self._tasks(_sum, statistic))
+        tasks: list[Task[S]] = self._tasks(_sum, statistic)
+        return self.store.sum(tasks)
 
     def map(self, function: Callable[[Block], T]) -> Iterator[T]:
         return chain.from_iterable(self.store.map(self._tasks(_map, function)))

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from oddsmith.data.files.dialect import Dialect
+from oddsmith.data.streaming.memory import chunk_share
 from oddsmith.errors import DataError
 
 CHUNK_BYTES = 16 << 20
@@ -27,13 +28,13 @@ def spans_of(stream: IO[bytes], dialect: Dialect) -> Iterator[tuple[Span, bytes]
     text = io.TextIOWrapper(stream, "latin-1", newline="")
     start = sum(len(text.readline()) for _ in range(lines))
     text.detach()
-    length = CHUNK_BYTES
+    length = usual = int(chunk_share() * CHUNK_BYTES)
     while size - start > 1.5 * length:
         stream.seek(start)
         piece = stream.read(length)
         if end := _last_boundary(piece, dialect.separator):
             yield Span(start, start + end, lines), piece[:end]
-            start, lines, length = start + end, lines + _count_lines(piece, end), CHUNK_BYTES
+            start, lines, length = start + end, lines + _count_lines(piece, end), usual
         elif (length := 2 * length) > _LONGEST_RECORD:
             raise DataError(
                 f"The row that starts on line {lines + 1:,} of {dialect.name} is longer than the "

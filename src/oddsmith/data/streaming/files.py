@@ -14,6 +14,7 @@ from oddsmith.data.files.dialect import Dialect, detect_encoding, lines_of, open
 from oddsmith.data.files.opening import File, explained, parquet_table
 from oddsmith.data.files.options import ReadOptions
 from oddsmith.data.streaming.cutting import Span, spans_of
+from oddsmith.data.streaming.memory import chunk_share
 from oddsmith.data.streaming.stream import Stream
 from oddsmith.data.table.frames import Table
 from oddsmith.errors import DataError, listed
@@ -44,7 +45,7 @@ def stream_files(name: str, files: Sequence[File], options: ReadOptions) -> Stre
 
 def chunk_rows(width: int) -> int:
     """A power of two, as the row groups of Parquet files most often are."""
-    return 1 << max((CHUNK_CELLS // (width + 4)).bit_length() - 1, 4)
+    return 1 << max(int(chunk_share() * CHUNK_CELLS / (width + 4)).bit_length() - 1, 4)
 
 
 def _check_unchanged(files: Sequence[File]) -> None:

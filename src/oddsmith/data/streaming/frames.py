@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from oddsmith.data.streaming.files import chunk_rows
-from oddsmith.data.streaming.scratch import Spill
+from oddsmith.data.streaming.spill import Spill
 from oddsmith.data.streaming.stream import Stream
 from oddsmith.data.table.frames import Table, as_table
 from oddsmith.notices import progress

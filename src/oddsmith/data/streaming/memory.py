@@ -13,6 +13,7 @@ VARIABLE = "ODDSMITH_MEMORY"
 
 _COMFORTABLE = 2 << 30
 _RESERVED = 400 << 20  # For code that is not loaded yet, the compiler and the samples.
+_ROOMY = 768 << 20
 _LEAST = 32 << 20
 _UNKNOWN = 4 << 30
 _CGROUPS = Path("/sys/fs/cgroup")
@@ -29,6 +30,11 @@ def allowed_bytes() -> int:
 def comfortable_bytes() -> int:
     """Long data that needs more is streamed even if it would fit."""
     return allowed_bytes() if os.environ.get(VARIABLE) else min(allowed_bytes(), _COMFORTABLE)
+
+
+def chunk_share() -> float:
+    """How much of the usual size chunks take. Small ones cost time, and spare memory."""
+    return min(max(allowed_bytes() / _ROOMY, 0.25), 1.0)
 
 
 def _size(text: str) -> int:

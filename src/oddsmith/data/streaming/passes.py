@@ -1,18 +1,20 @@
 """Passes over a stream. Parsed columns, and then encoded blocks, wait on disk between them."""
 
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, TypeVar
 
 from oddsmith.data.given import Given
 from oddsmith.data.parts.heard import Heard
 from oddsmith.data.parts.source import Encoded, Store, Task, check_length, cut_vectors, vectors_of
 from oddsmith.data.rows import S
-from oddsmith.data.streaming.scratch import Spill
+from oddsmith.data.streaming.parsed import remembered
+from oddsmith.data.streaming.spill import Spill
 from oddsmith.data.streaming.stream import Stream
 from oddsmith.data.table.frames import Table
-from oddsmith.notices import collecting, progress
+from oddsmith.notices import progress
 from oddsmith.numeric.threads import run_in_order
 
 T = TypeVar("T")
@@ -59,7 +61,7 @@ class StreamParts:
                 self._check_lengths(first + sum(read().size for read in self._readers[index + 1 :]))
             result = work(cut_vectors(self._given, table, first - table.size, first))
             if remember and self._parsed is not None:
-                self._readers[index] = _remembered(table, self._readers[index], self._parsed)
+                self._readers[index] = remembered(table, self._readers[index], self._parsed)
             return result, notices
 
         def take(outcome: tuple[T, Heard]) -> None:
@@ -77,25 +79,6 @@ class StreamParts:
     def _check_lengths(self, n_rows: int) -> None:
         for role, vector in vectors_of(self._given).items():
             check_length(role, len(vector), n_rows)
-
-
-def _remembered(table: Table, read: Callable[[], Table], spill: Spill) -> Callable[[], Table]:
-    """A reader of the columns that have been parsed, which goes to the source for any other."""
-    names, size, notation, locate = table.names, table.size, table.notation, table.locate
-    columns, has_text = spill.put(table.parsed), table.text is not None
-
-    @collecting()
-    def quietly() -> Table:
-        return read()
-
-    def restore() -> Table:
-        source: Callable[[], Any] = cache(quietly)
-        text = (lambda position: source().text(position)) if has_text else None
-        return Table(
-            names, size, lambda at: source().series(at), notation, locate, text, parsed=columns()
-        )
-
-    return restore
 
 
 def spilled(
@@ -132,7 +115,8 @@ class DiskStore:
     def _run(self, task: Task[T]) -> T:
         index, work = task
         progress(f"Pass {self.passes} over the rows: {index / len(self.readers):.0%}")
-        return work(self.readers[index]())
+        # A copy, since a result that shares the least array with a chunk keeps all of it mapped.
+        return pickle.loads(pickle.dumps(work(self.readers[index]()), 5))  # type: ignore[no-any-return]
 
 
 @dataclass

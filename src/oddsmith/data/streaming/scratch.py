@@ -1,54 +1,16 @@
 """Temporary files. They have no name, so the system frees them however the process ends."""
 
-import mmap
 import os
-import pickle
 import tempfile
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from oddsmith.errors import DataError
 
-T = TypeVar("T")
-
 _OPEN_FILES = Path("/proc/self/fd")
-_ALIGNMENT = 64
-
-
-class Spill:
-    """Values on disk. Their arrays are mapped back, not copied, and unmapped once dropped."""
-
-    def __init__(self) -> None:
-        self._file, self._lock, self._end = _temporary(self), threading.Lock(), 0
-
-    def put(self, value: T) -> Callable[[], T]:
-        """Write the value, and give the function that reads it."""
-        buffers: list[pickle.PickleBuffer] = []
-        pieces = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append))]
-        pieces += [buffer.raw() for buffer in buffers]
-        spans, size = [], 0
-        with self._lock, _explained():
-            start = _rounded(self._end, mmap.ALLOCATIONGRANULARITY)
-            self._file.seek(start)
-            for piece in pieces:
-                self._file.write(bytes(_rounded(size, _ALIGNMENT) - size))
-                size = _rounded(size, _ALIGNMENT) + self._file.write(piece)
-                spans.append(slice(size - len(piece), size))
-            self._file.flush()
-            self._end = start + size
-        return partial(self._get, start, spans)
-
-    def _get(self, start: int, spans: list[slice]) -> Any:
-        mapped = mmap.mmap(
-            self._file.fileno(), spans[-1].stop, access=mmap.ACCESS_COPY, offset=start
-        )
-        pickled, *buffers = (memoryview(mapped)[span] for span in spans)
-        return pickle.loads(pickled, buffers=buffers)  # Written by `put`, in this process.
 
 
 class Copy:
@@ -56,9 +18,9 @@ class Copy:
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
         nameless = _OPEN_FILES.is_dir()
-        file = _temporary(self, tempfile.TemporaryFile if nameless else tempfile.NamedTemporaryFile)
+        file = temporary_file(self, named=not nameless)
         for piece in pieces:
-            with _explained():
+            with writing():
                 file.write(piece)
                 file.flush()
         self.path = _OPEN_FILES / str(file.fileno()) if nameless else Path(file.name)
@@ -74,8 +36,10 @@ def folder() -> str:
     return usual
 
 
-def _temporary(owner: object, make: Callable[..., Any] = tempfile.TemporaryFile) -> IO[bytes]:
-    with _explained():
+def temporary_file(owner: object, *, named: bool = False) -> IO[bytes]:
+    """A file that lasts as long as its owner."""
+    make: Any = tempfile.NamedTemporaryFile if named else tempfile.TemporaryFile
+    with writing():
         file: IO[bytes] = make(prefix="oddsmith-", dir=folder())
     weakref.finalize(owner, _discard, file)
     return file
@@ -86,12 +50,8 @@ def _discard(file: IO[bytes]) -> None:
         file.close()
 
 
-def _rounded(size: int, step: int) -> int:
-    return -(-size // step) * step
-
-
 @contextmanager
-def _explained() -> Iterator[None]:
+def writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -39,7 +39,7 @@ def _joined(tables: list[Table], names: Sequence[str], as_text: bool, position: 
     pieces = [table.series(at) for table, at in zip(tables, own, strict=True)]
     if as_text or any(piece.dtype == pl.String for piece in pieces):
         pieces = [(t.text or t.series)(at) for t, at in zip(tables, own, strict=True)]
-    frames = [piece.to_frame("values") for piece in pieces]
+    frames: list[pl.DataFrame] = [piece.to_frame("values") for piece in pieces]
     return pl.concat(frames, how="vertical_relaxed").to_series()
 
 

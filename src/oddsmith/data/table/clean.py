@@ -164,7 +164,7 @@ def _shared_matrix(
     if len(owners) != 1 or not all(c.as_given and c.values.dtype.kind == "f" for c in columns):
         return None
     matrix = table.matrix([table.position(feature.name) for feature in numbers])
-    return matrix if matrix.dtype.kind == "f" and matrix.flags.forc else None
+    return matrix if matrix is not None and matrix.dtype.kind == "f" and matrix.flags.forc else None
 
 
 def stacked(columns: list[NDArray[Any]], table: Table, threads: int = 1) -> Matrix:

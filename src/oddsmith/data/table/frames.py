@@ -47,7 +47,7 @@ class Table:
     notation: Notation = field(default_factory=Notation)
     locate: Callable[[int], str] = "row {}".format
     text: Callable[[int], pl.Series] | None = None  # A text file's column, as typed.
-    matrix: Callable[[list[int]], Matrix] | None = None  # Several columns, perhaps without a copy.
+    matrix: Callable[[list[int]], Matrix | None] | None = None  # Columns, perhaps without a copy.
     is_array: bool = False
     rows: Indices | None = None  # The source's rows that are in the table, if not all.
     is_part: bool = False  # Other rows are in other tables.
@@ -146,6 +146,13 @@ class Table:
     @cached_property
     def _loose(self) -> Mapping[str, list[int]]:
         return _positions([_loosely(name) for name in self.names])
+
+
+def neighbours(lines: Matrix, keys: list[T], wanted: list[T]) -> Matrix | None:
+    """A view of the wanted lines as columns, if they follow one another."""
+    first = keys.index(wanted[0]) if wanted[0] in keys else len(keys)
+    run = slice(first, first + len(wanted))
+    return lines[run].T if keys[run] == wanted else None
 
 
 def _positions(names: Sequence[str]) -> Mapping[str, list[int]]:

@@ -1,0 +1,62 @@
+"""A chunk's parsed columns, kept on disk so that its text need not be parsed again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from oddsmith.data.streaming.spill import Spill
+from oddsmith.data.table.columns import Numbers
+from oddsmith.data.table.frames import Table
+from oddsmith.notices import collecting
+from oddsmith.numeric.types import Matrix
+
+
+def remembered(table: Table, read: Callable[[], Table], spill: Spill) -> Callable[[], Table]:
+    """A reader of the columns that have been parsed, which calls `read` for any other.
+
+    Floats are laid out as a matrix, which is the design itself if they need no cleaning.
+    """
+    floats = {
+        key: column
+        for key, column in table.parsed.items()
+        if isinstance(column, Numbers) and column.values.dtype == np.float64 and table.size
+    }
+    others = spill.put({key: c for key, c in table.parsed.items() if key not in floats})
+    lines = spill.put_lines([column.values for column in floats.values()]) if floats else list
+    sources = {key: column.source for key, column in floats.items()}
+    shell = Table(table.names, table.size, _nothing, table.notation, table.locate)
+    has_text = table.text is not None
+
+    def restore() -> Table:
+        source: Callable[[], Any] = cache(collecting()(read))  # It has given its warnings.
+        matrix: Any = lines()
+        numbers = {
+            key: Numbers(line, sources[key]) for key, line in zip(sources, matrix, strict=True)
+        }
+        return replace(
+            shell,
+            series=lambda position: source().series(position),
+            text=(lambda position: source().text(position)) if has_text else None,
+            matrix=partial(_columns_of, matrix, list(sources)),
+            parsed=others() | numbers,
+        )
+
+    return restore
+
+
+def _nothing(_position: int) -> None:
+    """In place of the chunk's own columns, which must not stay in memory."""
+
+
+def _columns_of(lines: Any, keys: list[tuple[int, bool]], positions: list[int]) -> Matrix | None:
+    """A view of these columns, if they are neighbours."""
+    wanted = [(position, False) for position in positions]
+    first = keys.index(wanted[0]) if wanted[0] in keys else len(keys)
+    return (
+        lines[first : first + len(wanted)].T
+        if keys[first : first + len(wanted)] == wanted
+        else None
+    )

@@ -1,0 +1,95 @@
+"""The choice to stream, and the command on streamed files."""
+
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+from parted import loans
+from polars.testing import assert_frame_equal
+from typer.testing import CliRunner
+
+from oddsmith import DataFile
+from oddsmith.cli.app import app
+from oddsmith.data.streaming import memory
+from oddsmith.errors import ParameterError
+from oddsmith.notices import showing_progress
+
+LOANS = loans()
+
+
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    LOANS.write_csv("a.csv")
+
+
+def command(line):
+    result = CliRunner().invoke(app, line.split())
+    assert result.exit_code == 0, result.output
+    return result
+
+
+@pytest.mark.parametrize("path", ["a.csv", "a.csv.gz", "a.parquet"])
+def test_the_size_in_memory_decides(monkeypatch, path):
+    LOANS.write_csv("a.csv.gz", compression="gzip")
+    LOANS.write_parquet("a.parquet")
+    for allowed, streamed in (("100 kB", True), ("0.5MiB", False)):
+        monkeypatch.setenv("ODDSMITH_MEMORY", allowed)
+        assert DataFile(path).is_streamed == streamed
+    monkeypatch.setenv("ODDSMITH_MEMORY", "plenty")
+    with pytest.raises(ParameterError, match="ODDSMITH_MEMORY must be a size"):
+        DataFile(path).tables()
+
+
+@pytest.mark.parametrize(
+    ("membership", "cap"),
+    [("0::/jobs/7", "jobs/memory.max"), ("4:memory:/jobs/7", "memory/memory.limit_in_bytes")],
+)
+def test_a_control_group_caps_the_memory(tmp_path, monkeypatch, membership, cap):
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    for name, text in {"cgroup": membership, "jobs/7/memory.max": "max", cap: 1 << 40}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(memory._cgroup_caps(tmp_path / "cgroup")) == [pytest.approx(1 << 40, rel=0.01)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems do not enforce it.")
+def test_an_rlimit_caps_the_memory():
+    code = (
+        "import resource; from oddsmith.data.streaming import memory;"
+        "resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30));"
+        "print(memory.allowed_bytes())"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 1 << 29
+
+
+def test_the_command_gives_the_same_streamed():
+    LOANS.with_columns(pl.col("region").replace("east", "south")).write_csv("new.csv")
+    runs = {}
+    for way in ("--stream", "--no-stream"):
+        fit = command(f"fit a.csv -t status --exclude count --cluster branch -o m.json {way}")
+        scores = command(f"predict m.json new.csv --keep branch -o scores.parquet {way}")
+        judged = json.loads(command(f"evaluate m.json a.csv --json {way}").stdout)["metrics"]
+        runs[way] = fit.output, scores.output, judged, pl.read_parquet("scores.parquet")
+    ours, theirs = runs.values()
+    assert ours[:2] == theirs[:2]
+    assert ours[1].count("unseen level") == 1
+    assert ours[2] == pytest.approx(theirs[2], abs=1e-7)
+    assert_frame_equal(ours[3], theirs[3])
+
+
+def test_a_long_pipe_is_streamed(monkeypatch):
+    monkeypatch.setenv("ODDSMITH_MEMORY", "10kB")
+    piped = CliRunner().invoke(app, ["fit", "-", "-t", "status"], input=LOANS.write_csv())
+    assert piped.stdout == command("fit a.csv -t status --no-stream").stdout
+
+
+def test_progress_names_each_pass():
+    from oddsmith import GaussianDiscriminantAnalysis
+
+    LOANS.drop_nulls().write_csv("a.csv")
+    with showing_progress((said := []).append):
+        GaussianDiscriminantAnalysis().fit(DataFile("a.csv", stream=True), "status")
+    assert {"Scanning", "Profiling", "Encoding", "Pass"} <= {line.split()[0] for line in said}
