@@ -34,6 +34,10 @@ class ExportError(OddsmithError, ValueError):
     """A format cannot express the model, or an export does not agree with it."""
 
 
+class OutputError(OddsmithError, OSError):
+    """A file cannot be written."""
+
+
 class MissingExtraError(OddsmithError, ImportError):
     """A feature needs an optional dependency that is not installed."""
 

@@ -15,7 +15,7 @@ import typer
 
 import oddsmith
 from oddsmith.cli.app import app
-from oddsmith.cli.console import conversation
+from oddsmith.cli.console import announce_compiling, conversation
 
 COMMAND = [sys.executable, "-m", "oddsmith"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
@@ -38,6 +38,12 @@ def test_the_work_needs_neither_scikit_learn_nor_pandas():
         assert not modules & {"sklearn", "pandas", "scipy.stats"}
 
 
+def test_reading_a_file_does_not_wait_for_the_compiler():
+    code = "import oddsmith, sys; oddsmith.DataFile('p.csv').table; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "scipy"} & set(modules)
+
+
 def test_every_command_has_examples_and_the_version_prints(run):
     for name in typer.main.get_command(app).commands:
         assert f"  oddsmith {name} " in run(f"{name} --help").stdout
@@ -56,6 +62,7 @@ def test_every_flag_that_a_message_names_exists():
 
 def test_compiling_is_announced_once(capsys):
     with conversation():
+        announce_compiling()
         assert numba.njit(lambda: 1)() + numba.njit(lambda: 2)() == 3
     assert capsys.readouterr().err.count("Compiling") == 1
 

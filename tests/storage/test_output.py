@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from oddsmith.storage.output import OutputError, whole_file, write_whole
+from oddsmith import OutputError
+from oddsmith.storage.output import whole_file, write_whole
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 

@@ -3,11 +3,13 @@
 Each command imports its work only when it runs, so that `--help` is quick.
 """
 
+import atexit
 import gc
 import io
 import os
 import signal
 import sys
+from functools import partial
 
 
 def main() -> None:
@@ -16,15 +18,26 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
     # Ending by an exception lets temporary files be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # Full collections would walk the imported libraries again and again, and find nothing.
-    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
+    gc.disable()  # Until the libraries are loaded: it would walk them again and again.
     # Idle BLAS threads would otherwise spin on the cores that the imports and the reader need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Taking the libraries apart takes longer than a small fit. This runs after all other handlers.
+    atexit.register(leave := partial(os._exit, 0))
+    try:
+        _run()
+        sys.stdout.flush()
+    except BaseException:
+        atexit.unregister(leave)
+        raise
+
+
+def _run() -> None:
     try:
         from oddsmith.cli.app import app
 
         app(prog_name="oddsmith")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-    finally:
-        gc.freeze()  # Python collects once more as it exits, which takes longer than a small fit.
+    except SystemExit as ending:
+        if ending.code:
+            raise

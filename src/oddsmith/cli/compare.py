@@ -15,6 +15,7 @@ from oddsmith.cli.options import (
     check_report,
     flag,
 )
+from oddsmith.cli.startup import start
 from oddsmith.errors import ParameterError
 
 
@@ -38,15 +39,16 @@ def compare(
       oddsmith compare loans.csv --target status
       oddsmith compare visits.csv -t relapse --groups patient --cost yes=10
     """
-    from oddsmith.analysis.comparison import compare_models
-    from oddsmith.data.splits import Splits
-    from oddsmith.numeric.threads import thread_count
-
     if cv < 2:
         raise ParameterError(f"--cv must be 2 or more, not {cv}.")
     check_outputs([report], [data])
     check_report(report)
     source = reading.open(data)
+    start("analysis.comparison", reading=source)
+    from oddsmith.analysis.comparison import compare_models
+    from oddsmith.data.splits import Splits
+    from oddsmith.numeric.threads import thread_count
+
     given = replace(columns.given(source), group=groups)
     splits = Splits.of(given, columns.options(source), cv, thread_count())
     costs, priors = deciding.costs(splits.whole.encoding.classes), deciding.priors()

@@ -16,7 +16,9 @@ from oddsmith.notices import command_spelling, showing_progress
 T = TypeVar("T")
 
 _MISTAKE, _CLOSED_PIPE = 2, 141
-_COMPILING = "Compiling for this machine, which takes a few seconds. Later runs reuse the result."
+_COMPILING = "Compiling for this machine, which takes a few seconds."
+_KEPT = "Later runs reuse the result."
+_NOT_KEPT = "To keep the result for later runs, set NUMBA_CACHE_DIR to a folder that you can write."
 
 
 class _Voice:
@@ -26,6 +28,7 @@ class _Voice:
         self.warnings: dict[str, None] = {}
         self.notes: list[str] = []
         self.status: Any = None
+        self.stack = ExitStack()  # What is undone when the command ends.
 
     def say(self, line: str) -> None:
         from oddsmith.analysis.tables import printable
@@ -81,6 +84,25 @@ def between_progress(results: Iterable[T]) -> Iterator[T]:
         yield result
 
 
+def announce_compiling() -> None:
+    """From now until the command ends, say once why it waits for the compiler."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        said = False
+
+        def on_start(self, compiling: Any) -> None:
+            if not self.said:
+                self.said = True
+                kept = compiling.data["dispatcher"].stats.cache_path
+                _voice.say(f"{_COMPILING} {_KEPT if kept else _NOT_KEPT}")
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    _voice.stack.enter_context(event.install_listener("numba:compile", Announcer()))
+
+
 @contextmanager
 def conversation() -> Iterator[None]:
     """Around a command: a user's mistake ends it with a message and status 2, and no traceback."""
@@ -114,33 +136,13 @@ def _cause(error: Exception) -> str:
 @contextmanager
 def _listening() -> Iterator[None]:
     _voice.warnings, _voice.notes = {}, []
-    with ExitStack() as stack:
+    with _voice.stack as stack:
         stack.callback(_voice.pause)
         stack.enter_context(warnings.catch_warnings())
         warnings.simplefilter("always", OddsmithWarning)
         warnings.showwarning = lambda message, *_, **__: _voice.warnings.setdefault(str(message))
         stack.enter_context(command_spelling())
         stack.enter_context(showing_progress(_voice.progress if sys.stderr.isatty() else None))
-        stack.enter_context(_announcing_compilation())
-        yield
-
-
-@contextmanager
-def _announcing_compilation() -> Iterator[None]:
-    from numba.core import event
-
-    class Announcer(event.Listener):  # type: ignore[misc]
-        said = False
-
-        def on_start(self, _: object) -> None:
-            if not self.said:
-                self.said = True
-                _voice.say(_COMPILING)
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    with event.install_listener("numba:compile", Announcer()):
         yield
 
 

@@ -14,6 +14,7 @@ from oddsmith.cli.options import (
     check_report,
     flag,
 )
+from oddsmith.cli.startup import start_with_model
 from oddsmith.errors import ParameterError
 
 _WEIGHTS = (
@@ -42,14 +43,14 @@ def evaluate(
       oddsmith evaluate model.json held_out.csv
       oddsmith evaluate model.json held_out.csv --threshold 0.2 --json
     """
+    check_outputs([report], [model_path, data])
+    check_report(report)
+    source = reading.open(data)
+    model = rule.applied(start_with_model(model_path, "analysis.evaluation", reading=source))
     from oddsmith.analysis.evaluation import evaluate_model
     from oddsmith.data.given import Given
     from oddsmith.numeric.threads import thread_count
-    from oddsmith.storage.model_file import read_model
 
-    check_outputs([report], [model_path, data])
-    check_report(report)
-    model, source = rule.applied(read_model(model_path)), reading.open(data)
     roles = model.encoding.roles
     if target is None and roles.target is None:
         raise ParameterError("The model does not know its target's column. Name it with --target.")

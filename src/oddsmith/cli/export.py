@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from oddsmith.cli import console
 from oddsmith.cli.options import ModelPath, Reading, Rule, check_outputs, flag
+from oddsmith.cli.startup import start_with_model
 from oddsmith.errors import ParameterError
 
 if TYPE_CHECKING:
@@ -40,7 +41,6 @@ def export(
       oddsmith export model.json --to sql --dialect postgres --table loans
       oddsmith export model.json --to onnx --verify loans.csv -o model.onnx
     """
-    from oddsmith.storage.model_file import read_model
     from oddsmith.storage.output import write_whole
 
     output = None if output == "-" else output
@@ -51,7 +51,7 @@ def export(
     if verify is None and reading != Reading():
         raise ParameterError("Options for reading a file need one. Add --verify DATA.")
     check_outputs([output], [model_path] if verify is None else [model_path, verify])
-    model = rule.applied(read_model(model_path))
+    model = rule.applied(start_with_model(model_path))
     data = None if verify is None else reading.open(verify)
     if to == "onnx":
         content: str | bytes = _onnx(model, data)

@@ -16,6 +16,7 @@ from oddsmith.cli.options import (
     check_report,
     flag,
 )
+from oddsmith.cli.startup import start
 from oddsmith.errors import ParameterError
 from oddsmith.notices import progress
 
@@ -46,19 +47,21 @@ def fit(
       oddsmith fit trial.csv -t cured --formula "age * sex + bs(dose, df=4)"
       oddsmith fit flowers.parquet -t species --model auto
     """
+    check_outputs([output, report], [data])
+    check_report(report)
+    if method.formula is not None and (columns.features or columns.exclude):
+        raise ParameterError("--formula names its own columns. Leave out --features and --exclude.")
+    method.check()
+    source = reading.open(data)
+    start("cli.overview", "data.splits", "data.table.loading", "storage.model_file", reading=source)
     from oddsmith.cli.overview import Overview
     from oddsmith.models.logistic import LogisticFit
     from oddsmith.numeric.threads import thread_count
     from oddsmith.storage.model_file import write_model
 
-    check_outputs([output, report], [data])
-    check_report(report)
-    if method.formula is not None and (columns.features or columns.exclude):
-        raise ParameterError("--formula names its own columns. Leave out --features and --exclude.")
-    settings, source = method.settings(), reading.open(data)
     given = replace(columns.given(source), offset=method.offset, group=method.cluster)
     options = replace(columns.options(source), formula=method.formula)
-    model, dataset, comparison = _fitted(given, options, columns.event, method, settings, rule)
+    model, dataset, comparison = _fitted(given, options, columns.event, method, rule)
     if isinstance(model.fit, LogisticFit):
         progress("Working out the summary")
         overview = Overview(model, method.summary(model, given, dataset), comparison)
@@ -80,7 +83,6 @@ def _fitted(
     options: "TableOptions",
     event: str | None,
     method: Method,
-    settings: Any,
     rule: Rule,
 ) -> tuple["Model[Any]", "Dataset", "Comparison | None"]:
     from oddsmith.data.dataset import training_data
@@ -88,7 +90,7 @@ def _fitted(
     from oddsmith.models.model import Model, event_position
     from oddsmith.numeric.threads import thread_count
 
-    threads, comparison = thread_count(), None
+    settings, threads, comparison = method.settings(), thread_count(), None
     splits = Splits.of(given, options, threads=threads) if settings is None else None
     dataset = splits.whole if splits else training_data(given, options, threads)
     classes, shares = dataset.encoding.classes, dataset.counts.shares

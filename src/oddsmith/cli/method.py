@@ -74,18 +74,45 @@ class Method:
         str | None, flag("COL", "Cluster the standard errors by this column.", panel=_INFERENCE)
     ] = None
 
-    def settings(self) -> Any:
-        """The fit's settings, or None for the choice by cross-validation."""
-        name = _choice("--model", self.model, ("logistic", "lda", "qda", "naive-bayes", "auto"))
+    def check(self) -> None:
+        """Refuse mistaken options before the data is read."""
+        name, _, penalty = self._name, self._solver, self._penalty
         for option, models in _APPLIES_TO.items():
             if self._is_given(option) and name not in models:
                 raise ParameterError(
                     f"{_spelled(option)} does not apply to --model {name}. Leave it "
                     f"out, or use --model {' or '.join(models)}."
                 )
-        if name == "auto":
+        if penalty and (others := [_spelled(o) for o in _UNPENALISED if self._is_given(o)]):
+            raise ParameterError(f"{others[0]} does not go with --penalty. Leave one out.")
+        if self.firth and self.on_separation:
+            raise ParameterError("--on-separation does not go with --firth. Leave one out.")
+        if self.interval == "profile" and (self.robust or self.cluster):
+            raise ParameterError("--robust and --cluster need --interval wald. Leave one out.")
+        if self.level is not None and not 0 < self.level < 1:
+            raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
+        _fraction("--shrinkage", self.shrinkage)
+        _fraction("--pooling", self.pooling)
+
+    def settings(self) -> Any:
+        """The fit's settings, or None for the choice by cross-validation."""
+        from oddsmith.models.gaussian import GaussianSettings
+        from oddsmith.models.logistic import LogisticSettings
+
+        if (name := self._name) == "auto":
             return None
-        return self._logistic() if name == "logistic" else self._gaussian(name)
+        if name == "logistic":
+            return LogisticSettings(
+                standardize=self.penalty is not None,
+                solver=self._solver,
+                firth=self.firth,
+                on_separation=self.on_separation or "shrink",
+            )
+        return GaussianSettings(
+            covariance="shared" if name == "lda" else "per_class",
+            shrinkage=1.0 if name == "naive-bayes" else _fraction("--shrinkage", self.shrinkage),
+            pooling=_fraction("--pooling", self.pooling) or 0.0,
+        )
 
     def fit(self, data: "Dataset", settings: Any, event: int) -> Any:
         from oddsmith.models.gaussian import GaussianSettings, fit_gaussian
@@ -93,12 +120,13 @@ class Method:
 
         if isinstance(settings, GaussianSettings):
             return fit_gaussian(data, settings)
-        if self.penalty is None:
+        if self._penalty is None:
             return fit_logistic(data, settings)
         from oddsmith.analysis.tuning import PENALTIES, Search, tune_logistic
 
-        ratios = PENALTIES[_choice("--penalty", self.penalty, tuple(PENALTIES))]
-        fit, tuning = tune_logistic(data, settings, Search(l1_ratios=ratios), event)
+        fit, tuning = tune_logistic(
+            data, settings, Search(l1_ratios=PENALTIES[self._penalty]), event
+        )
         note(tuning.describe())
         return fit
 
@@ -112,34 +140,19 @@ class Method:
     def _is_given(self, option: str) -> bool:
         return getattr(self, option) is not getattr(Method, option)
 
-    def _logistic(self) -> Any:
-        from oddsmith.models.logistic import LogisticSettings
+    @property
+    def _name(self) -> str:
+        return _choice("--model", self.model, ("logistic", "lda", "qda", "naive-bayes", "auto"))
 
-        if self.penalty is not None:
-            if others := [_spelled(name) for name in _UNPENALISED if self._is_given(name)]:
-                raise ParameterError(f"{others[0]} does not go with --penalty. Leave one out.")
-            return LogisticSettings(standardize=True)
-        if self.firth and self.on_separation:
-            raise ParameterError("--on-separation does not go with --firth. Leave one out.")
-        if self.interval == "profile" and (self.robust or self.cluster):
-            raise ParameterError("--robust and --cluster need --interval wald. Leave one out.")
-        if self.level is not None and not 0 < self.level < 1:
-            raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
+    @property
+    def _solver(self) -> str:
         solvers = ("newton", "gradient-ascent", "stochastic-ascent")
-        return LogisticSettings(
-            solver=_choice("--solver", self.solver or "newton", solvers).replace("-", "_"),
-            firth=self.firth,
-            on_separation=self.on_separation or "shrink",
-        )
+        return _choice("--solver", self.solver or "newton", solvers).replace("-", "_")
 
-    def _gaussian(self, name: str) -> Any:
-        from oddsmith.models.gaussian import GaussianSettings
-
-        return GaussianSettings(
-            covariance="shared" if name == "lda" else "per_class",
-            shrinkage=1.0 if name == "naive-bayes" else _fraction("--shrinkage", self.shrinkage),
-            pooling=_fraction("--pooling", self.pooling) or 0.0,
-        )
+    @property
+    def _penalty(self) -> str | None:
+        kinds = ("ridge", "lasso", "elastic-net")
+        return None if self.penalty is None else _choice("--penalty", self.penalty, kinds)
 
 
 def _spelled(option: str) -> str:

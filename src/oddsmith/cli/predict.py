@@ -5,6 +5,7 @@ from typing import Annotated
 
 from oddsmith.cli import console
 from oddsmith.cli.options import Data, ModelPath, Reading, Rule, check_outputs, column_names, flag
+from oddsmith.cli.startup import start_with_model
 from oddsmith.errors import counted
 
 _OUTPUT = "A .csv, .tsv or .parquet file. By default, CSV on standard output."
@@ -29,16 +30,17 @@ def predict(
       oddsmith predict model.json new_loans.csv --prior bad=0.02 --cost bad=8
       cat new_loans.csv | oddsmith predict model.json -
     """
-    from oddsmith.analysis.scores import scored_table
-    from oddsmith.data.parts.heard import warning_once
-    from oddsmith.numeric.threads import thread_count
-    from oddsmith.storage.model_file import read_model
     from oddsmith.storage.table_file import TableFile, print_table
 
     output = None if output == "-" else output
     check_outputs([output], [model_path, data])
     file = None if output is None else TableFile(output)
-    model, source = rule.applied(read_model(model_path)), reading.open(data)
+    source = reading.open(data)
+    model = rule.applied(start_with_model(model_path, "analysis.scores", reading=source))
+    from oddsmith.analysis.scores import scored_table
+    from oddsmith.data.parts.heard import warning_once
+    from oddsmith.numeric.threads import thread_count
+
     kept, threads = column_names(keep, source), thread_count()
     blocks = warning_once(partial(scored_table, model, keep=kept, threads=threads), source.tables())
     if file is None:

@@ -65,7 +65,10 @@ def read_model(path: PathLike) -> Model[Any]:
 
 def read_saved(path: PathLike) -> tuple[Model[Any], Origin | None]:
     """The validated model, and the estimator that it came from."""
-    content = read_document(path)
+    return saved_in(read_document(path), path)
+
+
+def saved_in(content: dict[str, Any], path: PathLike) -> tuple[Model[Any], Origin | None]:
     try:
         model: Model[Any] = Model(**vars(decode(content.get("model"), _Parts, "model")))
         origin = decode(content.get("estimator"), Origin | None, "estimator")

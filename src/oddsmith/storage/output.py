@@ -9,13 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
-from oddsmith.errors import OddsmithError, ParameterError
+from oddsmith.errors import OddsmithError, OutputError, ParameterError
 
 PathLike: TypeAlias = str | os.PathLike[str]
-
-
-class OutputError(OddsmithError, OSError):
-    """A file cannot be written."""
 
 
 def as_path(path: PathLike) -> Path:

@@ -70,13 +70,14 @@ def read_delimited(content: Content, dialect: Dialect) -> Table:
         frame = frame.head(-1)
     positions = list(dialect.columns or grid.named_columns(dialect.names, frame))
     columns = [frame.to_series(position) for position in positions]
+    texts = {at: series for at, series in enumerate(columns) if series.dtype == pl.String}
     return Table(
         [dialect.names[position] for position in positions],
         frame.height,
         columns.__getitem__,
         dialect.notation,
         partial(locate_row, content, dialect),
-        partial(_as_typed, body, filled, positions, columns),
+        partial(_as_typed, body, filled, frame.height, positions, texts),
     )
 
 
@@ -180,9 +181,14 @@ def locate_row(content: Content, dialect: Dialect, row: int) -> str:
 
 
 def _as_typed(
-    body: Body, filled: pl.Series | None, positions: list[int], columns: list[pl.Series], at: int
+    body: Body,
+    filled: pl.Series | None,
+    n_rows: int,
+    positions: list[int],
+    texts: dict[int, pl.Series],
+    at: int,
 ) -> pl.Series:
-    if columns[at].dtype == pl.String:
-        return columns[at]
+    if at in texts:
+        return texts[at]
     text = body.read(only=positions[at]).to_series()
-    return (text if filled is None else text.filter(filled)).head(len(columns[at]))
+    return (text if filled is None else text.filter(filled)).head(n_rows)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from oddsmith.data.files.opening import File, explained
+from oddsmith.data.files.opening import File, explained, packed
 from oddsmith.data.files.options import ReadOptions
 from oddsmith.data.streaming import memory
 from oddsmith.data.streaming.files import stream_files
@@ -51,8 +51,8 @@ class DataFile(os.PathLike[str]):
 
     Examples
     --------
-    >>> loans = DataFile("loans.csv", decimal=",", na=["-"], date_order="dmy")
-    >>> model = LogisticRegression().fit(loans, "status")
+    >>> birds = DataFile("examples/penguins.csv", separator=",", na=["NA", "-"])
+    >>> model = LogisticRegression().fit(birds, "sex")
     """
 
     def __init__(
@@ -124,7 +124,7 @@ class DataFile(os.PathLike[str]):
             return self.stream.whole()
         progress(f"Reading {self.name}")
         with explained(self._files[0].name):
-            return self._files[0].table(self.options)
+            return packed(self._files[0].table(self.options))
 
     @property
     def header(self) -> Table:

@@ -8,14 +8,16 @@ its columns has a gap, and stands after the terms of the first.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from oddsmith.data.coded import Factor, Layout
 from oddsmith.data.design import Design
 from oddsmith.data.given import Given
 from oddsmith.numeric.types import Indices
+
+if TYPE_CHECKING:
+    from oddsmith.data.coded import Layout
 
 OUTER_SPACES = " \t\r\n\xa0"
 
@@ -50,6 +52,7 @@ class Number:
     gaps: int = 0  # The training rows that were filled.
     source: Literal["number", "text", "date"] = "number"  # "text": a frame held it as text.
     date_order: DateOrder | None = None  # How 01/02/2024 was read, if such dates were seen.
+    written: Literal["plain", "formatted", "percent"] = "plain"  # As 1200, $1,200 or 5%.
 
 
 @dataclass(frozen=True)
@@ -146,8 +149,10 @@ class TableSchema:
         return np.array(marks, np.intp)
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> "Layout":
         """Numbers and gap terms are stored as numbers; categories stay as codes."""
+        from oddsmith.data.coded import Factor, Layout  # Reading a file must not wait for Numba.
+
         numbers = [span[0] for part, span in self.parts if not isinstance(part, Category)]
         factors = tuple(
             Factor(span[0], np.array(part.shares))

@@ -1,0 +1,48 @@
+"""Loading the numerical libraries takes as long as reading a large file, so both go at once."""
+
+import gc
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from oddsmith.cli import console
+from oddsmith.notices import collecting, warn
+
+if TYPE_CHECKING:
+    from oddsmith.data.files.source import DataFile
+    from oddsmith.models.model import Model
+
+
+def start(*modules: str, reading: "DataFile | None" = None) -> None:
+    """Import these modules of oddsmith and start Numba, while the file is read."""
+    # An import may silence all warnings for a moment, so the reader's are held until the end.
+    with ThreadPoolExecutor(1) as background, collecting() as heard:
+        loaded = background.submit(_load, modules)
+        if reading is not None and not reading.is_streamed:
+            _ = reading.table
+        loaded.result()
+    if not gc.isenabled():  # `main` paused it for the imports, and they hold no garbage.
+        gc.freeze()
+        gc.enable()
+    for warning in heard:
+        warn(warning.args[0], type(warning))
+    console.announce_compiling()
+
+
+def start_with_model(path: str, *modules: str, reading: "DataFile | None" = None) -> "Model[Any]":
+    """As `start`. A file that is no model is refused before any data is read."""
+    from oddsmith.storage.document import read_document
+
+    content = read_document(path)
+    start("storage.model_file", *modules, reading=reading)
+    from oddsmith.storage.model_file import saved_in
+
+    return saved_in(content, path)[0]
+
+
+def _load(modules: tuple[str, ...]) -> None:
+    from oddsmith.numeric.compiled import warm_up
+
+    warm_up()
+    for module in modules:
+        import_module(f"oddsmith.{module}")
