@@ -29,7 +29,7 @@ from oddsmith.numeric.types import Codes, Floats, Indices
 @dataclass(frozen=True)
 class Splits:
     X: Any  # A `Table`, or else an array.
-    named: tuple[str, ...]  # The columns of X that are the target, weight, offset or grouping.
+    named: tuple[str, ...]  # The columns of X that have another role, or are excluded.
     whole: Dataset
     y: Codes
     weight: Floats | None
@@ -53,7 +53,7 @@ class Splits:
         weight, offset, group = (_joined(blocks, name) for name in ("weight", "offset", "group"))
         held = held_out_rows(whole.rows, y, weight, group, n_folds)
         roles = (given.y, given.weight, given.offset, given.group)
-        named = tuple(name for name in roles if isinstance(name, str))
+        named = tuple(name for name in roles if isinstance(name, str)) + options.exclude
         splits = cls(X, named, whole, y, weight, offset, group, held, threads)
         splits._check_classes()
         return splits
@@ -124,7 +124,7 @@ class Splits:
         return replace(
             options,
             categorical=(*options.categorical, *words),
-            exclude=(*options.exclude, *self.named, *unused),
+            exclude=(*self.named, *unused),
         )
 
     @cached_property

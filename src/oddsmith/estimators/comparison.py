@@ -40,6 +40,7 @@ def compare(
     sample_weight: Any = None,
     event: Any = None,
     categorical: Any = None,
+    exclude: Any = None,
     missing: str = "indicator",
     n_jobs: int | None = None,
 ) -> Comparison:
@@ -61,6 +62,8 @@ def compare(
         The class rates at which to judge the models.
     event : label, optional
         The class that the AUC speaks of; by default the second.
+    exclude : list of str, optional
+        Columns that no model sees.
     categorical, missing, n_jobs
         As in the estimators. They apply to the models that are given by name.
 
@@ -71,18 +74,18 @@ def compare(
 
     Examples
     --------
-    >>> result = compare(loans, "status", costs={"bad": 5})
-    >>> print(result.verdict)
+    >>> verdict = compare("examples/penguins.csv", "sex", costs={"male": 5}).verdict
     """
     chosen, given = _by_name(models), Given(X, y, sample_weight, None, groups)
-    if all(not isinstance(m, str) and not foreign.is_own(m) for m in chosen.values()):
+    all_foreign = not any(isinstance(m, str) or foreign.is_own(m) for m in chosen.values())
+    if all_foreign and exclude is None:
         # X need mean nothing to oddsmith then: the folds come from the labels alone.
         labels = foreign.without_names(given)
         if not isinstance(labels.y, str):
             X, n_rows = labels.X, labels.X.shape[0] if hasattr(labels.X, "shape") else len(labels.X)
             given = replace(labels, X=np.arange(n_rows, dtype=float)[:, None])
-    options = LogisticRegression(categorical=categorical, missing=missing)._table_options()
-    splits = Splits.of(given, options, cv, thread_count(n_jobs))
+    default = LogisticRegression(categorical=categorical, exclude=exclude, missing=missing)
+    splits = Splits.of(given, default._options_for(X), cv, thread_count(n_jobs))
     contestants = {
         name: DEFAULT_MODELS[model] if isinstance(model, str) else partial(_fitted, model, X)
         for name, model in chosen.items()
@@ -127,6 +130,9 @@ def _fitted(estimator: Any, X: Any, fold: Fold) -> Scored:
         fitted.set_params(
             categorical=[n if isinstance(n, str) else splits.X.names[n] for n in named]
         )
+    if own and splits.named and (unwanted := fitted._table_options().exclude):
+        gone = set(map(splits.X.position, splits.named))
+        fitted.set_params(exclude=[n for n in unwanted if splits.X.position(n) not in gone])
     if fold.options is not None:
         event = splits.whole.encoding.classes[fold.event]
         fitted = BayesDecision(fitted, **vars(fold.options), event=event)

@@ -49,9 +49,10 @@ def evaluate(
 
     Examples
     --------
-    >>> result = evaluate(model, held_out, "status")
-    >>> result.metrics["auc"]
-    >>> result.thresholds.sort("cost").head(1)
+    >>> birds = pl.read_csv("examples/penguins.csv", null_values="NA").drop_nulls()
+    >>> model = LogisticRegression(exclude="year").fit(birds.filter(year=2007), "sex")
+    >>> round(evaluate(model, birds.filter(year=2008)).metrics["auc"], 2)
+    0.99
     """
     given = Given(X, y, sample_weight, offset)
     if own := own_model(model):
@@ -90,8 +91,9 @@ def estimate_priors(
 
     Examples
     --------
-    >>> rates = estimate_priors(model, this_month)
-    >>> model.decide(priors=rates).predict(this_month)
+    >>> birds = "examples/penguins.csv"
+    >>> model = LogisticRegression().fit(birds, "sex")
+    >>> rule = model.decide(priors=estimate_priors(model, birds))
     """
     given = Given(X, None, sample_weight, offset)
     if own := own_model(model):

@@ -34,7 +34,8 @@ def to_sql(
 
     Examples
     --------
-    >>> query = to_sql(model, table="loans", dialect="postgres", keep=["id"])
+    >>> model = LogisticRegression().fit("examples/penguins.csv", "sex")
+    >>> query = to_sql(model, table="penguins", dialect="postgres", keep=["island"])
     """
     kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
     if not all(isinstance(name, str) and name for name in kept):
@@ -59,8 +60,10 @@ def to_onnx(model: Any) -> Any:
 
     Examples
     --------
+    >>> import onnxruntime
+    >>> model = LogisticRegression().fit([[1], [2], [3], [4]], ["no", "yes", "no", "yes"])
     >>> session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
-    >>> prediction, probabilities = session.run(None, {"age": ages, "job": jobs})
+    >>> prediction, probabilities = session.run(None, {"X": np.array([[4.0]])})
     """
     return model_onnx(_exportable(model))
 

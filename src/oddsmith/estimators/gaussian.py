@@ -60,6 +60,8 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
         The class that thresholds, metrics and plots speak of; by default the second.
     categorical : list of str, optional
         Numeric columns to treat as categories.
+    exclude : list of str, optional
+        Columns to leave out, such as a numeric key.
     missing : {"indicator", "drop", "raise"}
         What to do with gaps in a table.
     n_jobs : int, optional
@@ -86,6 +88,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
         n_components: int | None = None,
         event: Any = None,
         categorical: Any = None,
+        exclude: Any = None,
         missing: str = "indicator",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -98,6 +101,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit]):
         self.n_components = n_components
         self.event = event
         self.categorical = categorical
+        self.exclude = exclude
         self.missing = missing
         self.n_jobs = n_jobs
         self.verbose = verbose

@@ -52,8 +52,9 @@ class Summarizing(Classifier[LogisticFit]):
 
         Examples
         --------
-        >>> model = LogisticRegression(event="bad").fit(loans, "status")
-        >>> print(model.summary(loans, cluster="branch"))
+        >>> birds = "examples/penguins.csv"
+        >>> model = LogisticRegression().fit(birds, "sex")
+        >>> summary = model.summary(birds, cluster="year")
         """
         from oddsmith.analysis.inference import summarize
 

@@ -35,7 +35,7 @@ def save(model: Any, path: PathLike) -> None:
 
     Examples
     --------
-    >>> save(LogisticRegression().fit(loans, "status"), "loans.json")
+    >>> save(LogisticRegression().fit("examples/penguins.csv", "sex"), "sex.json")
     """
     is_rule = isinstance(model, BayesDecision)
     inner = foreign.thawed(model.estimator_ if is_rule else model)
@@ -73,7 +73,9 @@ def load(path: PathLike) -> Any:
 
     Examples
     --------
-    >>> load("loans.json").predict_proba(new_loans)
+    >>> save(LogisticRegression().fit("examples/penguins.csv", "sex"), "sex.json")
+    >>> load("sex.json").predict_proba("examples/penguins.csv").shape
+    (344, 2)
     """
     model, origin = read_saved(path)
     try:
@@ -106,6 +108,7 @@ def _implied_parameters(model: Model[Any]) -> dict[str, Any]:
     return asdict(model.fit.settings) | {
         "event": None if model.event == 1 else model.classes.tolist()[model.event],
         "categorical": list(options.categorical) or None,
+        "exclude": list(options.exclude) or None,
         "missing": options.missing,
         **({} if options.formula is None else {"formula": options.formula}),
     }

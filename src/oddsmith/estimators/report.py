@@ -37,8 +37,9 @@ def report(
 
     Examples
     --------
-    >>> report(model.decide(costs={"bad": 5}), loans, "status", "loans.html")
-    >>> report(compare(loans, "status"), path="models.html")
+    >>> birds = "examples/penguins.csv"
+    >>> model = LogisticRegression().fit(birds, "sex")
+    >>> report(model.decide(costs={"male": 2}), birds, "sex", "sex.html")
     """
     from oddsmith.reporting import report_comparison, report_model  # They need the `plot` extra.
 

@@ -35,7 +35,8 @@ class LogisticRegressionCV(FittedLogistic):
         Penalise the columns as if they had unit standard deviation, measured inside each fold.
     rule : {"best", "1se"}, default="best"
         "1se" takes the strongest penalty that scores within one standard error of the best.
-    fit_intercept, class_weight, tol, max_iter, event, categorical, missing, n_jobs, verbose
+    fit_intercept, class_weight, tol, max_iter, event, categorical, exclude, missing, n_jobs,
+    verbose
         As in `LogisticRegression`.
 
     Attributes
@@ -51,8 +52,8 @@ class LogisticRegressionCV(FittedLogistic):
 
     Examples
     --------
-    >>> model = LogisticRegressionCV(l1_ratios=[1.0], rule="1se").fit(genes, "relapse")
-    >>> [term for term, slope in zip(model.terms_, model.coef_[0]) if slope]
+    >>> model = LogisticRegressionCV(l1_ratios=[1.0]).fit("examples/penguins.csv", "sex")
+    >>> kept = [term for term, slope in zip(model.terms_, model.coef_[0]) if slope]
     """
 
     _tuning: Tuning
@@ -72,6 +73,7 @@ class LogisticRegressionCV(FittedLogistic):
         max_iter: int | None = None,
         event: Any = None,
         categorical: Any = None,
+        exclude: Any = None,
         missing: str = "indicator",
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -88,6 +90,7 @@ class LogisticRegressionCV(FittedLogistic):
         self.max_iter = max_iter
         self.event = event
         self.categorical = categorical
+        self.exclude = exclude
         self.missing = missing
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -173,6 +176,7 @@ def logistic_path(
     tol: float | None = None,
     max_iter: int | None = None,
     categorical: Any = None,
+    exclude: Any = None,
     missing: str = "indicator",
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -191,7 +195,7 @@ def logistic_path(
         outnumber rows.
     standardize : bool, default=True
         Penalise the columns as if they had unit standard deviation.
-    fit_intercept, class_weight, tol, max_iter, categorical, missing, n_jobs, verbose
+    fit_intercept, class_weight, tol, max_iter, categorical, exclude, missing, n_jobs, verbose
         As in `LogisticRegression`.
 
     Returns
@@ -201,8 +205,8 @@ def logistic_path(
 
     Examples
     --------
-    >>> path = logistic_path(genes, "relapse")
-    >>> (path.coefs != 0).sum(axis=(1, 2))  # The terms in use at each C.
+    >>> path = logistic_path("examples/penguins.csv", "sex", Cs=5)
+    >>> terms_in_use = (path.coefs != 0).sum(axis=(1, 2))
     """
     template = LogisticRegression(
         l1_ratio=l1_ratio,
@@ -212,6 +216,7 @@ def logistic_path(
         tol=tol,
         max_iter=max_iter,
         categorical=categorical,
+        exclude=exclude,
         missing=missing,
         n_jobs=n_jobs,
         verbose=verbose,

@@ -45,7 +45,9 @@ def probability(
 
     Examples
     --------
-    >>> plot.probability(model, loans, column="income")
+    >>> birds = "examples/penguins.csv"
+    >>> model = LogisticRegression().fit(birds, "sex")
+    >>> ax = plot.probability(model, birds, column="body_mass_g")
     """
     columns = Columns(model_of(model), given_of(X, y, sample_weight, offset))
     (feature,) = columns.choose(None if column is None else [column], 1, numeric=False)
@@ -99,7 +101,8 @@ def bayes_rule(model: Any, *, column: str | int | None = None, ax: Any = None) -
 
     Examples
     --------
-    >>> plot.bayes_rule(model.decide(priors={"salmon": 0.3}), column="brightness")
+    >>> model = GaussianDiscriminantAnalysis().fit("examples/penguins.csv", "species")
+    >>> axes = plot.bayes_rule(model.decide(priors={"Gentoo": 0.1}), column="body_mass_g")
     """
     own = model_of(model)
     if not isinstance(own.fit, GaussianFit):

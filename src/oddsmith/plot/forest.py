@@ -43,7 +43,9 @@ def odds_ratios(
 
     Examples
     --------
-    >>> plot.odds_ratios(model.summary(loans, interval="profile"))
+    >>> birds = "examples/penguins.csv"
+    >>> model = LogisticRegression().fit(birds, "sex")
+    >>> ax = plot.odds_ratios(model.summary(birds, interval="profile"))
     """
     check_count("most", most)
     given = given_of(X, y, sample_weight, offset)

@@ -32,7 +32,7 @@ def penalty_path(
 
     Examples
     --------
-    >>> plot.penalty_path(logistic_path(loans, "status"), C=tuned.C_)
+    >>> ax = plot.penalty_path(logistic_path("examples/penguins.csv", "sex"), C=0.1)
     """
     if not isinstance(path, PenaltyPath):
         raise ParameterError(

@@ -27,7 +27,7 @@ def roc(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) ->
 
     Examples
     --------
-    >>> plot.roc(evaluate(model, held_out, "status"))
+    >>> ax = plot.roc(compare("examples/penguins.csv", "sex"))
     """
     evaluations, ax = _ranked(result, X, y), style.axes(ax)
     ax.plot([0, 1], [0, 1], **style.guide())
@@ -43,7 +43,7 @@ def precision_recall(result: Any, X: Any = None, y: Any = None, *, ax: Axes | No
 
     Examples
     --------
-    >>> plot.precision_recall(compare(loans, "status"))
+    >>> ax = plot.precision_recall(compare("examples/penguins.csv", "sex"))
     """
     evaluations, ax = _ranked(result, X, y), style.axes(ax)
     ax.axhline(curves.event_rate(next(iter(evaluations.values()))), **style.guide())
@@ -60,7 +60,7 @@ def calibration(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = 
 
     Examples
     --------
-    >>> plot.calibration(model, held_out, "status")
+    >>> ax = plot.calibration(compare("examples/penguins.csv", "sex").evaluations["lda"])
     """
     evaluations, ax = evaluations_of(result, X, y), style.axes(ax)
     key: style.Key = []
@@ -87,7 +87,7 @@ def cost(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -
 
     Examples
     --------
-    >>> plot.cost(model.decide(costs={"bad": 5}), held_out, "status")
+    >>> ax = plot.cost(compare("examples/penguins.csv", "sex", costs={"male": 5}))
     """
     evaluations = evaluations_of(result, X, y)
     tables = {name: curves.cost_curve(evaluation) for name, evaluation in evaluations.items()}

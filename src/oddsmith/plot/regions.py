@@ -42,7 +42,9 @@ def boundary(
 
     Examples
     --------
-    >>> plot.boundary(model, penguins, columns=["bill_length_mm", "flipper_length_mm"])
+    >>> birds = "examples/penguins.csv"
+    >>> model = GaussianDiscriminantAnalysis().fit(birds, "species")
+    >>> ax = plot.boundary(model, birds, columns=["bill_length_mm", "flipper_length_mm"])
     """
     view = Slice.of(Columns(model_of(model), given_of(X, y)), columns, 2)
     return draw_regions(style.axes(ax), view, "Decision boundary")
@@ -66,7 +68,10 @@ def boundaries(
 
     Examples
     --------
-    >>> plot.boundaries({"Straight": lda, "Curved": qda}, penguins)
+    >>> birds = "examples/penguins.csv"
+    >>> lda = GaussianDiscriminantAnalysis().fit(birds, "species")
+    >>> qda = GaussianDiscriminantAnalysis(covariance="per_class").fit(birds, "species")
+    >>> axes = plot.boundaries({"LDA": lda, "QDA": qda}, birds, columns=lda.terms_[2:4])
     """
     named = {n: Columns(m, given_of(X, y)) for n, m in named_models(models, _kind).items()}
     if columns is None:

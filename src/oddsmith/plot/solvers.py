@@ -31,7 +31,9 @@ def convergence(models: Any, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> plot.convergence([newton, gradient_ascent])
+    >>> X, y = [[1], [2], [3], [4]], [0, 1, 0, 1]
+    >>> models = [LogisticRegression(solver=s).fit(X, y) for s in ("newton", "gradient_ascent")]
+    >>> ax = plot.convergence(models)
     """
     named = _logistic_models(models)
     gaps, ax = climbs.gaps(named), style.axes(ax)
@@ -78,7 +80,9 @@ def solver_paths(
 
     Examples
     --------
-    >>> plot.solver_paths([newton, gradient_ascent], X, y)
+    >>> X, y = [[1], [2], [3], [4]], [0, 1, 0, 1]
+    >>> models = [LogisticRegression(solver=s).fit(X, y) for s in ("newton", "gradient_ascent")]
+    >>> ax = plot.solver_paths(models, X, y)
     """
     named = _logistic_models(models)
     chosen = climbs.coefficient_positions(next(iter(named.values())), terms)

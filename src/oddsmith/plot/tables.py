@@ -29,7 +29,9 @@ def confusion(result: Any, X: Any = None, y: Any = None, *, ax: Axes | None = No
 
     Examples
     --------
-    >>> plot.confusion(model.decide(threshold=0.2), held_out, "status")
+    >>> birds = "examples/penguins.csv"
+    >>> model = LogisticRegression().fit(birds, "sex")
+    >>> ax = plot.confusion(model.decide(threshold=0.2), birds, "sex")
     """
     evaluations = evaluations_of(result, X, y)
     if len(evaluations) > 1 and not isinstance(result, Comparison):
@@ -64,7 +66,7 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> plot.comparison(compare(loans, "status"))
+    >>> ax = plot.comparison(compare("examples/penguins.csv", "sex"))
     """
     if not isinstance(result, Comparison):
         raise ParameterError(f"This needs the result of `compare`, not a {type(result).__name__}.")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import islice
 from typing import Literal, TypeAlias
 
 from oddsmith.data.table.faults import (
@@ -152,9 +153,17 @@ def feature_of(name: str, kind: Kind, profile: ColumnProfile, notation: Notation
         return Number(*values, "date", kind)
     if kind == "date":
         return Number(*values, "date")
-    return Number(
-        *values, "text" if profile.source == "text" and not notation.untyped else "number"
-    )
+    written = _written(profile.tally)
+    if profile.source == "text" and not notation.untyped:
+        return Number(*values, "text", written=written)
+    return Number(*values, written=written)
+
+
+def _written(tally: Tally) -> Literal["plain", "formatted", "percent"]:
+    numbers = [text for text in islice(tally.rows, 200) if re.search(r"\d", text)]
+    if any("%" in text for text in numbers):
+        return "percent"
+    return "formatted" if any(number_in(text) is None for text in numbers) else "plain"
 
 
 def gaps_of(kind: Kind, profile: ColumnProfile) -> Gaps:

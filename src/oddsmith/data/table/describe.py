@@ -53,6 +53,8 @@ def _steps(feature: Feature) -> list[str]:
         fill = f"the mean, {date(1970, 1, 1) + timedelta(day)}"
     else:
         steps = ["read from text"] if feature.source == "text" else []
+        if feature.written == "percent":
+            steps.append("percentages as fractions, so 5% is 0.05")
         fill = f"the mean, {feature.fill:.6g}"
     return [*steps, f"{counted(feature.gaps, 'gap')} filled with {fill}"] if feature.gaps else steps
 

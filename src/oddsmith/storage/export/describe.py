@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from oddsmith.data.arrays import ArraySchema
-from oddsmith.errors import ExportError
+from oddsmith.data.table import schema
+from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
 from oddsmith.models.gaussian import GaussianFit
 from oddsmith.models.gaussian.metric import Metric
 from oddsmith.models.model import Model
+from oddsmith.notices import warn
 from oddsmith.numeric.types import Floats
 from oddsmith.storage.export.steps import Choice, Constant, Number, Scoring, Step, Sum, call, unused
 from oddsmith.storage.export.terms import Format, Terms
@@ -18,6 +20,7 @@ from oddsmith.storage.export.terms import Format, Terms
 
 def describe(model: Model[Any], target: Format) -> Scoring:
     _check_size(model, target)
+    _warn_of_notation(model)
     terms = Terms.of(model.encoding.table_schema, target)
     inputs, scores = list(terms.inputs.values()), _scores(model, terms)
     matrix = terms.numbers if isinstance(model.encoding.schema, ArraySchema) else ()
@@ -29,6 +32,22 @@ def describe(model: Model[Any], target: Format) -> Scoring:
     labels = _alike((decision.labels(classes) if decision else classes).tolist())
     choices = _choices(decision, labels, probabilities)
     return Scoring(inputs, matrix, classes.tolist(), labels, probabilities, choices)
+
+
+def _warn_of_notation(model: Model[Any]) -> None:
+    """A database that holds 5% as 5 would be scored wrongly, and give no sign of it."""
+    numbers = [f for f in model.encoding.table_schema.features if isinstance(f, schema.Number)]
+    wanted = {"percent": "fractions (0.05 for 5%)", "formatted": "plain numbers (1200 for $1,200)"}
+    needs = [
+        f"{listed(names)} as {form}"
+        for written, form in wanted.items()
+        if (names := [number.name for number in numbers if number.written == written])
+    ]
+    if needs:
+        warn(
+            "An export does not read numbers as the training data wrote them. When you load the "
+            f"rows to be scored, store {', and '.join(needs)}."
+        )
 
 
 def _check_size(model: Model[Any], target: Format) -> None:
