@@ -37,14 +37,34 @@ def diagonal_losses(
 ) -> None:
     """Write what each row's distance needs when the variances, 1/`inverse`, lose that row.
 
-    Line 0 of `out` gets Σ loss·pull²/(1 − loss·inverse), with loss = leverage·deviation². A term
-    in which the row alone varies is left out, and line 1 gets Σ deviation·pull over those.
+    Line 0 of `out` gets Σ deviation·pull, and line 1 that sum without the terms in which the row
+    alone varies. Line 2 gets Σ loss·pull²/(1 − loss·inverse) over the same terms, with loss =
+    leverage·deviation². With no `pulls`, they are those of a diagonal covariance.
     """
     for i in range(leverage.size):
-        gained = dropped = 0.0
+        inside = kept = gained = 0.0
         for j in range(inverse.size):
-            loss = leverage[i] * deviations[i, j] * deviations[i, j]
+            deviation = deviations[i, j]
+            pull = pulls[i, j] if pulls.size else deviation * inverse[j]
+            loss = leverage[i] * deviation * deviation
             left = 1 - loss * inverse[j]
-            gained += loss * pulls[i, j] * pulls[i, j] / left if left > 1e-9 else 0.0
-            dropped += 0.0 if left > 1e-9 else deviations[i, j] * pulls[i, j]
-        out[0, i], out[1, i] = gained, dropped
+            inside += deviation * pull
+            kept += deviation * pull if left > 1e-9 else 0.0
+            gained += loss * pull * pull / left if left > 1e-9 and inverse[j] else 0.0
+        out[0, i], out[1, i], out[2, i] = inside, kept, gained
+
+
+@kernel
+def add_held_out(
+    sums: Floats, removed: Floats, weight: float, share: float, shrinkage: float, out: Floats
+) -> None:
+    """Add each row's distance once its class's `weight` loses `removed`; infinite if none is left.
+
+    `sums` is from `diagonal_losses`, or with no shrinkage just the line of distances. `share` is
+    what a unit of weight counts for in the covariance.
+    """
+    for i in range(out.size):
+        stretch = weight / (weight - removed[i])
+        left = 1 - (1 - shrinkage) * share * removed[i] * stretch * sums[0, i]
+        outside = sums[1, i] + shrinkage * sums[2, i] / left if shrinkage else sums[0, i]
+        out[i] += stretch**2 * (1 - share * removed[i]) * outside / left if left > 1e-9 else np.inf

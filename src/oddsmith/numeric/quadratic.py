@@ -9,7 +9,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -29,7 +29,7 @@ def _tile_adder(squared: bool) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        lanes = 8 if "+avx512f" in binding.get_host_cpu_features().flatten() else 4
+        lanes = 8 if "+avx512f" in context.codegen().magic_tuple()[2] else 4
         vector, first = ir.VectorType(ir.DoubleType(), lanes), ir.IntType(32)(0)
 
         def address(operand: int, *indices: Any, along: int = 0) -> Any:

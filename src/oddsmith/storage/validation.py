@@ -128,6 +128,8 @@ def _check_gaussian(fit: GaussianFit, n_classes: int, n_terms: int) -> None:
 def _check_moments(moments: Moments, n_classes: int, n_terms: int) -> None:
     _check_sizes("moments", n_classes, moments.rows, moments.weights)
     _check_shape("means", (n_classes, n_terms), moments.means)
+    if moments.zeros is not None:
+        _check_shape("zeros", (n_terms,), moments.zeros)
     _need(len(moments.scatter) in (1, n_classes), "scatter", "needs one array, or one a class")
     for scatter in moments.scatter:
         lines = {"diagonal": (), "full": (n_terms,), "factor": (min(len(scatter), n_terms),)}

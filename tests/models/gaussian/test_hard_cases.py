@@ -89,6 +89,17 @@ def test_columns_that_are_constant_in_a_class_keep_a_sane_log_loss(shrinkage):
     assert log_loss(y[1::2], model.predict_proba(X[1::2])) < 4  # A floored variance gives 14.
 
 
+@pytest.mark.parametrize("container", [sparse.csr_array, np.asarray])
+@pytest.mark.parametrize("shrinkage", [None, 1])
+def test_columns_that_are_mostly_zero_in_sparse_data_are_shared(shrinkage, container):
+    X = sparse.random_array((600, 300), density=0.01, rng=0).toarray()
+    y = np.arange(600) % 2
+    X[:, 0] = np.random.default_rng(0).normal(size=600) * (1 + 9 * y)
+    model = fitted(container(X[:400]), y[:400], covariance="per_class", shrinkage=shrinkage)
+    assert np.flatnonzero(model.model_.fit.own_terms).tolist() == [0]
+    assert log_loss(y[400:], model.predict_proba(X[400:])) < 5
+
+
 @needs_reference
 def test_indicators_keep_a_sane_log_loss():
     table = pl.read_csv(data_path("adult.csv"))

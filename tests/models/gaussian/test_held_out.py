@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 from oddsmith import GaussianDiscriminantAnalysis
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
+from oddsmith.data.rows import MemoryRows
 from oddsmith.models.gaussian.novelty import held_out_distances
+from oddsmith.models.gaussian.pooling import sample_by_value
 from oddsmith.notices import collecting
 
 
@@ -60,3 +62,22 @@ def test_pooling_is_strong_when_they_are_alike_and_rows_are_few():
     y = np.arange(120) % 3
     X[:, :3] += 1.5 * np.eye(3)[y]
     assert fitted(X, y, covariance="per_class", pooling="auto").pooling_ >= 0.85
+
+
+def test_pooling_holds_out_the_same_rows_of_long_data_in_any_order_and_units():
+    X, y = normal_classes(60_000, 6)
+    X[30_000:], y[30_000:] = X[:30_000], y[:30_000]
+    order, samples = np.random.default_rng(0).permutation(len(y)), []
+    for rows, codes in (X, y), (X[order] * 1e3, y[order]):
+        blocks = MemoryRows.of(Block(Dense.of(rows), codes.astype(np.int16)))
+        samples.append(sample_by_value(blocks, fitted(rows, codes).model_.fit.moments, 500))
+    plain, moved = (np.sort(s.x.array()[:, 0].repeat(s.weight.astype(int))) for s in samples)
+    assert_allclose(moved, plain * 1e3)
+
+
+def test_a_few_wild_training_rows_do_not_blind_the_flag():
+    X, y = normal_classes(1_400, 6)
+    X[:8] *= 4
+    model = fitted(X[:400], y[:400])
+    assert model.cutoff_ < 1.2 * fitted(X[8:400], y[8:400]).cutoff_
+    assert model.flags(X[400:])["unlike_every_class"].mean() < 0.03

@@ -1,6 +1,5 @@
 """What must not change an answer: units, order, storage, blocking, threads and batches."""
 
-from dataclasses import replace
 from string import ascii_lowercase
 
 import numpy as np
@@ -15,8 +14,7 @@ from scipy import sparse
 from oddsmith import GaussianDiscriminantAnalysis, ParameterError
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
-from oddsmith.data.rows import MemoryRows
-from oddsmith.models.gaussian import GaussianSettings, Plan, fit_moments, moments_by_group
+from oddsmith.models.gaussian import GaussianSettings, Plan, block_moments, fit_moments
 from oddsmith.notices import collecting
 
 seeds = st.integers(0, 10_000)
@@ -106,13 +104,11 @@ def test_categories_equal_their_indicators(options, n_levels):
 
 
 @given(seeds, configurations)
-def test_moments_of_groups_add_up(seed, options):
+def test_moments_of_blocks_add_up(seed, options):
     X, y = normal_classes(90, 4, seed=seed)
     whole = Block(Dense.of(X), y.astype(np.int16))
-    rows = MemoryRows(
-        [replace(whole, group=(X[:, 0] > 0) * 2).cut(a, b) for a, b in [(0, 0), (0, 7), (7, 90)]]
-    )
-    first, empty, last = moments_by_group(rows, Plan(3, True, "full"), 3)
+    parts = whole.cut(0, 7), whole.cut(7, 7), whole.cut(7, 90)
+    first, empty, last = (block_moments(Plan(3, True, "full"), part) for part in parts)
     model = fitted(X, y, **options)
     fit = fit_moments(first + empty + last, GaussianSettings(**options), model.model_.encoding)
     assert_allclose(fit.scores(whole), model.model_.fit.scores(whole), atol=1e-9)

@@ -3,7 +3,7 @@
 from oddsmith.models.gaussian.estimation import fit_moments
 from oddsmith.models.gaussian.fit import GaussianFit
 from oddsmith.models.gaussian.fitting import fit_gaussian
-from oddsmith.models.gaussian.gathering import block_moments, moments_by_group
+from oddsmith.models.gaussian.gathering import block_moments
 from oddsmith.models.gaussian.moments import Moments
 from oddsmith.models.gaussian.settings import GaussianSettings, Plan, plan_moments
 
@@ -15,6 +15,5 @@ __all__ = [
     "block_moments",
     "fit_gaussian",
     "fit_moments",
-    "moments_by_group",
     "plan_moments",
 ]

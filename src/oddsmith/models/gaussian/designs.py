@@ -34,6 +34,21 @@ def dense_runs(x: Design) -> Iterator[tuple[slice, Dense]]:
         yield run, Dense.of(np.ascontiguousarray(x.cut(run.start, run.stop).array()))
 
 
+def zero_weights(x: Design, weight: Floats) -> Floats:
+    """The weight of the rows in which each term is 0. The terms of categories are not counted."""
+    out = np.zeros(x.n_terms)
+    if isinstance(x, Coded):
+        out[x.number_terms] = zero_weights(x.numbers, weight)
+    elif isinstance(x, Sparse):
+        rows = shifted(x, out)[0]
+        stored = weight.repeat(np.diff(rows.starts)) * (rows.values != 0)
+        out += weight.sum() - np.bincount(rows.columns, stored, x.n_terms)
+    elif x.n_terms:
+        for run in runs(x.n_rows, x.n_terms):
+            out += weight[run] @ (x.cut(run.start, run.stop).array() == 0)
+    return out
+
+
 def shifted(x: Design, origin: Floats) -> tuple[Sparse, Floats]:
     """Sparse rows less a shift, and that shift: the origin in the columns that no row skips."""
     rows = _coded_as_sparse(x) if isinstance(x, Coded) else x

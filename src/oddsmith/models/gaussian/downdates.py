@@ -11,9 +11,10 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.data.dense import Dense
 from oddsmith.models.gaussian.designs import runs
 from oddsmith.models.gaussian.fit import GaussianFit
-from oddsmith.models.gaussian.metric import Metric
+from oddsmith.models.gaussian.metric import Metric, distances_in
 from oddsmith.models.gaussian.normals import Normals, oas
 from oddsmith.numeric.types import Floats, Indices
 
@@ -78,16 +79,25 @@ def _downdated(
 
 
 def _linear(normals: Normals, left: LeftOut) -> Floats:
-    targets = [left.from_class(normals, k) for k in range(len(normals.means))]
-    share = left.removed / normals.divisors.sum()
-    return _downdated(normals.shared, left, targets, share, 1 / (1 - share))
+    """Every target is the deviation plus a gap between means, so one solve serves all classes."""
+    metric, d, share = normals.shared, left.deviations, left.removed / normals.divisors.sum()
+    gaps = normals.means[left.position] - normals.means
+    pulls, inside = metric.solve(gaps), metric.norms(d)
+    along = pulls @ d.T + inside  # eᵀΣ⁻¹d
+    distances = 2 * along - inside + np.vecdot(pulls, gaps)[:, None]
+    along[left.position] *= left.stretch
+    distances[left.position] *= left.stretch**2
+    leverage = share * left.stretch
+    rest = 1 - leverage * inside
+    rest[rest < _LEAST_LEFT] = np.nan
+    densities: Floats = (distances + along**2 * (leverage / rest)) * (share - 1) / 2
+    return densities
 
 
 def _quadratic(normals: Normals, left: LeftOut) -> Floats:
-    out = np.array(
-        [m.log_peak - 0.5 * m.norms(left.from_class(normals, k)) for k, m in enumerate(normals.own)]
-    )
     k = left.position
+    out = distances_in(normals.own, normals.means - normals.means[k], Dense.of(left.deviations))
+    out = np.array([[metric.log_peak] for metric in normals.own]) - out / 2
     share, targets = left.removed / normals.divisors[k], [left.from_class(normals, k)]
     out[k] = _downdated(normals.own[k], left, targets, share, 1 / (1 - share))[0]
     return out

@@ -8,11 +8,13 @@ from oddsmith.data.dataset import Encoding
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.models.gaussian.fit import GaussianFit
 from oddsmith.models.gaussian.moments import Moments
-from oddsmith.models.gaussian.normals import without_variance
-from oddsmith.models.gaussian.settings import GaussianSettings
+from oddsmith.models.gaussian.settings import GaussianSettings, Plan
 from oddsmith.models.gaussian.spread import LEAST_SHRINKAGE, SingularError
 from oddsmith.notices import option, warn
 from oddsmith.numeric.types import Indices, Mask
+
+_MOSTLY = 0.95
+_FEWEST_CONSTANT = 10  # So many columns that are constant in some class mark data as sparse.
 
 
 def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding) -> GaussianFit:
@@ -21,12 +23,9 @@ def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding
     It has no held-out distances, and `pooling` must be a number: both take rows.
     """
     form = "diagonal" if settings.shrinkage == 1 else moments.form
-    moments = moments.as_planned(replace(moments.plan, per_class=settings.per_class, form=form))
+    moments = moments.as_planned(Plan(len(moments.rows), settings.per_class, form))
     _check(moments, settings, encoding)
-    own_terms: Mask = np.zeros(moments.means.shape[1], bool)
-    if settings.per_class:
-        own_terms[:] = ~without_variance(moments).any(axis=0)
-        own_terms[encoding.schema.indicators] = False
+    own_terms = _own_terms(moments, settings, encoding)
     priors = settings.class_priors(encoding.classes, moments.weights)
     fit = GaussianFit(settings, moments, priors, own_terms, 0.0, float(settings.pooling))
     if form == "diagonal":
@@ -48,6 +47,21 @@ def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding
         f"diagonal.{way_out}"
     )
     return fit
+
+
+def _own_terms(moments: Moments, settings: GaussianSettings, encoding: Encoding) -> Mask:
+    """The terms for which a variance per class means something."""
+    numbers: Mask = np.full(moments.means.shape[1], settings.per_class)
+    if not settings.per_class:
+        return numbers
+    numbers[encoding.schema.indicators] = False
+    constant = numbers & moments.constant.any(axis=0)
+    own_terms: Mask = numbers & ~constant
+    # In sparse data a class's variance rests on a few stray values, and can be all but zero.
+    is_wide = moments.rows.sum() < len(numbers) and settings.shrinkage != 1
+    if moments.zeros is not None and (is_wide or constant.sum() >= _FEWEST_CONSTANT):
+        own_terms &= moments.zeros <= _MOSTLY * moments.weights.sum() * (1 + 1e-9)
+    return own_terms
 
 
 def _check(moments: Moments, settings: GaussianSettings, encoding: Encoding) -> None:
@@ -83,7 +97,7 @@ def _singularity(fit: GaussianFit, encoding: Encoding) -> str | None:
     n_rows, n_terms = int(moments.rows.sum()), len(fit.own_terms)
     if moments.form == "factor" or n_rows - np.count_nonzero(moments.rows) < n_terms:
         return f"{counted(n_rows, 'row is', 'rows are')} too few for {counted(n_terms, 'term')}"
-    if len(constant := np.flatnonzero(without_variance(moments).all(axis=0))):
+    if len(constant := np.flatnonzero(moments.constant.all(axis=0))):
         verb = "is" if len(constant) == 1 else "are"
         return f"{named(constant)} {verb} constant within every class"
     small = (moments.rows > 0) & (moments.rows <= fit.own_terms.sum())
@@ -93,7 +107,7 @@ def _singularity(fit: GaussianFit, encoding: Encoding) -> str | None:
             f"{counted(int(fit.own_terms.sum()), 'term')}"
         )
     try:
-        fit.scoring  # noqa: B018  Factorises the covariances, and keeps the result.
+        _ = fit.normals.shared, fit.normals.own  # They are factorised, and kept.
     except SingularError as error:
         verb = "is a combination" if len(error.terms) == 1 else "are combinations"
         position = error.position

@@ -1,6 +1,6 @@
 """From rows to a fit, in one pass that gathers the moments and a bounded sample of the rows.
 
-The sample is what is held out, to choose `pooling` and to set the cutoff for unusual rows.
+The sample is what is held out, to set the cutoff for unusual rows.
 """
 
 from dataclasses import dataclass, replace
@@ -10,13 +10,14 @@ import numpy as np
 
 from oddsmith.data.block import Block, stack
 from oddsmith.data.dataset import Dataset
+from oddsmith.data.rows import sharing_cores
 from oddsmith.errors import ParameterError
 from oddsmith.models.gaussian.estimation import fit_moments
 from oddsmith.models.gaussian.fit import GaussianFit
 from oddsmith.models.gaussian.gathering import block_moments
 from oddsmith.models.gaussian.moments import Moments
 from oddsmith.models.gaussian.novelty import Tail, held_out_distances
-from oddsmith.models.gaussian.pooling import best_pooling
+from oddsmith.models.gaussian.pooling import best_pooling, sample_by_value
 from oddsmith.models.gaussian.settings import GaussianSettings, Plan, plan_moments
 from oddsmith.notices import progress, warn
 from oddsmith.numeric.threads import single_threaded_blas
@@ -24,8 +25,9 @@ from oddsmith.numeric.types import Indices
 
 _SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 1 << 21
-_WHOLE_SAMPLE_CELLS = 1 << 18
+_WHOLE_SAMPLE_CELLS = 1 << 16
 _FEWEST_SAMPLE_ROWS = 200
+_FEW_TERMS = 32  # BLAS factorises such a matrix on one thread anyway.
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -38,14 +40,17 @@ def fit_gaussian(
     if earlier is not None:
         plan = _continued(plan, earlier, settings)
     progress("Gathering class moments")
-    with single_threaded_blas():
+    with single_threaded_blas() if len(data.terms) > _FEW_TERMS else sharing_cores(data.rows):
         moments, sample = _gather(data, plan)
         if earlier is not None:
             moments = earlier.moments.as_planned(plan) + moments
         chosen = settings
         if settings.pooling == "auto":
             progress("Cross-validating the pooling")
-            pooling = best_pooling(moments, sample, settings, data.encoding)
+            complete = sample.n_rows == moments.rows.sum()
+            size = _sample_size(len(data.terms))
+            held = sample if complete else sample_by_value(data.rows, moments, size)
+            pooling = best_pooling(moments, held, settings, data.encoding)
             chosen = replace(settings, pooling=pooling)
         if plan.form == "factor":
             sample = sample.take(_spread_picks(sample.n_rows, len(data.terms)))
@@ -92,8 +97,9 @@ class _Gathered:
     @classmethod
     def of(cls, plan: Plan, picks: Indices, block: Block) -> "_Gathered":
         first, stop = np.searchsorted(picks, [block.start, block.start + block.n_rows])
-        sample = _counted_rows(block.take(picks[first:stop] - block.start))
-        return cls(block_moments(plan, block), [sample])
+        whole = stop - first == block.n_rows
+        sample = block if whole else block.take(picks[first:stop] - block.start)
+        return cls(block_moments(plan, block), [_counted_rows(sample)])
 
     def __add__(self, other: "_Gathered") -> "_Gathered":
         return _Gathered(self.moments + other.moments, self.sample + other.sample)
@@ -105,9 +111,13 @@ def _counted_rows(block: Block) -> Block:
     return block.take(np.flatnonzero(block.weight))
 
 
+def _sample_size(n_terms: int) -> int:
+    return min(max(_SAMPLE_CELLS // n_terms, _FEWEST_SAMPLE_ROWS), _SAMPLE_ROWS)
+
+
 def _spread_picks(n_rows: int, n_terms: int) -> Indices:
     """One row from each of equal stretches, at a place that keeps step with no pattern."""
-    size = min(max(_SAMPLE_CELLS // n_terms, _FEWEST_SAMPLE_ROWS), _SAMPLE_ROWS, n_rows)
+    size = min(_sample_size(n_terms), n_rows)
     if size == n_rows or n_rows * n_terms <= _WHOLE_SAMPLE_CELLS:
         return np.arange(n_rows)
     edges = np.arange(size + 1) * n_rows // size

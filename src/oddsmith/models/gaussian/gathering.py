@@ -2,15 +2,13 @@
 and leaves exact zeros in constant ones.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.labels import ClassCounts
-from oddsmith.data.rows import Rows
-from oddsmith.models.gaussian.designs import dense_runs, is_nearly_dense, shifted
+from oddsmith.models.gaussian.designs import dense_runs, is_nearly_dense, shifted, zero_weights
 from oddsmith.models.gaussian.moments import Moments, by_scatter, remainder
 from oddsmith.models.gaussian.settings import Plan
 from oddsmith.models.gaussian.spread import SPREADS
@@ -30,34 +28,18 @@ def block_moments(plan: Plan, block: Block) -> Moments:
     moments = gather(plan, block, counts, origins)
     drift = counts.weights[:, None] * (moments.means - origins) ** 2
     if (drift > _FAR * moments.squares).any():
-        return gather(plan, block, counts, moments.means.copy())
+        moments = gather(plan, block, counts, moments.means.copy())
+    # If all rows are too few or leave a term constant, so does each block: none goes uncounted.
+    if plan.per_class and (counts.rows.sum() < block.x.n_terms or not moments.squares.all()):
+        return replace(moments, zeros=zero_weights(block.x, block.weights()))
     return moments
-
-
-def moments_by_group(rows: Rows, plan: Plan, n_groups: int) -> tuple[Moments, ...]:
-    """The moments of each value of `block.group`, in one pass."""
-    return rows.sum(partial(_group_moments, plan, n_groups)).parts
-
-
-@dataclass(frozen=True, slots=True)
-class _Groups:
-    parts: tuple[Moments, ...]
-
-    def __add__(self, other: "_Groups") -> "_Groups":
-        return _Groups(tuple(a + b for a, b in zip(self.parts, other.parts, strict=True)))
-
-
-def _group_moments(plan: Plan, n_groups: int, block: Block) -> _Groups:
-    members = (np.flatnonzero(block.group == group) for group in range(n_groups))
-    return _Groups(tuple(block_moments(plan, block.take(rows)) for rows in members))
 
 
 def _first_rows(plan: Plan, block: Block) -> Floats:
     firsts = np.full(plan.n_classes, -1)
     gaussian.first_rows(block.codes, optional(block.weight), firsts)
-    origins = np.zeros((plan.n_classes, block.x.n_terms))
-    for k in np.flatnonzero(firsts >= 0).tolist():
-        origins[k] = block.x.cut(firsts[k], firsts[k] + 1).array()[0]
+    origins, present = np.zeros((plan.n_classes, block.x.n_terms)), firsts >= 0
+    origins[present] = block.x.take(firsts[present]).array()
     return origins
 
 

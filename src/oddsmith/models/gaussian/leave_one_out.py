@@ -62,16 +62,17 @@ def _write(fit: GaussianFit, refit: Callable[[Block], Floats], block: Block, out
 
 def _by_formula(fit: GaussianFit, formula: Formula, block: Block) -> Floats:
     scores = np.full((len(fit.priors), block.n_rows), np.nan)
-    for k in np.unique(block.codes).tolist():
+    for k in np.flatnonzero(np.bincount(block.codes)).tolist():
         weight, ours = fit.moments.weights[k], np.flatnonzero(block.codes == k)
         if fit.moments.rows[k] > 1 and weight > 2 * fit.settings.unbiased:
             removed = np.minimum(block.weights()[ours], 1)
             deviations = np.subtract(block.x.take(ours).array(), fit.normals.means[k], order="C")
             left = LeftOut(k, deviations, removed, weight / (weight - removed))
             scores[:, ours] = formula(fit.normals, left) + fit.log_priors[:, None]
-    known = ~np.isnan(scores).any(axis=0)
-    out = np.full(scores.shape[::-1], np.nan)
-    out[known] = posterior.probabilities(scores[:, known])
+    unknown = np.isnan(scores).any(axis=0)
+    scores[:, unknown] = 0
+    out = posterior.probabilities(scores)
+    out[unknown] = np.nan
     return out
 
 

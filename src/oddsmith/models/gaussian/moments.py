@@ -11,9 +11,10 @@ import numpy as np
 from oddsmith.data.labels import ClassCounts
 from oddsmith.models.gaussian.settings import Form, Plan
 from oddsmith.models.gaussian.spread import SPREADS, Factor, Spread
-from oddsmith.numeric.types import Floats, Indices
+from oddsmith.numeric.types import Floats, Indices, Mask
 
 _ROUNDING = 1e-12  # What is left of a sum of squares, at most, when all of it should cancel.
+_NO_VARIANCE = 1e-24  # Of a column's overall variance.
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Moments:
     """`scatter` holds one array a class, or one for all classes pooled.
 
     By `form`, each is the diagonal of S, S itself, or a factor F of few rows with S = FᵀF.
+    `zeros` is the weight of the rows in which each term is 0. It is counted only where it can
+    matter: per class, in rows that are too few for their terms or leave some term constant.
     """
 
     form: Form
@@ -28,6 +31,7 @@ class Moments:
     weights: Floats
     means: Floats  # classes × terms
     scatter: tuple[Floats, ...]
+    zeros: Floats | None = None
 
     @property
     def plan(self) -> Plan:
@@ -54,6 +58,13 @@ class Moments:
         variances: Floats = (self.squares.sum(axis=0) + between) / self.weights.sum()
         return variances
 
+    @cached_property
+    def constant(self) -> Mask:
+        """Scatters × terms: where a term is constant within the class, or within every class."""
+        weights = self.weights if len(self.scatter) > 1 else self.weights.sum(keepdims=True)
+        constant: Mask = self.squares <= (_NO_VARIANCE * weights)[:, None] * self.overall_variances
+        return constant[weights > 0]
+
     def blend(self, shares: Floats) -> Spread:
         """Σ share·scatter."""
         kind = SPREADS[self.form]
@@ -72,7 +83,8 @@ class Moments:
                 self.scatter, other.scatter, self._by_scatter(gaps), strict=True
             )
         )
-        return Moments(self.form, self.rows + other.rows, weights, means, scatter)
+        zeros = None if self.zeros is None or other.zeros is None else self.zeros + other.zeros
+        return Moments(self.form, self.rows + other.rows, weights, means, scatter, zeros)
 
     def without(self, part: "Moments") -> "Moments":
         """The moments of the other rows. The factor form cannot be taken apart."""
@@ -88,7 +100,8 @@ class Moments:
                 self.scatter, part.scatter, self._by_scatter(gaps), strict=True
             )
         )
-        left = Moments(self.form, self.rows - part.rows, weights, means, scatter)
+        zeros = None if self.zeros is None or part.zeros is None else self.zeros - part.zeros
+        left = Moments(self.form, self.rows - part.rows, weights, means, scatter, zeros)
         # Rounding must not make a column that is now constant seem to tell the classes apart.
         constant = left.overall_variances <= _ROUNDING * self.overall_variances
         return replace(left, means=np.where(constant, left.centre, means))
@@ -126,5 +139,6 @@ def remainder(whole: Floats, part: Floats) -> Floats:
         left[left <= _ROUNDING * whole] = 0
         return left
     gone = left.diagonal() <= _ROUNDING * whole.diagonal()
-    left[gone] = left[:, gone] = 0
+    if gone.any():
+        left[gone] = left[:, gone] = 0
     return left

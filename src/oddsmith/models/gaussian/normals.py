@@ -22,14 +22,6 @@ from oddsmith.models.gaussian.spread import (
 from oddsmith.numeric.types import Floats, Mask
 
 VARIANCE_FLOOR = 1e-9  # Of a column's overall variance.
-_NO_VARIANCE = 1e-24
-
-
-def without_variance(moments: Moments) -> Mask:
-    """Scatters × terms: where a term is constant within the class, or within every class."""
-    weights = moments.weights if moments.plan.per_class else moments.weights.sum(keepdims=True)
-    constant: Mask = moments.squares <= _NO_VARIANCE * np.outer(weights, moments.overall_variances)
-    return constant[weights > 0]
 
 
 @dataclass(frozen=True)
@@ -60,7 +52,7 @@ class Normals:
     def variances(self) -> Floats:
         """The pooled variances, floored where they are zero."""
         floor = VARIANCE_FLOOR * self.moments.overall_variances
-        return np.where(without_variance(self.moments).all(axis=0), floor, self.pooled.variances)
+        return np.where(self.moments.constant.all(axis=0), floor, self.pooled.variances)
 
     @cached_property
     def class_variances(self) -> Floats:
@@ -83,6 +75,8 @@ class Normals:
     @cached_property
     def shared(self) -> Metric:
         """The metric of the shared terms. A column that never varied is in no metric."""
+        if self.own_terms.all():
+            return Metric(~self.own_terms, 0.0)
         terms = ~self.own_terms & (self.variances > 0)
         spread = self.pooled if terms.any() else Diagonal(self.variances)
         return spread.metric(self.shrinkage, self.variances, terms)
@@ -92,13 +86,13 @@ class Normals:
         """Each class's metric of the other terms, if there are any."""
         if not self.own_terms.any():
             return ()
-        regression = Regression(self.pooled, self.shared)
+        regression = Regression(self.pooled, self.shared) if self.shared.terms.any() else None
         return tuple(self._own_metric(k, regression) for k in range(len(self.divisors)))
 
-    def _own_metric(self, position: int, regression: Regression) -> Metric:
+    def _own_metric(self, position: int, regression: Regression | None) -> Metric:
         spread = self.of_class(position)
         try:
-            if self.shared.terms.any():
+            if regression:
                 return spread.residual_metric(self.shrinkage, self.own_terms, regression)
             return spread.metric(self.shrinkage, spread.variances, self.own_terms)
         except SingularError as error:

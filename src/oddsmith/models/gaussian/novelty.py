@@ -1,4 +1,4 @@
-"""The cutoff for "unlike every class": the distance that 1% of held-out rows exceed.
+"""The cutoff for "unlike every class": the distance that 1% to 3% of held-out rows exceed.
 
 A training row at squared distance D from its class would, if left out, stand at
 (n/(n − 1))²·D/(1 − c·D), in a covariance that has one row fewer; c is the row's share in it.
@@ -6,93 +6,111 @@ Shrinkage's diagonal loses the row too, which is allowed for term by term: exact
 and closely below it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from oddsmith.data.block import Block
+from oddsmith.data.dense import Dense
 from oddsmith.models.gaussian.designs import runs
 from oddsmith.models.gaussian.metric import Metric
 from oddsmith.models.gaussian.normals import Normals
 from oddsmith.numeric import gaussian
 from oddsmith.numeric.types import Floats
 
-FLAGGED_SHARE = 0.01
-_KEPT_SHARE = 0.1
+_FEWEST_FLAGGED, _MOST_FLAGGED = 0.01, 0.03
+_REACH = 2.326 / 1.282  # The normal distribution's 99% point over its 90% point.
 _BIN = 0.005  # In log distance.
+_NO_PULLS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
 class Tail:
-    """The top of a histogram of held-out squared distances, the largest first."""
+    """A histogram of held-out squared distances, from the largest down to the median."""
 
     edges: Floats = field(default_factory=lambda: np.empty(0))
     masses: Floats = field(default_factory=lambda: np.empty(0))
     total: float = 0.0
 
     def with_rows(self, distances: Floats, masses: Floats) -> "Tail":
-        usable = np.isfinite(distances) & (masses > 0)
-        bins = np.ceil(np.log(np.maximum(distances[usable], 1e-6)) / _BIN)
-        edges, places = np.unique(-np.r_[self.edges, np.exp(bins * _BIN)], return_inverse=True)
-        merged = np.bincount(places, np.r_[self.masses, masses[usable]]).astype(np.float64)
-        total = self.total + float(masses[usable].sum())
-        kept = np.searchsorted(merged.cumsum(), _KEPT_SHARE * total * (1 + 1e-9)) + 1
-        return Tail(-edges[:kept], merged[:kept], total)
+        if not (usable := np.isfinite(distances)).all():
+            distances, masses = distances[usable], masses[usable]
+        if not len(distances):
+            return self
+        total = self.total + float(masses.sum())
+        if len(self.edges):
+            distances = np.concatenate([distances, self.edges * (1 - _BIN / 2)])
+            masses = np.concatenate([masses, self.masses])
+        bins = np.ceil(np.log(np.maximum(distances, 1e-6)) / _BIN).astype(np.intp)
+        top = bins.max()
+        merged = np.bincount(top - bins, masses)
+        half = merged.cumsum().searchsorted(total / 2 * (1 + 1e-9))
+        kept = merged[: half + 1].nonzero()[0]
+        return Tail(np.exp((top - kept) * _BIN), merged[kept].astype(np.float64), total)
 
     def cutoff(self, n_terms: int) -> float:
         if not len(self.edges):  # No row could be held out: trust the normal distribution.
             from scipy.special import chdtri
 
-            return float(chdtri(max(n_terms, 1), FLAGGED_SHARE))
-        place = np.searchsorted(self.masses.cumsum(), FLAGGED_SHARE * self.total * (1 - 1e-9))
-        return float(self.edges[min(int(place), len(self.edges) - 1)])
+            return float(chdtri(max(n_terms, 1), _FEWEST_FLAGGED))
+        shares = np.array([0.5, 0.1, _MOST_FLAGGED, _FEWEST_FLAGGED])
+        places = self.masses.cumsum().searchsorted(shares * self.total * (1 - 1e-9))
+        median, tenth, lowest, highest = self.edges.take(places, mode="clip")
+        # A few wild training rows would set the 1% point so high that strangers pass, so it is
+        # held to where the bulk puts it. The cube root of a squared distance is nearly normal.
+        bulk = np.cbrt(median) + _REACH * (np.cbrt(tenth) - np.cbrt(median))
+        return float(np.clip(bulk**3, lowest, highest))
 
 
 def held_out_distances(normals: Normals, block: Block) -> Floats:
     """Each row's squared distance from its class, without it. It is not finite if none is left."""
+    order = block.codes.argsort(kind="stable")
+    removed, distances = np.minimum(block.weights(), 1).take(order), np.zeros(block.n_rows)
+    start = 0
+    for k, size in enumerate(np.bincount(block.codes).tolist()):
+        parts = list(_parts(normals, k))
+        for run in runs(size, block.x.n_terms // 4 + 1, shortest=64):
+            at = slice(start + run.start, start + run.stop)
+            x = block.x.take(order[at])
+            dense = x if isinstance(x, Dense) else Dense.of(x.array())
+            for part in parts:
+                part.add_distances(dense, removed[at], distances[at])
+        start += size
     out = np.empty(block.n_rows)
-    removed = np.minimum(block.weights(), 1)
-    for run in runs(block.n_rows, block.x.n_terms, shortest=64):
-        rows = block.cut(run.start, run.stop)
-        deviations = np.subtract(rows.x.array(), normals.means[rows.codes], order="C")
-        out[run] = _held_out(normals, deviations, rows, removed[run])
-    return out
-
-
-def _held_out(normals: Normals, deviations: Floats, rows: Block, removed: Floats) -> Floats:
-    weights = normals.moments.weights[rows.codes]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        stretch, share = weights / (weights - removed), removed / normals.divisors.sum()
-        part = _Part(normals.shared, normals.variances, normals.shrinkage)
-        out = part.held_out(deviations, stretch, share)
-        for k in np.unique(rows.codes).tolist() if normals.own else ():
-            ours = rows.codes == k
-            own_share = (1 - normals.pooling) * removed[ours] / normals.divisors[k]
-            part = _Part(normals.own[k], normals.class_variances[k], normals.shrinkage)
-            own_share += normals.pooling * share[ours]
-            out[ours] += part.held_out(deviations[ours], stretch[ours], own_share)
+    out[order] = distances
     return out
 
 
 @dataclass(frozen=True, slots=True)
 class _Part:
-    metric: Metric
-    variances: Floats
-    shrinkage: float
+    """The shared terms or the others, for the rows of one class."""
 
-    def held_out(self, deviations: Floats, stretch: Floats, share: Floats) -> Floats:
-        if not self.metric.terms.any():
-            return 0 * stretch
-        leverage, losses = share * stretch, np.zeros((2, len(share)))
-        if self.shrinkage:
-            pulls = self.metric.solve(deviations)
-            inverse = np.where(self.metric.terms, 1 / self.variances, 0)
-            inside = np.vecdot(pulls, deviations)
-            pulls[:, ~self.metric.terms] = 0
-            gaussian.diagonal_losses(deviations, pulls, inverse, leverage, losses)
+    normals: Normals
+    position: int
+    metric: Metric
+    share: float  # What a unit of the class's weight counts for in the covariance.
+
+    def add_distances(self, x: Dense, removed: Floats, out: Floats) -> None:
+        normals, metric, k = self.normals, self.metric, self.position
+        weight, shrinkage = normals.moments.weights[k], normals.shrinkage
+        if not shrinkage:
+            sums = metric.distances(x, normals.means[k])[None]
         else:
-            inside = self.metric.norms(deviations)
-        gained, dropped = losses
-        left = 1 - (1 - self.shrinkage) * leverage * inside
-        outside = (inside - dropped + self.shrinkage * gained / left) / left
-        return np.where(left > 1e-9, stretch**2 * (1 - share) * outside, np.inf)
+            deviations = np.subtract(x.array(), normals.means[k], order="C")
+            pulls = _NO_PULLS if shrinkage == 1 else metric.solve(deviations)
+            own = metric is not normals.shared
+            variances = normals.class_variances[k] if own else normals.variances
+            inverse = metric.terms / np.where(metric.terms, variances, 1)
+            leverage = self.share * weight * removed / np.maximum(weight - removed, 1e-100)
+            sums = np.empty((3, x.n_rows))
+            gaussian.diagonal_losses(deviations, pulls, inverse, leverage, sums)
+        gaussian.add_held_out(sums, removed, weight, self.share, shrinkage, out)
+
+
+def _parts(normals: Normals, position: int) -> Iterator[_Part]:
+    if not normals.own_terms.all():
+        yield _Part(normals, position, normals.shared, 1 / (normals.divisors.sum() or 1))
+    if normals.own:
+        share = normals.scatter_shares(position)[position]
+        yield _Part(normals, position, normals.own[position], share)
