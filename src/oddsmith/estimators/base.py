@@ -3,6 +3,7 @@
 import sys
 import warnings
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -111,8 +112,8 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
             return float(super().score(X, y, sample_weight))
         from oddsmith.analysis.evaluation import evaluate_model
 
-        data = self.model_.labelled(Given(X, y, sample_weight), thread_count(self.n_jobs))
-        confusion = evaluate_model(self.model_, data).totals.confusion
+        given, threads = Given(X, y, sample_weight), thread_count(self.n_jobs)
+        confusion = evaluate_model(self.model_, given, threads).totals.confusion
         return float(confusion.trace() / confusion.sum())
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -149,7 +150,7 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
         data = self.model_.labelled(given, thread_count(self.n_jobs), as_fitted=True)
         if data.dropped:
             warn(f"Dropped {counted(data.dropped, 'row')} of the batch, for gaps.")
-        return data
+        return replace(data, encoding=data.encoding.widened(data.rows))
 
     def _progress(self) -> AbstractContextManager[None]:
         return showing_progress(_print_progress) if self.verbose else nullcontext()

@@ -89,6 +89,14 @@ def test_arrays_with_vectors_in_other_chunks(make):
         make().fit(array(), Y[:10])
 
 
+def test_a_class_of_weight_zero_is_left_out():
+    y = np.where(np.arange(len(Y)) < 9, "odd", Y)
+    ours, warned = heard(LogisticRegression().fit, array(), y, y != "odd")
+    theirs, expected = heard(LogisticRegression().fit, X, y, y != "odd")
+    assert warned == expected
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+
+
 def test_sparse_partitions():
     ours = LogisticRegression().fit(array().rechunk({1: -1}).map_blocks(sparse.csr_matrix), Y)
     np.testing.assert_allclose(ours.coef_, LogisticRegression().fit(X, Y).coef_, atol=1e-7)

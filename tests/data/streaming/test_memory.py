@@ -93,3 +93,15 @@ def test_progress_names_each_pass():
     with showing_progress((said := []).append):
         GaussianDiscriminantAnalysis().fit(DataFile("a.csv", stream=True), "status")
     assert {"Scanning", "Profiling", "Encoding", "Pass"} <= {line.split()[0] for line in said}
+
+
+def test_more_gzipped_parts_than_the_limit_on_open_files():
+    resource = pytest.importorskip("resource")
+    for number, part in enumerate(LOANS.iter_slices(5)):
+        part.write_csv(f"part{number}.gz", compression="gzip")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+    try:
+        assert sum(t.n_rows for t in DataFile("part*.gz", stream=True).tables()) == len(LOANS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)

@@ -123,8 +123,9 @@ class File:
         finally:
             self.check()
 
-    @cached_property
+    @property
     def _head(self) -> bytes:
+        """Not cached: a pattern may match thousands of files."""
         return head_of(self.content)
 
     def _plain_table(self, options: ReadOptions) -> Table:

@@ -15,7 +15,7 @@ from oddsmith.data.streaming.frames import run_query
 from oddsmith.data.streaming.memory import allowed_bytes, comfortable_bytes
 from oddsmith.data.streaming.passes import StreamParts
 from oddsmith.data.streaming.stream import Stream
-from oddsmith.data.table.frames import Table
+from oddsmith.data.table.frames import Table, as_table
 
 
 def divided(given: Given, threads: int, rather_whole: bool) -> tuple[Given, Parts | None]:
@@ -36,6 +36,18 @@ def opened(X: Any, rather_whole: bool = False) -> Stream | Table | pl.DataFrame:
         return run_query(X, allowed_bytes() if rather_whole else comfortable_bytes())
     file = X if isinstance(X, DataFile) else DataFile(X)
     return file.stream if (not file.fits if rather_whole else file.is_streamed) else file.table
+
+
+def with_header(X: Any) -> tuple[Any, Table]:
+    """A table of any kind, in a form that is not read again, and its columns' names."""
+    if isinstance(X, str | os.PathLike):
+        file = X if isinstance(X, DataFile) else DataFile(X)
+        return file, file.header
+    if is_dask(X):
+        from oddsmith.data.cluster.partitions import header_of
+
+        return X, header_of(X)
+    return X, as_table(X.clear().collect() if isinstance(X, pl.LazyFrame) else X)
 
 
 def by_table(work: Callable[[Given], pl.DataFrame], given: Given) -> pl.DataFrame:

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oddsmith.data.arrays import ArraySchema, checked_bounds
+from oddsmith.data.arrays import ArraySchema, as_vector, checked_bounds
 from oddsmith.data.dataset import Dataset, Encoding, Schema, check_width, refuse_one_class
 from oddsmith.data.design import Bounds
 from oddsmith.data.formula.learn import with_formula
 from oddsmith.data.formula.parse import Parsed, function_name
 from oddsmith.data.formula.transforms import BASES, RESCALINGS
-from oddsmith.data.given import Given, TableOptions
+from oddsmith.data.given import Given, TableOptions, is_table
 from oddsmith.data.labels import ClassCounts, find_classes
 from oddsmith.data.parts.heard import Heard
 from oddsmith.data.parts.rows import PartRows
@@ -159,7 +159,13 @@ def _unlabelled(encoding: Encoding, given: Given) -> tuple[Encoded, tuple[int, H
 
 
 def _for_classes(given: Given, classes: Labels) -> Given:
-    """Text labels stay text, even in a part that holds only those that look like numbers."""
+    """Text labels stay text, even in a part that holds only those that look like numbers.
+
+    A row of weight 0 may be of a class that was left out.
+    """
+    if given.weight is not None and not is_table(given.X):
+        y, weight = (as_vector(v, "A vector", given.X.shape[0]) for v in (given.y, given.weight))
+        return replace(given, y=np.where(weight == 0, classes[:1], y))
     is_text = isinstance(given.X, Table) and given.X.notation.untyped
     if is_text and all(isinstance(label, str) for label in classes.tolist()):
         return replace(given, X=replace(given.X, text_labels=True))

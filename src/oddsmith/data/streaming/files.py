@@ -15,6 +15,7 @@ from oddsmith.data.files.opening import File, explained, parquet_table
 from oddsmith.data.files.options import ReadOptions
 from oddsmith.data.streaming.cutting import Span, spans_of
 from oddsmith.data.streaming.memory import chunk_share
+from oddsmith.data.streaming.scratch import allow_copies
 from oddsmith.data.streaming.stream import Stream
 from oddsmith.data.table.frames import Table
 from oddsmith.errors import DataError, listed
@@ -34,6 +35,7 @@ class _Cut:
 def stream_files(name: str, files: Sequence[File], options: ReadOptions) -> Stream:
     cuts: list[_Cut] = []
     kinds: dict[str, tuple[str, File]] = {}
+    allow_copies(len(files))
     for file in files:
         with explained(file.name):
             progress(f"Scanning {file.name}")

@@ -1,6 +1,7 @@
 """Temporary files. They have no name, so the system frees them however the process ends."""
 
 import os
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,7 @@ from typing import IO, Any
 from oddsmith.errors import DataError
 
 _OPEN_FILES = Path("/proc/self/fd")
+_OTHER_FILES = 200
 
 
 class Copy:
@@ -24,6 +26,18 @@ class Copy:
                 file.write(piece)
                 file.flush()
         self.path = _OPEN_FILES / str(file.fileno()) if nameless else Path(file.name)
+
+
+def allow_copies(count: int) -> None:
+    """Each copy stays open, and the usual soft limit on open files is low."""
+    if sys.platform == "win32":
+        return
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < (wanted := count + _OTHER_FILES):
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(wanted, hard % 2**63), hard))
 
 
 def folder() -> str:
