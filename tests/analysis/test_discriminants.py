@@ -33,8 +33,12 @@ def test_choices_are_stated():
 
 
 def test_a_wide_model_prints_short():
-    summary = fitted(*normal_classes(12, 500)).summary()
-    assert len(summary.means) == 500 and "first 60 of 500 terms" in str(summary)
+    X, y = normal_classes(12, 500, 2)
+    X[:, 321] += 100 * y
+    summary = fitted(X, y).summary()
+    assert len(summary.means) == 500 and "20 of 500 terms" in str(summary)
+    shown = [table["term"].to_list()[:2] for _, table in summary.sections() if "term" in table]
+    assert shown[0][0] == "x321" and shown[1] == ["(Intercept)", "x321"]
 
 
 def test_names_stay_text():

@@ -228,3 +228,15 @@ def test_bad_input_is_named(estimator):
         evaluate(model, X, y, sample_weight=np.zeros(100))
     with pytest.raises(DataError, match="y is None"):
         evaluate(model, X)
+
+
+@pytest.mark.parametrize("form", ["frame", "query", "path"])
+def test_the_column_of_weights_named_at_fit_is_used_where_it_is_present(form, tmp_path):
+    table = pl.DataFrame({"x": [0.0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 10, 5, 15]})
+    model = LogisticRegression().fit(table, "y", sample_weight="n")
+    table.write_csv(tmp_path / "counts.csv")
+    X = {"frame": table, "query": table.lazy(), "path": tmp_path / "counts.csv"}[form]
+    result = evaluate(model, X)
+    assert result.n_obs == 60 and "weighted by `n`" in str(result)
+    assert evaluate(model, table.drop("n")).n_obs == 4
+    assert evaluate(model, table, sample_weight=np.ones(4)).n_obs == 4

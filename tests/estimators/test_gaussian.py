@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
-from gaussians import normal_classes
+from gaussians import fitted, normal_classes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -79,3 +79,19 @@ def test_pickling():
     X, y = normal_classes(60, 2)
     model = GDA(covariance="per_class").fit(X, y)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X), model.predict_proba(X))
+
+
+@pytest.mark.parametrize("container", [np.asarray, pl.DataFrame])
+def test_batches_widen_the_training_range(container):
+    X, y = normal_classes(120, 3)
+    model = fitted(container(X[:30]), y[:30]).partial_fit(container(X[30:]), y[30:])
+    assert not model.flags(container(X))["outside_range"].any()
+    assert model.flags(container(X + 100))["outside_range"].all()
+
+
+def test_a_decision_offers_the_flags_summary_and_terms_of_its_model():
+    X, y = normal_classes(120, 3)
+    model = fitted(X, y)
+    rule = model.decide(costs={0: 3})
+    assert rule.flags(2 * X).equals(model.flags(2 * X)) and rule.terms_ == model.terms_
+    assert str(rule.summary()) == str(model.summary())

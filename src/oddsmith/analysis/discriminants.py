@@ -1,6 +1,5 @@
 """A Gaussian model as tables: its summary, Bayes' rule row by row, and its flag."""
 
-import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,14 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.tables import (
-    as_html,
-    as_markdown,
-    as_text,
-    markdown_text,
-    number,
-    printable,
-)
+from oddsmith.analysis.results import Part, Result
+from oddsmith.analysis.tables import number
 from oddsmith.data.dataset import Given
 from oddsmith.data.rows import Rows
 from oddsmith.errors import counted, listed
@@ -24,13 +17,12 @@ from oddsmith.models.model import Model
 from oddsmith.notices import collecting
 from oddsmith.numeric.types import Floats
 
-_MOST_PRINTED_TERMS = 60
+_MOST_PRINTED_TERMS, _STRONGEST_TERMS = 60, 20
 _MOST_PRINTED_COLUMNS = 12
-_FORMATS = {"rows": "{:,}".format}
 
 
-@dataclass(frozen=True, repr=False)
-class GaussianSummary:
+@dataclass(frozen=True, repr=False, eq=False)
+class GaussianSummary(Result):
     """What a Gaussian model has estimated. It prints as text and as HTML.
 
     Attributes
@@ -48,7 +40,9 @@ class GaussianSummary:
 
     Examples
     --------
-    >>> GaussianDiscriminantAnalysis().fit(flowers, "species").summary().axes
+    >>> model = GaussianDiscriminantAnalysis().fit("examples/penguins.csv", "species")
+    >>> model.summary().axes["axis"].to_list()
+    ['LD1', 'LD2']
     """
 
     title: str
@@ -59,46 +53,38 @@ class GaussianSummary:
     axes: pl.DataFrame
     scaling: pl.DataFrame
     log_odds: pl.DataFrame
+    strengths: Floats  # Of each term: the share of its variance that lies between the classes.
 
-    def __repr__(self) -> str:
-        head = "\n".join(map(printable, (self.title, *self.notes)))
-        tables = (
-            f"{printable(name)}\n{as_text(table, _FORMATS)}" for name, table in self.sections()
-        )
-        return "\n\n".join([head, *tables])
-
-    def _repr_html_(self) -> str:
-        notes = "<br>".join(map(html.escape, self.notes))
-        tables = "".join(
-            f"<h4>{html.escape(n)}</h4>{as_html(t, _FORMATS)}" for n, t in self.sections()
-        )
-        return f"<div><h3>{html.escape(self.title)}</h3><p>{notes}</p>{tables}</div>"
-
-    def to_markdown(self) -> str:
-        notes = " ".join(markdown_text(printable(note)) for note in self.notes)
-        tables = (
-            f"**{markdown_text(printable(name))}**\n\n{as_markdown(table, _FORMATS)}"
-            for name, table in self.sections()
-        )
-        return "\n\n".join([f"### {markdown_text(printable(self.title))}", notes, *tables])
+    def parts(self) -> Iterator[Part]:
+        yield self.title
+        yield " ".join(self.notes)
+        yield from self.sections()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, for JSON."""
-        plain = {
-            k: v.to_dicts() if isinstance(v, pl.DataFrame) else v for k, v in vars(self).items()
-        }
-        return {**plain, "notes": list(self.notes)}
+        tables = {k: v.to_dicts() for k, v in vars(self).items() if isinstance(v, pl.DataFrame)}
+        return {"title": self.title, "event": self.event, "notes": list(self.notes), **tables}
 
     def sections(self) -> Iterator[tuple[str, pl.DataFrame]]:
         """The tables to show, each under its heading and cut to a readable size."""
         weighted = (self.priors["rows"] != self.priors["weight"]).any()
         yield "Classes", self.priors if weighted else self.priors.drop("weight")
-        yield _shortened("Means", self.means)
+        yield self._shortened("Means", self.means)
         if len(self.log_odds):
-            yield _shortened(f"Log-odds of `{self.event}`", self.log_odds)
+            yield self._shortened(f"Log-odds of `{self.event}`", self.log_odds)
         if len(self.axes):
             yield "Discriminant axes", self.axes
-            yield _shortened("Scaling, to unit variance within classes", self.scaling)
+            yield self._shortened("Scaling, to unit variance within classes", self.scaling)
+
+    def _shortened(self, heading: str, table: pl.DataFrame) -> tuple[str, pl.DataFrame]:
+        if (n_terms := len(self.strengths)) > _MOST_PRINTED_TERMS:
+            strongest = np.argsort(-self.strengths, kind="stable")[:_STRONGEST_TERMS]
+            intercepts = len(table) - n_terms
+            table = table[np.r_[:intercepts, strongest + intercepts]]
+            heading += f" (the {len(strongest)} of {n_terms:,} terms that differ most by class)"
+        if table.width - 1 > _MOST_PRINTED_COLUMNS:
+            heading += f" (the first {_MOST_PRINTED_COLUMNS} of {table.width - 1:,} columns)"
+        return heading, table[:, : _MOST_PRINTED_COLUMNS + 1]
 
 
 def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
@@ -122,6 +108,7 @@ def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
         axes=pl.DataFrame({"axis": pl.Series(names, dtype=pl.String), "share_of_trace": shares}),
         scaling=_by_term(terms if names else [], names, scaling),
         log_odds=_by_term(["(Intercept)", *terms][: len(estimates)], ["estimate"], estimates[None]),
+        strengths=moments.between_shares,
     )
 
 
@@ -162,6 +149,7 @@ def _notes(model: Model[GaussianFit]) -> Iterator[str]:
         f"The event is `{model.classes[model.event]}`."
     )
     estimate = "Unbiased" if fit.settings.unbiased else "Maximum-likelihood"
+    estimate = "Regularised" if 0 < fit.shrinkage < 1 or fit.pooling else estimate
     kind = "variances" if fit.shrinkage == 1 else "covariance"
     place = "for each class" if fit.settings.per_class else "shared by all classes"
     yield f"{estimate} {kind}, {place}."
@@ -173,7 +161,7 @@ def _notes(model: Model[GaussianFit]) -> Iterator[str]:
         yield f"Pooling {fit.pooling:g} toward the shared covariance{how}."
     if fit.settings.per_class and len(shared := np.flatnonzero(~fit.own_terms)):
         names = listed((terms[term] for term in shared.tolist()), 5)
-        yield f"Shared, as indicators or constant in some class: {names}."
+        yield f"Shared, as indicators or (nearly) constant in some class: {names}."
 
 
 def _by_term(terms: list[str], names: list[str], lines: Floats) -> pl.DataFrame:
@@ -182,16 +170,3 @@ def _by_term(terms: list[str], names: list[str], lines: Floats) -> pl.DataFrame:
         header += "_"
     columns = dict(zip(names, lines, strict=True))
     return pl.DataFrame({header: pl.Series(terms, dtype=pl.String), **columns})
-
-
-def _shortened(heading: str, table: pl.DataFrame) -> tuple[str, pl.DataFrame]:
-    shown = table[:_MOST_PRINTED_TERMS, : _MOST_PRINTED_COLUMNS + 1]
-    cuts = [
-        f" (the first {part} of {whole:,} {unit})"
-        for part, whole, unit in (
-            (shown.height, table.height, "terms"),
-            (shown.width - 1, table.width - 1, "columns"),
-        )
-        if part < whole
-    ]
-    return heading + "".join(cuts), shown

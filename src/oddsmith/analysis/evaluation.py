@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +13,7 @@ from oddsmith.analysis.calibration import calibration_line, calibration_table
 from oddsmith.analysis.metrics import Scored, Totals
 from oddsmith.analysis.ranks import Ranking
 from oddsmith.analysis.results import Part, Result, plain
-from oddsmith.data.dataset import Dataset
+from oddsmith.data.dataset import Given
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.models.decision import Decision, error_costs
 from oddsmith.models.model import Fit, Model
@@ -22,9 +22,11 @@ from oddsmith.numeric.types import Floats, Labels
 _WIDEST_CONFUSION = 30  # Classes. A wider table is not printed.
 
 
-def evaluate_model(model: Model[Fit], data: Dataset) -> "Evaluation":
-    """Judge a model, and its decision if it has one, on rows from `model.labelled`."""
-    return evaluate_scored(Scored.of(model, data.rows), model.classes, model.event)
+def evaluate_model(model: Model[Fit], given: Given, threads: int = 1) -> "Evaluation":
+    """Judge a model, and its decision if it has one, on labelled rows."""
+    scored = Scored.of(model, model.labelled(given, threads).rows)
+    column = given.weight if isinstance(given.weight, str) else None
+    return replace(evaluate_scored(scored, model.classes, model.event), weight_column=column)
 
 
 def evaluate_scored(scored: Scored, classes: Labels, event: int) -> "Evaluation":
@@ -58,6 +60,7 @@ class Evaluation(Result):
     decision: Decision | None
     totals: Totals
     folds: int | None = None  # Set when each row was scored by a fit that had not seen it.
+    weight_column: str | None = None
 
     @property
     def event(self) -> Any:
@@ -200,6 +203,8 @@ class Evaluation(Result):
         return sizes
 
     def _notes(self) -> Iterator[str]:
+        if self.weight_column is not None:
+            yield f"Rows are weighted by `{self.weight_column}`."
         if not self._sizes.all():
             absent = listed(self.classes[self._sizes == 0])
             yield f"No row is {absent}, so figures that need such rows are missing."

@@ -54,11 +54,10 @@ def evaluate(
     roles = model.encoding.roles
     if target is None and roles.target is None:
         raise ParameterError("The model does not know its target's column. Name it with --target.")
-    if weights is None and roles.weight is not None and source.header.has(roles.weight):
-        weights = roles.weight
-        console.note(f"Weighted the rows by `{weights}`, as at fit.")
     given, threads = Given(source, target, weights or None), thread_count()
-    evaluation = evaluate_model(model, model.labelled(given, threads))
+    if weights is None and (given := model.encoding.weighted_as_fitted(given)).weight:
+        console.note(f"Weighted the rows by `{given.weight}`, as at fit.")
+    evaluation = evaluate_model(model, given, threads)
     if report is not None:
         from oddsmith.reporting import report_model
 

@@ -25,7 +25,7 @@ from oddsmith.data.formula.schema import FormulaSchema
 from oddsmith.data.given import Given, Roles, TableOptions, is_table, is_unread
 from oddsmith.data.labels import ClassCounts, codes_in, find_classes
 from oddsmith.data.rows import MemoryRows, Rows
-from oddsmith.data.table.schema import Number, TableSchema
+from oddsmith.data.table.schema import Feature, Number, TableSchema
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.notices import warn
 from oddsmith.numeric.types import Indices, Labels
@@ -73,6 +73,35 @@ class Encoding:
             return Dataset(self, rows, counts, cases.kept, cases.dropped)
         checked_bounds(rows)
         return Dataset(self, rows, counts)
+
+    def weighted_as_fitted(self, given: Given) -> Given:
+        """Unless weights are given, take the column named at `fit`, where the table has it."""
+        name = self.roles.weight
+        if name is None or given.weight is not None or not is_table(given.X):
+            return given
+        from oddsmith.data.parts.choice import with_header
+
+        X, header = with_header(given.X)
+        return replace(given, X=X, weight=name if header.has(name) else None)
+
+    def widened(self, rows: Rows) -> "Encoding":
+        """The same encoding, with training ranges that take in these rows too."""
+        schema = self.schema
+        if isinstance(schema, FormulaSchema):  # Its terms do not give the columns' values back.
+            return self
+        bounds = checked_bounds(rows)
+        if isinstance(schema, ArraySchema):
+            bounds += Bounds(schema.low, schema.high)
+            return replace(self, schema=replace(schema, low=bounds.low, high=bounds.high))
+        low, high = bounds.low.tolist(), bounds.high.tolist()
+        features = tuple(
+            replace(part, low=min(part.low, low[span[0]]), high=max(part.high, high[span[0]]))
+            if isinstance(part, Number)
+            else part
+            for part, span in schema.parts
+            if isinstance(part, Feature)
+        )
+        return replace(self, schema=replace(schema, features=features))
 
     def block(self, given: Given, threads: int = 1) -> Block:
         """What `rows` makes of data in memory."""

@@ -1,6 +1,6 @@
 """`BayesDecision`, and the `decide` method of oddsmith's own classifiers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 
 from oddsmith.data.arrays import as_vector, as_weights
 from oddsmith.data.dataset import Given
@@ -45,6 +46,10 @@ class Deciding:
         decided = self.model_.decide(options)  # type: ignore[attr-defined]
         rule = BayesDecision(copy(self), **vars(options))
         return rule._settle(rule.estimator, decided.decision)
+
+
+def _inner_has(method: str) -> Callable[["BayesDecision"], bool]:
+    return lambda rule: hasattr(rule.estimator, method)
 
 
 class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -177,6 +182,10 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return rates
 
     @property
+    def terms_(self) -> list[str]:
+        return list(self.estimator_.terms_)
+
+    @property
     def n_features_in_(self) -> int:
         return int(self.estimator_.n_features_in_)
 
@@ -213,6 +222,16 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def expected_cost(self, X: Any, *, offset: Any = None) -> Floats:
         """The expected cost of each action, as rows × `actions_`."""
         return self.decision_.expected_costs(self.predict_proba(X, offset=offset))
+
+    @available_if(_inner_has("flags"))
+    def flags(self, X: Any) -> Any:
+        """The estimator's `flags`: the rows whose score deserves a second look."""
+        return self.estimator_.flags(X)
+
+    @available_if(_inner_has("summary"))
+    def summary(self, *args: Any, **options: Any) -> Any:
+        """The estimator's `summary`, which the decision does not change."""
+        return self.estimator_.summary(*args, **options)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that get the right class. An abstention is not right."""

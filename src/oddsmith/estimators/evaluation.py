@@ -38,7 +38,8 @@ def evaluate(
     y : vector or column name, optional
         By default, the column that was named at `fit`.
     sample_weight, offset : vector or column name, optional
-        Weights are frequencies: weight 2 equals the row twice.
+        Weights are frequencies: weight 2 equals the row twice. By default, each is the column
+        that was named at `fit`; rows are unweighted if X lacks that column of weights.
     event : label, optional
         The class that ranks and calibration speak of. By default the model's event.
 
@@ -57,7 +58,7 @@ def evaluate(
     given = Given(X, y, sample_weight, offset)
     if own := own_model(model):
         own = own if event is None else replace(own, event=event_position(own.classes, event))
-        return evaluate_model(own, own.labelled(given, threads_of(model)))
+        return evaluate_model(own, own.encoding.weighted_as_fitted(given), threads_of(model))
     if y is None:
         raise DataError("y is None. Give the labels, or the name of their column.")
     classes, last = np.asarray(model.classes_), foreign.final_step(model)

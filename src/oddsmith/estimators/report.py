@@ -59,4 +59,5 @@ def report(
         raise ParameterError("A report needs rows. Pass the training rows, or held-out ones, as X.")
     is_plain_path = isinstance(X, str | os.PathLike) and not isinstance(X, DataFile)
     source = DataFile(X) if is_plain_path else X  # It is then read only once.
-    report_model(own, Given(source, y, sample_weight, offset), path, threads_of(model))
+    given = own.encoding.weighted_as_fitted(Given(source, y, sample_weight, offset))
+    report_model(own, given, path, threads_of(model))

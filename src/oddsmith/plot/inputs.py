@@ -80,4 +80,4 @@ def _evaluation(source: Any, X: Any, y: Any) -> Evaluation:
     model = model_of(source)
     if X is None:
         raise ParameterError("A model needs rows to be judged on. Pass X, or an evaluation.")
-    return evaluate_model(model, model.labelled(Given(X, y), thread_count()))
+    return evaluate_model(model, model.encoding.weighted_as_fitted(Given(X, y)), thread_count())

@@ -180,8 +180,7 @@ class Columns:
         if not self.are_terms:
             return {name: self._swing(feature) for name, feature in self.features.items()}
         if isinstance(fit, GaussianFit):
-            between = fit.moments.counts.shares @ (fit.normals.means - fit.moments.centre) ** 2
-            by_term = between / np.maximum(fit.moments.overall_variances, 1e-300)
+            by_term = fit.moments.between_shares
         else:
             by_term = (fit.coef[:, 1:] ** 2).sum(axis=0) * self.spread.variance
         return {

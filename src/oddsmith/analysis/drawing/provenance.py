@@ -25,7 +25,7 @@ _SAMPLE = 2000  # Rows, from which to tell how finely a column is measured.
 _FEWEST_VALUES = 10  # In a coarser column, new rows hit the extremes too.
 _RARE = 2  # Rows.
 # The rare extremes that must be hit: by rows that hit all extremes, and by rows that pass none.
-_MARKS_IF_ALL, _MARKS_IF_WITHIN = 1, 4
+_MARKS_IF_ALL, _MARKS_IF_WITHIN = 1, 2
 
 
 class Provenance(Enum):

@@ -42,7 +42,7 @@ class Review:
             origin = provenance(columns, data)
         if origin is Provenance.HELD_OUT:
             with collecting() as notices:
-                held = evaluate_model(model, model.labelled(given, threads))
+                held = evaluate_model(model, given, threads)
             changes = tuple(f"In the held-out rows: {notice}" for notice in notices)
             return cls(model, columns, origin, held, None, changes)
         evaluation, summary, notes = None, None, []

@@ -38,13 +38,10 @@ def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding
     if cause is None:
         return fit
     fit = replace(fit, shrinkage=fit.normals.oracle_shrinkage())
-    way_out = option(
-        ' Pass shrinkage="auto" or a number to choose that yourself.',
-        " --model naive-bayes needs no covariance.",
-    )
+    way_out = option('shrinkage="auto"', "--shrinkage auto")
     warn(
         f"{cause}, so the covariance is singular. Used shrinkage {fit.shrinkage:.3g} toward its "
-        f"diagonal.{way_out}"
+        f"diagonal. Pass {way_out} or a number to choose that yourself."
     )
     return fit
 

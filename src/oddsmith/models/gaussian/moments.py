@@ -58,6 +58,13 @@ class Moments:
         variances: Floats = (self.squares.sum(axis=0) + between) / self.weights.sum()
         return variances
 
+    @property
+    def between_shares(self) -> Floats:
+        """The share of each term's variance that lies between the classes."""
+        between = self.counts.shares @ (self.means - self.centre) ** 2
+        shares: Floats = between / np.maximum(self.overall_variances, 1e-300)
+        return shares
+
     @cached_property
     def constant(self) -> Mask:
         """Scatters × terms: where a term is constant within the class, or within every class."""
