@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.results import Part, Result
-from oddsmith.analysis.tables import number
+from oddsmith.analysis.printing.results import Part, Result
+from oddsmith.analysis.printing.tables import number
 from oddsmith.data.dataset import Given
 from oddsmith.data.rows import Rows
 from oddsmith.errors import counted, listed

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from oddsmith.analysis.metrics import Forecast, Scored, Totals, judge
+from oddsmith.analysis.performance.metrics import Forecast, Scored, Totals, judge
 from oddsmith.data.block import Block
 from oddsmith.data.rows import Rows
 from oddsmith.errors import ParameterError

@@ -44,8 +44,8 @@ def compare(
     check_outputs([report], [data])
     check_report(report)
     source = reading.open(data)
-    start("analysis.comparison", reading=source)
-    from oddsmith.analysis.comparison import compare_models
+    start("analysis.performance.comparison", reading=source)
+    from oddsmith.analysis.performance.comparison import compare_models
     from oddsmith.data.splits import Splits
     from oddsmith.numeric.threads import thread_count
 

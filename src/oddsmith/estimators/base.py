@@ -110,7 +110,7 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
         """The share of rows that get the right class."""
         if not (is_unread(X) or isinstance(y, str) or isinstance(sample_weight, str)):
             return float(super().score(X, y, sample_weight))
-        from oddsmith.analysis.evaluation import evaluate_model
+        from oddsmith.analysis.performance.evaluation import evaluate_model
 
         given, threads = Given(X, y, sample_weight), thread_count(self.n_jobs)
         confusion = evaluate_model(self.model_, given, threads).totals.confusion

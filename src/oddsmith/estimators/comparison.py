@@ -10,9 +10,9 @@ import narwhals as nw
 import numpy as np
 from sklearn.base import clone
 
-from oddsmith.analysis.comparison import Comparison, compare_models
-from oddsmith.analysis.metrics import Scored, given_forecast
-from oddsmith.analysis.validation import DEFAULT_MODELS, Fold
+from oddsmith.analysis.performance.comparison import Comparison, compare_models
+from oddsmith.analysis.performance.metrics import Scored, given_forecast
+from oddsmith.analysis.performance.validation import DEFAULT_MODELS, Fold
 from oddsmith.data.dataset import Given
 from oddsmith.data.folds import Selection
 from oddsmith.data.given import is_table

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from oddsmith.analysis.evaluation import Evaluation, evaluate_model, evaluate_scored
-from oddsmith.analysis.metrics import Scored, given_forecast
+from oddsmith.analysis.performance.evaluation import Evaluation, evaluate_model, evaluate_scored
+from oddsmith.analysis.performance.metrics import Scored, given_forecast
 from oddsmith.analysis.priors import estimate_rates, rates_from_probabilities
 from oddsmith.data.dataset import Given
 from oddsmith.data.rows import MemoryRows

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from oddsmith.analysis.comparison import Comparison
+from oddsmith.analysis.performance.comparison import Comparison
 from oddsmith.data.dataset import Given
 from oddsmith.data.files.source import DataFile
 from oddsmith.errors import ParameterError

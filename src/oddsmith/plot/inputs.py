@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from oddsmith.analysis.comparison import Comparison
-from oddsmith.analysis.evaluation import Evaluation, evaluate_model
 from oddsmith.analysis.inference import Summary, summarize
+from oddsmith.analysis.performance.comparison import Comparison
+from oddsmith.analysis.performance.evaluation import Evaluation, evaluate_model
 from oddsmith.data.dataset import Given
 from oddsmith.errors import ParameterError
 from oddsmith.models.gaussian import GaussianFit

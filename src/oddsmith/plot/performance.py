@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from oddsmith.analysis.drawing import curves
-from oddsmith.analysis.evaluation import Evaluation
+from oddsmith.analysis.performance.evaluation import Evaluation
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.plot import style
 from oddsmith.plot.inputs import evaluations_of

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from oddsmith.analysis.comparison import Comparison
 from oddsmith.analysis.drawing import curves
+from oddsmith.analysis.performance.comparison import Comparison
 from oddsmith.errors import ParameterError
 from oddsmith.plot import style
 from oddsmith.plot.inputs import evaluations_of

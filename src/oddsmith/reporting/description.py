@@ -9,7 +9,7 @@ import polars as pl
 from oddsmith.analysis.drawing.odds import Odds
 from oddsmith.analysis.drawing.provenance import Provenance
 from oddsmith.analysis.drawing.review import Review
-from oddsmith.analysis.tables import number
+from oddsmith.analysis.printing.tables import number
 from oddsmith.data.table import describe
 from oddsmith.data.table.schema import Category, GapTerm
 from oddsmith.errors import counted, listed

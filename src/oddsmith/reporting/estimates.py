@@ -13,7 +13,7 @@ from oddsmith.analysis.drawing.odds import Odds
 from oddsmith.analysis.drawing.review import Review
 from oddsmith.analysis.drawing.slices import Slice
 from oddsmith.analysis.inference.estimates import reading_notes
-from oddsmith.analysis.tables import p_value
+from oddsmith.analysis.printing.tables import p_value
 from oddsmith.data.table.describe import column_notes
 from oddsmith.errors import ParameterError, counted
 from oddsmith.plot import along, forest, regions, style

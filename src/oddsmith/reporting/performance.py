@@ -8,10 +8,10 @@ from typing import Any
 import polars as pl
 
 from oddsmith import plot
-from oddsmith.analysis.comparison import Comparison
 from oddsmith.analysis.drawing import curves
-from oddsmith.analysis.evaluation import Evaluation
-from oddsmith.analysis.tables import number
+from oddsmith.analysis.performance.comparison import Comparison
+from oddsmith.analysis.performance.evaluation import Evaluation
+from oddsmith.analysis.printing.tables import number
 from oddsmith.models.decision import Decision
 from oddsmith.numeric.types import Labels
 from oddsmith.reporting.page import Finding, Picture, Section, Table, Tile

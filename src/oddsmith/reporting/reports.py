@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from oddsmith import plot
-from oddsmith.analysis.comparison import Comparison
 from oddsmith.analysis.drawing.odds import Odds
 from oddsmith.analysis.drawing.review import Review
+from oddsmith.analysis.performance.comparison import Comparison
 from oddsmith.data.dataset import Given
 from oddsmith.errors import counted, listed
 from oddsmith.models.logistic import LogisticFit

@@ -2,8 +2,8 @@
 
 import math
 
-from oddsmith.analysis.evaluation import Evaluation
-from oddsmith.analysis.tables import number
+from oddsmith.analysis.performance.evaluation import Evaluation
+from oddsmith.analysis.printing.tables import number
 from oddsmith.errors import counted
 
 

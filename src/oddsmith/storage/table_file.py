@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 import polars as pl
 
-from oddsmith.analysis.cells import defused
-from oddsmith.analysis.tables import printable
+from oddsmith.analysis.printing.cells import defused
+from oddsmith.analysis.printing.tables import printable
 from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.storage.output import as_path, whole_file
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.evaluation import Evaluation
+from oddsmith.analysis.performance.evaluation import Evaluation
 from oddsmith.numeric.types import Floats
 
 _STEPS = 200  # Per rate. No point of the whole curve is further than 1/200 from one that is kept.

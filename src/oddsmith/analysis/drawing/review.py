@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from oddsmith.analysis.drawing.columns import Columns
 from oddsmith.analysis.drawing.provenance import Provenance, provenance
-from oddsmith.analysis.evaluation import Evaluation, evaluate_model
 from oddsmith.analysis.inference import Summary, summarize
-from oddsmith.analysis.metrics import Scored, Totals
-from oddsmith.analysis.validation import cross_validate
+from oddsmith.analysis.performance.evaluation import Evaluation, evaluate_model
+from oddsmith.analysis.performance.metrics import Scored, Totals
+from oddsmith.analysis.performance.validation import cross_validate
 from oddsmith.data.dataset import Dataset, Given
 from oddsmith.data.holdouts import Masked
 from oddsmith.data.labels import ClassCounts

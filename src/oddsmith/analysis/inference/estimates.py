@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.results import Part, Result
+from oddsmith.analysis.printing.results import Part, Result
 from oddsmith.data.design import Bounds
 from oddsmith.data.table.schema import Category, Number
 from oddsmith.errors import counted, listed

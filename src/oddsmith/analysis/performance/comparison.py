@@ -14,9 +14,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.evaluation import Evaluation
-from oddsmith.analysis.results import Part, Result, plain
-from oddsmith.analysis.validation import DEFAULT_MODELS, Contestant, Settings, Trial, run_trials
+from oddsmith.analysis.performance.evaluation import Evaluation
+from oddsmith.analysis.performance.validation import (
+    DEFAULT_MODELS,
+    Contestant,
+    Settings,
+    Trial,
+    run_trials,
+)
+from oddsmith.analysis.printing.results import Part, Result, plain
 from oddsmith.data.splits import Splits
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.models.decision import DecisionOptions

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.ranks import Z_95, Ranking
+from oddsmith.analysis.performance.ranks import Z_95, Ranking
 from oddsmith.numeric import logit
 from oddsmith.numeric.types import Codes, Floats
 

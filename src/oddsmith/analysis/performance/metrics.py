@@ -7,7 +7,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from oddsmith.analysis.ranks import Tally
+from oddsmith.analysis.performance.ranks import Tally
 from oddsmith.data.block import Block
 from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.models import posterior

@@ -22,7 +22,7 @@ from oddsmith import (
     compare,
     evaluate,
 )
-from oddsmith.analysis.validation import cross_validate
+from oddsmith.analysis.performance.validation import cross_validate
 from oddsmith.data.dataset import Given, TableOptions
 from oddsmith.data.splits import Splits
 

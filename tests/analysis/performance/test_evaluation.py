@@ -25,8 +25,8 @@ from oddsmith import (
     evaluate,
 )
 from oddsmith.analysis import metrics
-from oddsmith.analysis.evaluation import evaluate_scored
-from oddsmith.analysis.metrics import Scored
+from oddsmith.analysis.performance.evaluation import evaluate_scored
+from oddsmith.analysis.performance.metrics import Scored
 from oddsmith.data.dataset import Given
 from oddsmith.data.rows import ChangedRows
 

@@ -1,6 +1,6 @@
 import polars as pl
 
-from oddsmith.analysis.cells import defused
+from oddsmith.analysis.printing.cells import defused
 
 
 def test_formulas_become_text_and_numbers_stay():

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from oddsmith.analysis.evaluation import Evaluation
-from oddsmith.analysis.metrics import Scored, Totals, judge, ranked_classes
+from oddsmith.analysis.performance.evaluation import Evaluation
+from oddsmith.analysis.performance.metrics import Scored, Totals, judge, ranked_classes
 from oddsmith.data.block import Block
 from oddsmith.data.dataset import Dataset, Given
 from oddsmith.data.given import is_table

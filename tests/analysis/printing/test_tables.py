@@ -1,6 +1,6 @@
 import polars as pl
 
-from oddsmith.analysis.tables import as_html, as_markdown, as_text, number
+from oddsmith.analysis.printing.tables import as_html, as_markdown, as_text, number
 
 TABLE = pl.DataFrame({"term": ["<b>|\x1b[2J", "나이"], "estimate": [1234.5678, None]})
 

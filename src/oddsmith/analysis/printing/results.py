@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from oddsmith.analysis.tables import (
+from oddsmith.analysis.printing.tables import (
     Formats,
     as_html,
     as_markdown,

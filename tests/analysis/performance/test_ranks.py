@@ -7,7 +7,7 @@ from scipy.special import expit, logit
 from scipy.stats import rankdata
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from oddsmith.analysis.ranks import Tally, rounded_down
+from oddsmith.analysis.performance.ranks import Tally, rounded_down
 
 
 def ranking(probabilities, y, weight=None):

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.analysis.calibration import calibration_line, calibration_table
-from oddsmith.analysis.metrics import Scored, Totals
-from oddsmith.analysis.ranks import Ranking
-from oddsmith.analysis.results import Part, Result, plain
+from oddsmith.analysis.performance.calibration import calibration_line, calibration_table
+from oddsmith.analysis.performance.metrics import Scored, Totals
+from oddsmith.analysis.performance.ranks import Ranking
+from oddsmith.analysis.printing.results import Part, Result, plain
 from oddsmith.data.dataset import Given
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.models.decision import Decision, error_costs

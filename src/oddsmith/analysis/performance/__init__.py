@@ -1,0 +1,1 @@
+"""How well models do: metrics, ranks, calibration, cross-validation and comparison."""
