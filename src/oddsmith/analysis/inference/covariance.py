@@ -30,16 +30,11 @@ class Covariance(NamedTuple):
 
 
 def covariance(fitted: Fitted, kind: Errors) -> Covariance:
-    matrix, n_clusters = fitted.hessian.factor.inverse(), None
-    if kind != "model":
-        meat, n_clusters = _meat(fitted, kind)
-        matrix = matrix @ fitted.objective.among_free(meat) @ matrix
-    positions = fitted.objective.positions
-    if positions is None:
-        return Covariance(matrix, kind, n_clusters)
-    whole = np.zeros((fitted.free.size, fitted.free.size))
-    whole[np.ix_(positions, positions)] = matrix
-    return Covariance(whole, kind, n_clusters)
+    bread = fitted.whitener.T @ fitted.whitener
+    if kind == "model":
+        return Covariance(bread, kind)
+    meat, n_clusters = _meat(fitted, kind)
+    return Covariance(bread @ meat @ bread, kind, n_clusters)
 
 
 def _meat(fitted: Fitted, kind: Errors) -> tuple[Floats, int | None]:

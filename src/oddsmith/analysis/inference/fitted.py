@@ -79,6 +79,14 @@ class Fitted:
         return self.objective.hessian(self.coef)
 
     @cached_property
+    def whitener(self) -> Floats:
+        """Its Gram matrix is H⁻¹, over the flattened coefficients; 0 where they are not free."""
+        inverse = self.hessian.factor.inverse_lower
+        whitener = np.zeros((len(inverse), self.coef.size))
+        whitener[:, self.free.ravel()] = inverse
+        return whitener
+
+    @cached_property
     def peak_value(self) -> float:
         """The maximum itself: the fit stopped just short of it."""
         return self.peak.value + self._distance_left / 2

@@ -21,10 +21,11 @@ from oddsmith.analysis.inference.fitted import Fitted
 from oddsmith.models.logistic.firth import FirthObjective, Heights, whiten
 from oddsmith.models.logistic.solve import hessian_cost
 from oddsmith.notices import progress
-from oddsmith.numeric.factor import cholesky
+from oddsmith.numeric.profile import advance
 from oddsmith.numeric.types import Floats
 
 _MOST_ROUNDS = 25
+_SETTLED = 3e-8  # The drop errs by less than the last move's squared length: at most this share.
 _BATCH_CELLS = 1 << 21
 
 
@@ -37,7 +38,7 @@ class Profile(NamedTuple):
 def profile(fitted: Fitted, contrasts: Floats, z: float, *, with_tests: bool) -> Profile:
     """`contrasts` has one line for each, over the flattened coefficients."""
     count, kinds = len(contrasts), [-z, z, 0.0][: 2 + with_tests]
-    lines, goals = np.tile(contrasts, (len(kinds), 1)), np.repeat(kinds, count)
+    lines, goals = np.concatenate([contrasts] * len(kinds)), np.array(kinds).repeat(count)
     size = max(_BATCH_CELLS // contrasts.shape[1] ** 2, 1)
     found = np.empty(len(goals))
     for first in range(0, len(goals), size):
@@ -66,41 +67,21 @@ def _solve(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
 
 def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
     """NaN where the rounds stray."""
-    found, active = np.full(len(goals), np.nan), np.arange(len(goals))
-    coefs = np.tile(fitted.coef.ravel(), (len(goals), 1))
-    peak, top, goal = fitted.peak, fitted.peak_value, tolerance(fitted)
-    whitener = whiten([fitted.hessian.factor], fitted.objective)[0]
+    active, top, goal = np.arange(len(goals)), fitted.peak_value, tolerance(fitted)
+    coefs, drops = fitted.coef.reshape(1, -1).repeat(len(goals), axis=0), np.empty(len(goals))
+    peak, whitener = fitted.peak, fitted.whitener[None]
     heights = Heights(np.array([peak.value]), peak.gradient.reshape(1, -1), whitener)
-    lengths = np.full(len(goals), np.inf)
+    done, earlier = np.zeros(len(goals), bool), np.inf
     for count in range(_MOST_ROUNDS):
-        moves, drops = _moves(heights, coefs, contrasts, goals, top)
-        coefs = coefs + np.vecmat(moves, heights.whiteners)
-        earlier, lengths = lengths, np.vecdot(moves, moves)
-        done = lengths <= goal
-        found[active[done]] = np.where(goals, np.vecdot(contrasts, coefs), drops.clip(0))[done]
-        going = ~done & (lengths < (earlier if count > 2 else np.inf))
-        if not going.any():
+        lengths, (values, *slopes) = np.empty(len(active)), heights
+        advance(top - values, *slopes, active, contrasts, goals, coefs, lengths, drops)
+        done[active] = near = lengths <= goal + _SETTLED * drops[active]
+        going = ~near & (lengths < (earlier if count > 2 else np.inf))
+        active, earlier = active[going], lengths[going]
+        if not len(active):
             break
-        active, coefs, contrasts, goals, lengths = (
-            values[going] for values in (active, coefs, contrasts, goals, lengths)
-        )
-        heights = _heights(fitted, coefs, whitener if count < 3 else None)
-    return found
-
-
-def _moves(
-    heights: Heights, coefs: Floats, contrasts: Floats, goals: Floats, top: float
-) -> tuple[Floats, Floats]:
-    """Each move in standard errors, and twice the objective that is lost where it ends."""
-    slopes = np.matvec(heights.whiteners, heights.gradients)
-    normals = np.matvec(heights.whiteners, contrasts)
-    variances = np.vecdot(normals, normals)
-    least_drops = 2 * (top - heights.values) - np.vecdot(slopes, slopes)
-    to_end = np.copysign(np.sqrt((goals**2 - least_drops).clip(0) / variances), goals)
-    to_zero = -(np.vecdot(contrasts, coefs) + np.vecdot(normals, slopes)) / variances
-    strides = np.where(goals, to_end, to_zero)
-    strides[~np.isfinite(least_drops + strides) | ((goals != 0) & (to_end == 0))] = np.nan
-    return slopes + strides[:, None] * normals, least_drops + strides**2 * variances
+        heights = _heights(fitted, coefs.take(active, axis=0), whitener if count < 3 else None)
+    return np.where(done, np.where(goals, np.vecdot(contrasts, coefs), drops), np.nan)
 
 
 def _heights(fitted: Fitted, coefs: Floats, stale: Floats | None) -> Heights:
@@ -114,5 +95,7 @@ def _heights(fitted: Fitted, coefs: Floats, stale: Floats | None) -> Heights:
     gradients = np.array([point.gradient.ravel() for point in points])
     if stale is not None and hessian_cost(objective):
         return Heights(values, gradients, stale)
-    factors = [cholesky(objective.information(coef)) for coef in shaped]
-    return Heights(values, gradients, whiten(factors, objective)[0])
+    matrices = np.array([objective.information(coef) for coef in shaped])
+    whiteners = np.zeros((len(coefs), matrices.shape[1], coefs.shape[1]))
+    whiteners[:, :, fitted.free.ravel()] = whiten(matrices, np.arange(matrices.shape[1]))[0]
+    return Heights(values, gradients, whiteners)

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from oddsmith.analysis.cells import defused
 from oddsmith.analysis.inference import per_row, wording
 from oddsmith.analysis.inference.collinearity import variance_inflation
 from oddsmith.analysis.inference.covariance import Covariance, Errors, covariance
@@ -16,7 +15,8 @@ from oddsmith.analysis.inference.estimates import fit_notes, odds_units, reading
 from oddsmith.analysis.inference.fitted import Fitted
 from oddsmith.analysis.inference.goodness import fit_statistics, variable_tests
 from oddsmith.analysis.inference.terms import term_table
-from oddsmith.analysis.results import Part, Result, plain
+from oddsmith.analysis.printing.cells import defused
+from oddsmith.analysis.printing.results import Part, Result, plain
 from oddsmith.data.dataset import Dataset, Given
 from oddsmith.errors import ParameterError
 from oddsmith.models.checks import check_choice, check_flag
@@ -42,9 +42,10 @@ class Summary(Result):
 
     Examples
     --------
-    >>> summary = LogisticRegression().fit(loans, "status").summary(loans)
-    >>> summary.terms.filter(pl.col("p_value") < 0.05)
-    >>> summary.effects()
+    >>> birds = "examples/penguins.csv"
+    >>> summary = LogisticRegression().fit(birds, "sex").summary(birds)
+    >>> clear = summary.terms.filter(pl.col("p_value") < 0.05)
+    >>> effects = summary.effects()
     """
 
     terms: pl.DataFrame

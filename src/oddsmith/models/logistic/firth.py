@@ -5,24 +5,27 @@
 h = w·p(1 − p)·xᵀI⁻¹x is a row's leverage, so an evaluation takes two passes: I, then h.
 """
 
-from dataclasses import dataclass, field
-from functools import partial
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.data.block import Block
+from oddsmith.data.block import Block, stack
+from oddsmith.data.rows import MemoryRows, S
 from oddsmith.errors import DataError
-from oddsmith.models.logistic.likelihood import to_residuals
 from oddsmith.models.logistic.objective import Objective
 from oddsmith.models.logistic.problem import Problem
-from oddsmith.models.logistic.products import grams, runs, square_norms
+from oddsmith.models.logistic.products import Paired, Products, n_pairs, products
 from oddsmith.models.logistic.solve import MOST_FACTORED, fit_samples
 from oddsmith.notices import option
+from oddsmith.numeric import firth as kernels
 from oddsmith.numeric import logit
-from oddsmith.numeric.compiled import optional
-from oddsmith.numeric.factor import Cholesky, cholesky
-from oddsmith.numeric.types import Floats
+from oddsmith.numeric.factor import cholesky
+from oddsmith.numeric.types import Floats, Indices
 from oddsmith.optimize.ascent import Outcome, Point, ascend
 from oddsmith.optimize.newton import Curvature, Newton
 
@@ -31,6 +34,8 @@ _NEAR = 0.1  # Squared standard errors. From here on, I changes less than it err
 _CLOSE = 1e-5  # Gains below this may drown in the rounding of log det I.
 _SCORING_STEPS = 25
 _REFRESH_COST = 8.0  # Passes: the steps that it takes to learn the penalty's curvature again.
+_MOST_KEPT = 1 << 18  # Products of pairs of columns.
+_MOST_COMPILED = 40  # Coefficients. Past it, LAPACK is quicker than a plain loop.
 
 
 class Heights(NamedTuple):
@@ -41,48 +46,112 @@ class Heights(NamedTuple):
     whiteners: Floats  # Each one's Gram matrix inverts the curvature; 0 where not free.
 
 
-@dataclass
 class FirthObjective:
     """The penalty is that of all the free terms of `plain`, whichever a caller then holds fixed."""
 
-    plain: Objective
-    _latest: tuple[Floats, Floats] | None = field(default=None, init=False)
+    def __init__(self, plain: Objective) -> None:
+        self.plain, self._free = plain, plain.free.ravel().nonzero()[0]
+        self._latest: tuple[Floats, Floats] | None = None
+        self._kept: _Run | None = None
+        rows, cells = plain.rows, plain.rows.n_rows * n_pairs(len(plain.origin))
+        if isinstance(rows, MemoryRows) and cells <= _MOST_KEPT:
+            block = stack(rows.blocks)
+            self._kept = _Run(block, Paired.of(block.x, plain.origin))
 
     def __call__(self, coef: Floats) -> Point:
-        heights, logliks = self._evaluate(coef)
-        self._latest = coef, heights.whiteners[0]
-        return Point(coef, float(heights.values[0]), heights.gradients, float(logliks[0]))
+        logliks, penalties, gradients, whiteners = self._evaluate(coef)
+        self._latest, loglik = (coef, whiteners[0]), logliks.item()
+        value = loglik + penalties.item()
+        if not math.isfinite(value + np.vdot(gradients, coef)):  # I has underflowed.
+            value = -math.inf
+        return Point(coef, value, gradients, loglik)
 
     def heights(self, coefs: Floats) -> Heights:
         """The objective at each line of `coefs`, all in the same two passes."""
-        return self._evaluate(coefs)[0]
+        logliks, penalties, gradients, whiteners = self._evaluate(coefs)
+        return Heights(logliks + penalties, gradients, whiteners)
 
     def curvature(self, coef: Floats) -> Curvature:
         if self._latest is None or self._latest[0] is not coef:
             return Curvature(self.plain.hessian(coef).solve, _SLACK)
         whitener = self._latest[1]
-        return Curvature(lambda gradient: gradient @ whitener.T @ whitener, _SLACK)
+        return Curvature(lambda gradient: gradient.dot(whitener.T).dot(whitener), _SLACK)
 
-    def _evaluate(self, coefs: Floats) -> tuple[Heights, Floats]:
-        plain = self.plain
-        matrices = plain.rows.sum(partial(_informations, coefs, plain.origin))
-        with np.errstate(all="ignore"):  # A step that goes too far finds I underflowed.
-            whiteners, penalties = whiten([cholesky(plain.among_free(m)) for m in matrices], plain)
-            sums = plain.rows.sum(partial(_slopes, coefs, whiteners, plain.origin))
-            gradients = sums[:, 1:] * plain.free
-        values = np.where(np.isfinite(gradients).all(axis=1), sums[:, 0] + penalties, -np.inf)
-        return Heights(values, gradients, whiteners), sums[:, 0]
+    def _evaluate(self, coefs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        with np.errstate(all="ignore"):  # A step may go so far that I underflows.
+            whiteners, penalties = whiten(self._sum(_Run.informations, coefs), self._free)
+            logliks, gradients = self._sum(_Run.slopes, coefs, whiteners)
+            if self.plain.positions is not None:
+                gradients *= self.plain.free
+        return logliks, penalties, gradients, whiteners
+
+    def _sum(self, statistic: Callable[..., S], *arguments: Floats) -> S:
+        if self._kept is not None:
+            return statistic(self._kept, *arguments)
+        return self.plain.rows.sum(partial(_over_runs, statistic, arguments, self.plain.origin))
 
 
-def whiten(factors: list[Cholesky], objective: Objective) -> tuple[Floats, Floats]:
-    """Each factor's inverse, over all coefficients, and its log det, which is −∞ if singular."""
-    inverses = np.array([factor.inverse_lower for factor in factors])
-    halves = -np.log(inverses.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    halves[[factor.damped for factor in factors]] = -np.inf
-    if objective.positions is None:
-        return inverses, halves
-    whiteners = np.zeros((*inverses.shape[:2], objective.free.size))
-    whiteners[:, :, objective.positions] = inverses
+class _Slopes(NamedTuple):
+    logliks: Floats
+    gradients: Floats
+
+    def __add__(self, other: "_Slopes") -> "_Slopes":  # type: ignore[override]
+        return _Slopes(self.logliks + other.logliks, self.gradients + other.gradients)
+
+
+class _Run:
+    """Some rows' part in the two passes. If it is kept, they share its probabilities."""
+
+    def __init__(self, block: Block, design: Products) -> None:
+        self._block, self._design, self._weights = block, design, block.weights()
+        self._latest: tuple[Floats, Floats, Floats] | None = None
+
+    def informations(self, coefs: Floats) -> Floats:
+        scores, chances = self._predict(coefs)
+        variances = np.empty(scores.shape)
+        kernels.variances(chances, self._weights, variances)
+        return self._design.grams(variances)
+
+    def slopes(self, coefs: Floats, whiteners: Floats) -> _Slopes:
+        scores, chances = self._predict(coefs)
+        block, logliks = self._block, np.empty(len(coefs))
+        y, weighted = block.codes, block.weight is not None
+        kernels.logliks(scores, chances, y, self._weights, weighted, logliks)
+        residuals = self._design.square_norms(whiteners)
+        kernels.residuals(chances, y, self._weights, residuals)
+        return _Slopes(logliks, self._design.sums(residuals))
+
+    def _predict(self, coefs: Floats) -> tuple[Floats, Floats]:
+        if (latest := self._latest) and latest[0] is coefs:
+            return latest[1:]
+        scores = self._design.scores(coefs)
+        if self._block.offset is not None:
+            scores += self._block.offset
+        chances = np.empty((len(scores), 2 * scores.shape[1]))
+        logit.binary_probabilities(scores.ravel(), chances.ravel())
+        self._latest = coefs, scores, chances
+        return scores, chances
+
+
+def _over_runs(
+    statistic: Callable[..., S], arguments: tuple[Floats, ...], origin: Floats, block: Block
+) -> S:
+    parts = products(block, origin, len(arguments[0]))
+    return reduce(add, (statistic(_Run(*part), *arguments) for part in parts))
+
+
+def whiten(matrices: Floats, free: Indices) -> tuple[Floats, Floats]:
+    """For the `free` part of each matrix, the inverse of its Cholesky factor, with a column for
+    every coefficient, and half its log det, which is −∞ if it is singular."""
+    count, size, _ = matrices.shape
+    whiteners, halves = np.zeros((count, len(free), size)), np.empty(count)
+    if size <= _MOST_COMPILED:
+        kernels.whiten(matrices, free, whiteners, halves)
+        return whiteners, halves
+    for at, matrix in enumerate(matrices):
+        factor = cholesky(matrix.take(free, axis=0).take(free, axis=1))
+        whiteners[at][:, free] = factor.inverse_lower
+        halves[at] = -np.inf if factor.damped else np.log(factor.lower.diagonal()).sum()
     return whiteners, halves
 
 
@@ -132,30 +201,3 @@ class _ByGradients:
         if point.value >= best.value:
             self.best = point
         return point
-
-
-def _variances(scores: Floats, block: Block) -> Floats:
-    variances = scores.copy()
-    logit.binary_variance(variances.reshape(-1), optional(None))
-    return variances if block.weight is None else variances * block.weight
-
-
-def _informations(coefs: Floats, origin: Floats, block: Block) -> Floats:
-    total = np.zeros((len(coefs), coefs.shape[1], coefs.shape[1]))
-    for run in runs(block, sum(coefs.shape)):
-        total += grams(run.x, _variances(run.scores(coefs, origin), run), origin)
-    return total
-
-
-def _slopes(coefs: Floats, whiteners: Floats, origin: Floats, block: Block) -> Floats:
-    """For each line of `coefs`: ℓ, then ∇f."""
-    total = np.zeros((len(coefs), 1 + coefs.shape[1]))
-    for run in runs(block, sum(coefs.shape)):
-        scores = run.scores(coefs, origin)
-        pulls = square_norms(run.x, whiteners, origin)
-        pulls *= _variances(scores, run)
-        pulls *= np.tanh(scores * 0.5)  # It is 2p − 1.
-        total[:, 0] += [to_residuals(line, run) for line in scores[:, None]]
-        scores -= 0.5 * pulls
-        total[:, 1:] += run.x.sums(scores, origin)
-    return total

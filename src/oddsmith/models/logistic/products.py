@@ -5,14 +5,16 @@ them is one large matrix product, which runs several times faster than many narr
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.design import Design
 from oddsmith.numeric.dense import pair_products
+from oddsmith.numeric.firth import add_packed_forms
 from oddsmith.numeric.types import Floats, Indices, Matrix
 
 _RUN_CELLS = 1 << 17
@@ -31,54 +33,101 @@ def runs(block: Block, cells_per_row: int, shortest: int = _SHORTEST_RUN) -> Ite
         yield block.cut(start, min(start + size, block.n_rows))
 
 
+@dataclass(frozen=True, slots=True)
+class Paired:
+    """A written out, with the products of its pairs of columns."""
+
+    columns: Matrix  # (1 + terms) × rows
+    pairs: Matrix  # A lower triangle's cells × rows
+
+    @classmethod
+    def of(cls, x: Design, origin: Floats, dtype: Any = np.float64) -> Self:
+        columns = np.ones((x.n_terms + 1, x.n_rows), dtype)
+        np.subtract(x.array().T, origin[:, None], out=columns[1:])
+        pairs = np.empty((n_pairs(x.n_terms), x.n_rows), dtype)
+        pair_products(columns, pairs)
+        return cls(columns, pairs)
+
+    def scores(self, coefs: Floats) -> Floats:
+        scores: Floats = coefs.dot(self.columns)
+        return scores
+
+    def sums(self, values: Floats) -> Floats:
+        sums: Floats = values.dot(self.columns.T)
+        return sums
+
+    def grams(self, weights: Floats) -> Floats:
+        """Aᵀ·diag(weight)·A for each line of `weights`."""
+        grams: Floats = weights.dot(self.pairs.T).take(_places(len(self.columns)), axis=1)
+        return grams
+
+    def square_norms(self, matrices: Floats) -> Floats:
+        """|M·a|² for each of the `matrices` M and each row a of A, as matrices × rows."""
+        forms = np.zeros((len(matrices), len(self.pairs)))
+        add_packed_forms(matrices, forms)
+        norms: Floats = forms.dot(self.pairs)
+        return norms
+
+
+@dataclass(frozen=True, slots=True)
+class Unpaired:
+    """The same products from the design itself, where pairs would not pay."""
+
+    x: Design
+    origin: Floats
+
+    def scores(self, coefs: Floats) -> Floats:
+        return self.x.scores(coefs, self.origin)
+
+    def sums(self, values: Floats) -> Floats:
+        return self.x.sums(values, self.origin)
+
+    def grams(self, weights: Floats) -> Floats:
+        return np.array([self.x.gram(weight, self.origin) for weight in weights])
+
+    def square_norms(self, matrices: Floats) -> Floats:
+        return np.array([np.einsum("ij,ij->j", s, s) for s in map(self.scores, matrices)])
+
+
+Products = Paired | Unpaired
+
+
+def products(block: Block, origin: Floats, count: int) -> Iterator[tuple[Block, Products]]:
+    """Runs of the block, each ready for `count` weights or matrices."""
+    n_terms = block.x.n_terms
+    if _pairs_pay(n_terms, count):
+        return ((run, Paired.of(run.x, origin)) for run in runs(block, n_pairs(n_terms), 128))
+    return ((run, Unpaired(run.x, origin)) for run in runs(block, count + n_terms + 1))
+
+
 def grams(x: Design, weights: Floats, origin: Floats, *, rough: bool = False) -> Floats:
     """Aᵀ·diag(weight)·A for each line of `weights`."""
-    if not _pairs_pay(x, len(weights)):
+    if not _pairs_pay(x.n_terms, len(weights)):
         return np.array([x.gram(weight, origin, rough=rough) for weight in weights])
-    places = _triangle(x.n_terms + 1)[2]
-    packed = np.zeros((len(weights), places.max() + 1))
     if rough:  # Subnormal numbers are slow.
         weights = (weights * (weights > 1e-16 * weights.max(initial=0.0))).astype(np.float32)
-    for run, pairs in _pairs(x, origin, weights.dtype):
-        packed += weights[:, run] @ pairs.T
-    return packed.take(places, axis=1)
-
-
-def square_norms(x: Design, matrices: Floats, origin: Floats) -> Floats:
-    """|M·a|² for each of the `matrices` M and each row a of A, as matrices × rows."""
-    if not _pairs_pay(x, len(matrices)):
-        products = (x.scores(matrix, origin) for matrix in matrices)
-        return np.array([np.einsum("ij,ij->j", product, product) for product in products])
-    rows, columns, _ = _triangle(x.n_terms + 1)
-    forms = (matrices.mT @ matrices)[:, rows, columns] * (2 - (rows == columns))
-    norms = np.empty((len(forms), x.n_rows))
-    for run, pairs in _pairs(x, origin, forms.dtype):
-        np.matmul(forms, pairs, out=norms[:, run])
-    return norms
-
-
-def _pairs_pay(x: Design, count: int) -> bool:
-    return x.n_terms <= _MOST_PAIRED and count >= 2 + x.n_terms // 6
-
-
-def _pairs(x: Design, origin: Floats, dtype: np.dtype[Any]) -> Iterator[tuple[slice, Matrix]]:
-    """Runs of rows, each with the products of A's columns: a lower triangle's cells × rows."""
-    count = (x.n_terms + 1) * (x.n_terms + 2) // 2
-    size = max(_PAIRS_BYTES // (count * dtype.itemsize), 128)
-    buffer = np.empty(count * min(size, x.n_rows), dtype)
+    packed = np.zeros((len(weights), n_pairs(x.n_terms)))
+    size = max(_PAIRS_BYTES // (packed.shape[1] * weights.itemsize), 128)
     for start in range(0, x.n_rows, size):
         stop = min(start + size, x.n_rows)
-        columns = np.ones((x.n_terms + 1, stop - start), dtype)
-        np.subtract(x.cut(start, stop).array().T, origin[:, None], out=columns[1:])
-        pairs = buffer[: count * (stop - start)].reshape(count, -1)
-        pair_products(columns, pairs)
-        yield slice(start, stop), pairs
+        packed += (
+            weights[:, start:stop] @ Paired.of(x.cut(start, stop), origin, weights.dtype).pairs.T
+        )
+    return packed.take(_places(x.n_terms + 1), axis=1)
+
+
+def n_pairs(n_terms: int) -> int:
+    return (n_terms + 1) * (n_terms + 2) // 2
+
+
+def _pairs_pay(n_terms: int, count: int) -> bool:
+    return n_terms <= _MOST_PAIRED and count >= 2 + n_terms // 6
 
 
 @cache
-def _triangle(size: int) -> tuple[Indices, Indices, Indices]:
-    """The rows and columns of a lower triangle, and each cell's place in it."""
+def _places(size: int) -> Indices:
+    """The place of each cell of a symmetric matrix in its lower triangle."""
     rows, columns = np.tril_indices(size)
     places = np.empty((size, size), np.intp)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    return rows, columns, places
+    return places
