@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -105,3 +106,18 @@ def test_more_gzipped_parts_than_the_limit_on_open_files():
         assert sum(t.n_rows for t in DataFile("part*.gz", stream=True).tables()) == len(LOANS)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems do not enforce it.")
+def test_parquet_that_is_larger_than_the_address_space_allowed():
+    LOANS.write_parquet("a b.parquet")
+    with Path("a b.parquet").open("r+b") as file:
+        content = file.read()
+        footer = content[-8 - int.from_bytes(content[-8:-4], "little") :]
+        file.seek(64 << 30)  # A hole, which takes no disk.
+        file.write(footer)
+    code = (
+        "import resource, oddsmith; resource.setrlimit(resource.RLIMIT_AS, (32 << 30, 32 << 30));"
+        "print(sum(table.n_rows for table in oddsmith.DataFile('a b.parquet').tables()))"
+    )
+    assert int(subprocess.check_output([sys.executable, "-c", code])) == len(LOANS)

@@ -19,9 +19,9 @@ from oddsmith.data.files.delimited import read_delimited
 from oddsmith.data.files.dialect import Content, head_of, opened, sniff
 from oddsmith.data.files.excel import read_workbook
 from oddsmith.data.files.options import ReadOptions
+from oddsmith.data.streaming.memory import caps_address_space
 from oddsmith.data.streaming.scratch import Copy
 from oddsmith.data.table.frames import LONG, Table, neighbours
-from oddsmith.data.table.notation import Notation
 from oddsmith.errors import DataError
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -68,7 +68,8 @@ class File:
 
     @cached_property
     def parquet_shape(self) -> tuple[pl.Schema, int]:
-        return self.scan().collect_schema(), self.scan().select(pl.len()).collect().item()
+        with self.scan() as query:
+            return query.collect_schema(), query.select(pl.len()).collect().item()
 
     @cached_property
     def footprint(self) -> tuple[float, int]:
@@ -99,8 +100,14 @@ class File:
         most = max(limits.MOST_UNPACKED_BYTES, _TIGHTEST_PACKING * self.size)
         return self.replaced_by(self._unpacked(most))
 
-    def scan(self) -> pl.LazyFrame:
-        return pl.scan_parquet(self.content, glob=False, hive_partitioning=False)
+    @contextmanager
+    def scan(self) -> Iterator[pl.LazyFrame]:
+        """Polars maps the whole of a path, but reads a URI in pieces if it has no escapes."""
+        with opened(self.content) as file:
+            source: Content | str = self.content
+            if isinstance(source, Path) and caps_address_space():
+                source = f"file:///proc/self/fd/{file.fileno()}"
+            yield pl.scan_parquet(source, glob=False, hive_partitioning=False)
 
     def read(self, start: int, stop: int) -> bytes:
         with self.unchanged(), opened(self.content) as stream:
@@ -162,8 +169,7 @@ def packed(table: Table) -> Table:
 
 
 def parquet_table(frame: pl.DataFrame, options: ReadOptions) -> Table:
-    notation = Notation(True, False, options.na, options.decimal or ".", options.date_order)
-    return Table(frame.columns, frame.height, frame.to_series, notation)
+    return Table(frame.columns, frame.height, frame.to_series, options.notation(untyped=False))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

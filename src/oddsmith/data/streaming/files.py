@@ -98,8 +98,8 @@ def _kind(dtype: pl.DataType) -> str:
 
 
 def _parquet_chunk(file: File, options: ReadOptions, first: int, length: int) -> Table:
-    with file.unchanged():
-        frame = file.scan().slice(first, length).collect()
+    with file.unchanged(), file.scan() as query:
+        frame = query.slice(first, length).collect()
     table = parquet_table(frame, options)
     return replace(table, locate=lambda row: f"row {first + row} of {file.name}")
 

@@ -37,6 +37,14 @@ def chunk_share() -> float:
     return min(max(allowed_bytes() / _ROOMY, 0.25), 1.0)
 
 
+def caps_address_space() -> bool:
+    if sys.platform != "linux":
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
 def _size(text: str) -> int:
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)(?:i?b)?", text.strip().lower())):
         raise ParameterError(f"{VARIABLE} must be a size such as 500MB or 8GB, not `{text}`.")

@@ -10,6 +10,7 @@ from oddsmith.data.given import Given
 from oddsmith.data.parts.heard import Heard
 from oddsmith.data.parts.source import Encoded, Store, Task, check_length, cut_vectors, vectors_of
 from oddsmith.data.rows import S
+from oddsmith.data.streaming.memory import chunk_share
 from oddsmith.data.streaming.parsed import remembered
 from oddsmith.data.streaming.spill import Spill
 from oddsmith.data.streaming.stream import Stream
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 _MOST_PARSED = 2  # Chunks at once. Polars has threads of its own, and each chunk costs memory.
 _MOST_MAPPED = 8
+_CRAMPED = 0.5  # With chunks cut to less than this share, memory allows only one at once.
 
 
 class StreamParts:
@@ -69,7 +71,7 @@ class StreamParts:
             heard.add(outcome[1])
 
         # Vectors are cut where the chunk before ended, so those chunks go one by one.
-        threads = 1 if vectors else min(self._threads, _MOST_PARSED)
+        threads = 1 if vectors or chunk_share() < _CRAMPED else min(self._threads, _MOST_PARSED)
         run_in_order(visit, range(len(self._readers)), take, threads)
         self._stream.check()
         self._check_lengths(first)
