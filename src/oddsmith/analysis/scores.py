@@ -1,4 +1,4 @@
-"""Scored rows as a table: the kept columns, `prediction`, `p_<class>` and `flags`."""
+"""Scored rows as a table: the kept columns, `prediction`, `p_<class>`, any axes, and `flags`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,33 +8,45 @@ import polars as pl
 from oddsmith.analysis.discriminants import with_novelty
 from oddsmith.data.given import Given
 from oddsmith.data.table.frames import Table
-from oddsmith.errors import DataError, counted, listed
+from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.models.decision import most_probable
 from oddsmith.models.gaussian import GaussianFit
+from oddsmith.models.gaussian.densities import discriminant_scores
 from oddsmith.models.model import Model
 from oddsmith.notices import progress
 from oddsmith.numeric.types import Floats, Labels
 
 
 def scored_table(
-    model: Model[Any], table: Table, keep: Sequence[str] = (), threads: int = 1
+    model: Model[Any],
+    table: Table,
+    keep: Sequence[str] = (),
+    threads: int = 1,
+    *,
+    axes: bool = False,
 ) -> pl.DataFrame:
     """One row for each of the table's, in order. `flags` is null where there are none."""
     kept = {series.name: series for series in map(table.typed, keep)}
     names = [f"p_{label}" for label in model.classes.tolist()]
+    if axes:
+        if not isinstance(model.fit, GaussianFit) or model.fit.settings.per_class:
+            raise ParameterError("Only LDA has axes. Leave --axes out, or fit with --model lda.")
+        names += model.fit.axes.names
     if taken := [name for name in kept if name in ("prediction", "flags", *names)]:
         raise DataError(
             f"The output has its own {listed(taken)}, so that column cannot be kept. Rename it."
         )
     progress(f"Scoring {counted(table.n_rows, 'row')}")
     given = Given(table)
-    probabilities = model.probabilities(model.rows(given, threads))
+    rows = model.rows(given, threads)
+    probabilities = model.probabilities(rows)
+    numbers = [*probabilities.T, *(discriminant_scores(model.fit, rows).T if axes else ())]
     flags = model.encoding.flags(given, threads)
     if isinstance(model.fit, GaussianFit):
         flags = with_novelty(flags, model, given, threads)
     scores = {
         "prediction": _predictions(model, probabilities),
-        **dict(zip(names, probabilities.T, strict=True)),
+        **dict(zip(names, numbers, strict=True)),
         "flags": flags["detail"].replace("", None),
     }
     return pl.DataFrame(kept | scores)

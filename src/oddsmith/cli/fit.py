@@ -21,7 +21,7 @@ from oddsmith.errors import ParameterError
 from oddsmith.notices import progress
 
 if TYPE_CHECKING:
-    from oddsmith.analysis.comparison import Comparison
+    from oddsmith.analysis.performance.comparison import Comparison
     from oddsmith.data.dataset import Dataset, Given, TableOptions
     from oddsmith.models.model import Model
 
@@ -33,6 +33,7 @@ def fit(
     output: Annotated[str | None, flag("MODEL.json", "Save the model.", "--output", "-o")] = None,
     report: Report = None,
     as_json: Json = False,
+    markdown: Annotated[bool, flag(None, "Print the summary as Markdown.", "--markdown")] = False,
     method: Method,
     rule: Rule,
     reading: Reading,
@@ -51,6 +52,8 @@ def fit(
     check_report(report)
     if method.formula is not None and (columns.features or columns.exclude):
         raise ParameterError("--formula names its own columns. Leave out --features and --exclude.")
+    if markdown and as_json:
+        raise ParameterError("--markdown does not go with --json. Leave one out.")
     method.check()
     source = reading.open(data)
     start("cli.overview", "data.splits", "data.table.loading", "storage.model_file", reading=source)
@@ -67,6 +70,11 @@ def fit(
         overview = Overview(model, method.summary(model, given, dataset), comparison)
     else:
         overview = Overview.of(model, comparison)
+    if method.leave_one_out:
+        from oddsmith.analysis.left_out import LeaveOneOut
+
+        progress("Leaving out each row")
+        overview = replace(overview, left_out=LeaveOneOut.of(model, dataset))
     if output is not None:
         write_model(model, output)
         console.note(f"Saved the model to {output}")
@@ -75,7 +83,7 @@ def fit(
 
         report_model(model, given, report, thread_count(), comparison)
         console.note(f"Wrote the report to {report}")
-    console.print_result(overview, as_json)
+    console.print_result(overview.to_markdown() if markdown else overview, as_json)
 
 
 def _fitted(
@@ -98,7 +106,7 @@ def _fitted(
     if asked := rule.options(classes):  # A mistake in the rule is found before the long part.
         asked.decision(classes, position, shares, shares)
     if splits:
-        from oddsmith.analysis.comparison import compare_models
+        from oddsmith.analysis.performance.comparison import compare_models
 
         costs, priors = rule.costs(classes), rule.priors()
         comparison = compare_models(splits, event=event, costs=costs, priors=priors)

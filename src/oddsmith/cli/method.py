@@ -19,6 +19,7 @@ _APPLIES_TO = {
     **dict.fromkeys(("formula", "penalty", "offset", *_UNPENALISED), ("logistic",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
+    "leave_one_out": ("lda", "qda", "naive-bayes"),
 }
 
 
@@ -60,6 +61,10 @@ class Method:
     pooling: Annotated[
         str | None, flag("P", "0 to 1, or auto: toward the shared covariance.", panel=_PANEL)
     ] = None
+    leave_one_out: Annotated[
+        bool,
+        flag(None, "Add a Gaussian model's leave-one-out error.", "--leave-one-out", panel=_PANEL),
+    ] = False
     level: Annotated[
         float | None, flag("P", "The intervals' level. By default 0.95.", panel=_INFERENCE)
     ] = None

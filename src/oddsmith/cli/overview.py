@@ -8,7 +8,8 @@ import polars as pl
 
 from oddsmith.analysis.discriminants import GaussianSummary, summarize_gaussian
 from oddsmith.analysis.inference import Estimates, Summary, estimates
-from oddsmith.analysis.tables import as_text, printable
+from oddsmith.analysis.printing.results import Result
+from oddsmith.analysis.printing.tables import as_text, printable
 from oddsmith.data.table.describe import column_notes, row_notes
 from oddsmith.errors import counted, listed
 from oddsmith.models.decision import Decision
@@ -16,7 +17,8 @@ from oddsmith.models.gaussian import GaussianFit
 from oddsmith.models.model import Model
 
 if TYPE_CHECKING:
-    from oddsmith.analysis.comparison import Comparison
+    from oddsmith.analysis.left_out import LeaveOneOut
+    from oddsmith.analysis.performance.comparison import Comparison
 
 _MOST_COLUMNS = 60
 _MOST_PLAIN = 20
@@ -27,6 +29,7 @@ class Overview:
     model: Model[Any]
     summary: Summary | Estimates | GaussianSummary
     comparison: "Comparison | None" = None
+    left_out: "LeaveOneOut | None" = None
 
     @classmethod
     def of(cls, model: Model[Any], comparison: "Comparison | None" = None) -> Self:
@@ -38,6 +41,10 @@ class Overview:
 
     def __str__(self) -> str:
         return "\n\n".join(self._sections())
+
+    def to_markdown(self) -> str:
+        """The results alone, for a document. The warnings say what was done with the columns."""
+        return "\n".join(result.to_markdown() for result in self._results()).rstrip()
 
     def to_dict(self) -> dict[str, Any]:
         model, schema = self.model, self.model.encoding.table_schema
@@ -54,12 +61,14 @@ class Overview:
             "rows_dropped": schema.rows_without_target + schema.rows_incomplete,
             "decision": model.decision and _decision(model.decision, model),
             "comparison": self.comparison and self.comparison.to_dict(),
+            "leave_one_out": self.left_out and self.left_out.to_dict(),
         }
 
+    def _results(self) -> list[Result]:
+        return [part for part in (self.comparison, self.summary, self.left_out) if part is not None]
+
     def _sections(self) -> Iterator[str]:
-        if self.comparison:
-            yield str(self.comparison)
-        yield str(self.summary)
+        yield from map(str, self._results())
         yield "\n".join(["Columns", *self._column_lines()])
         if self.model.decision:
             yield f"Decision\n{printable(self.model.decision.describe(self.model.classes))}"

@@ -19,6 +19,9 @@ def predict(
     keep: Annotated[
         list[str] | None, flag("COL", "Copy this column to the output. Repeatable.")
     ] = None,
+    axes: Annotated[
+        bool, flag(None, "Add each row's place on an LDA model's axes: LD1, LD2, ...", "--axes")
+    ] = False,
     rule: Rule,
     reading: Reading,
 ) -> None:
@@ -42,7 +45,8 @@ def predict(
     from oddsmith.numeric.threads import thread_count
 
     kept, threads = column_names(keep, source), thread_count()
-    blocks = warning_once(partial(scored_table, model, keep=kept, threads=threads), source.tables())
+    score = partial(scored_table, model, keep=kept, axes=axes, threads=threads)
+    blocks = warning_once(score, source.tables())
     if file is None:
         print_table(console.between_progress(blocks))
     else:
