@@ -46,7 +46,9 @@ def evaluate(
     check_outputs([report], [model_path, data])
     check_report(report)
     source = reading.open(data)
-    model = rule.applied(start_with_model(model_path, "analysis.performance.evaluation", reading=source))
+    model = rule.applied(
+        start_with_model(model_path, "analysis.performance.evaluation", reading=source)
+    )
     from oddsmith.analysis.performance.evaluation import evaluate_model
     from oddsmith.data.given import Given
     from oddsmith.numeric.threads import thread_count

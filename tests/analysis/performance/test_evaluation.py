@@ -24,7 +24,7 @@ from oddsmith import (
     LogisticRegression,
     evaluate,
 )
-from oddsmith.analysis import metrics
+from oddsmith.analysis.performance import metrics
 from oddsmith.analysis.performance.evaluation import evaluate_scored
 from oddsmith.analysis.performance.metrics import Scored
 from oddsmith.data.dataset import Given

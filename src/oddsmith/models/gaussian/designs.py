@@ -31,7 +31,7 @@ def dense_runs(x: Design) -> Iterator[tuple[slice, Dense]]:
         yield slice(0, x.n_rows), x
         return
     for run in runs(x.n_rows, x.n_terms // 4 + 1, shortest=256):
-        yield run, Dense.of(np.ascontiguousarray(x.cut(run.start, run.stop).array()))
+        yield run, Dense.of(x.cut(run.start, run.stop).array())
 
 
 def zero_weights(x: Design, weight: Floats) -> Floats:

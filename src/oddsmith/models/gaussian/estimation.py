@@ -31,13 +31,13 @@ def fit_moments(moments: Moments, settings: GaussianSettings, encoding: Encoding
     if form == "diagonal":
         return replace(fit, shrinkage=1.0)
     if settings.shrinkage == "auto":
-        return replace(fit, shrinkage=fit.normals.oracle_shrinkage())
+        return fit.shrunk(fit.normals.oracle_shrinkage())
     if settings.shrinkage:
         fit = replace(fit, shrinkage=float(settings.shrinkage))
     cause = _singularity(fit, encoding) if fit.shrinkage < LEAST_SHRINKAGE else None
     if cause is None:
         return fit
-    fit = replace(fit, shrinkage=fit.normals.oracle_shrinkage())
+    fit = fit.shrunk(fit.normals.oracle_shrinkage())
     way_out = option('shrinkage="auto"', "--shrinkage auto")
     warn(
         f"{cause}, so the covariance is singular. Used shrinkage {fit.shrinkage:.3g} toward its "

@@ -141,6 +141,12 @@ class GaussianFit:
         vars(fit)["normals"] = self.normals
         return fit
 
+    def shrunk(self, shrinkage: float) -> "GaussianFit":
+        """A copy with another shrinkage, which keeps the pooled covariance."""
+        fit = replace(self, shrinkage=shrinkage)
+        vars(fit.normals)["pooled"] = self.normals.pooled
+        return fit
+
     def scores(self, block: Block) -> Floats:
         return self.scoring.scores(block.x)
 

@@ -140,8 +140,8 @@ def by_scatter(lines: Floats, per_class: bool) -> list[Floats]:
 
 
 def remainder(whole: Floats, part: Floats) -> Floats:
-    """whole − part, for scatters or their diagonals, with exact zeros where all of it cancels."""
-    left = whole - part
+    """whole − part, written over `part`, with exact zeros where a sum of squares all cancels."""
+    left = np.subtract(whole, part, out=part)
     if left.ndim == 1:
         left[left <= _ROUNDING * whole] = 0
         return left

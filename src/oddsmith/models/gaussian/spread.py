@@ -118,7 +118,7 @@ class Diagonal(Spread):
 class Full(Spread):
     @staticmethod
     def of_rows(rows: Floats) -> Floats:
-        return rows.T @ rows
+        return rows.T @ rows.copy()  # NumPy is slow to mirror the triangle of A.T @ A.
 
     @property
     def variances(self) -> Floats:
