@@ -90,10 +90,10 @@ def test_an_unreadable_path_is_named(tmp_path, name):
 
 def test_an_oversized_file_is_refused(tmp_path):
     with (tmp_path / "m.json").open("wb") as file:
-        file.truncate(document.MOST_BYTES + 1)
+        file.truncate(document.MOST_MODEL_BYTES + 1)
     with pytest.raises(ModelFileError, match="too large"):
         load(tmp_path / "m.json")
-    (tmp_path / "m.json").write_bytes(b"[" + b"[]," * (document.MOST_VALUES // 2) + b"0]")
+    (tmp_path / "m.json").write_bytes(b"[" + b"[]," * (document.MOST_MODEL_VALUES // 2) + b"0]")
     with pytest.raises(ModelFileError, match="too large"):
         load(tmp_path / "m.json")
 

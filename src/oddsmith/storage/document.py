@@ -7,13 +7,12 @@ from itertools import chain
 from typing import Any
 
 from oddsmith import __version__
+from oddsmith.data.limits import MOST_MODEL_BYTES, MOST_MODEL_VALUES
 from oddsmith.errors import ModelFileError
 from oddsmith.storage.output import PathLike, as_path, write_whole
 
 FORMAT = "oddsmith model"
 VERSION = 1
-MOST_BYTES = 1 << 30
-MOST_VALUES = 20_000_000  # Parsed JSON takes many times the memory of its text.
 
 _WAY_OUT = "Restore it from a copy, or fit the model again."
 _HEAD_BYTES = 1 << 12
@@ -91,7 +90,7 @@ def _read_bytes(path: PathLike) -> bytearray:
     try:
         _check_size(path, source.stat().st_size)
         with source.open("rb") as file:  # In pieces, because a pipe has no size to check.
-            while len(data) <= MOST_BYTES and (piece := file.read(1 << 20)):
+            while len(data) <= MOST_MODEL_BYTES and (piece := file.read(1 << 20)):
                 data += piece
     except OSError as error:
         raise ModelFileError(
@@ -102,10 +101,10 @@ def _read_bytes(path: PathLike) -> bytearray:
 
 
 def _check_size(path: PathLike, size: int, data: bytes | bytearray = b"") -> None:
-    if size > MOST_BYTES or sum(map(data.count, (b",", b"[", b"{"))) > MOST_VALUES:
+    if size > MOST_MODEL_BYTES or sum(map(data.count, (b",", b"[", b"{"))) > MOST_MODEL_VALUES:
         raise ModelFileError(
-            f"`{path}` is too large for a model file: the limits are {MOST_BYTES >> 30} GiB and "
-            f"{MOST_VALUES:,} values. Check the path, or fit a model with fewer terms."
+            f"`{path}` is too large for a model file: the limits are {MOST_MODEL_BYTES >> 30} GiB "
+            f"and {MOST_MODEL_VALUES:,} values. Check the path, or fit a model with fewer terms."
         )
 
 

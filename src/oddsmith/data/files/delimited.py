@@ -25,9 +25,10 @@ from oddsmith.data.files.dialect import (
     records_in,
 )
 from oddsmith.data.files.grid import Record
+from oddsmith.data.files.marks import telling_rows, with_mark
 from oddsmith.data.table.frames import Table
 from oddsmith.data.table.notation import Notation
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, counted
 from oddsmith.notices import warn
 
 
@@ -40,14 +41,17 @@ class Body:
     width: int
     skip: int = 0
 
-    def read(self, numeric: tuple[int, ...] = (), only: int | None = None) -> pl.DataFrame:
+    def read(
+        self, numeric: tuple[int, ...] = (), only: int | None = None, *, whole: bool = False
+    ) -> pl.DataFrame:
+        number = pl.Int64() if whole else pl.Float64()
         schema = {str(at): pl.String() for at in range(self.width)}
         return pl.read_csv(
             self.content,
             has_header=False,
             separator=self.separator,
             skip_lines=self.skip,
-            schema=schema | {str(at): pl.Float64() for at in numeric if at < self.width},
+            schema=schema | {str(at): number for at in numeric if at < self.width},
             columns=None if only is None else [only],
             raise_if_empty=False,
             glob=False,
@@ -66,6 +70,12 @@ def read_delimited(content: Content, dialect: Dialect) -> Table:
         raise DataError(f"{dialect.name} cannot be read as a table. Export it again, as CSV.")
     filled = grid.filled_rows(frame)
     frame = frame if filled is None else frame.filter(filled)
+    if filled is not None and body.width == 1 and (kept := filled.arg_true()).len():
+        _warn_of_blanks(kept[-1] + 1 - frame.height, dialect.name)
+    locate, notation = partial(locate_row, content, dialect), dialect.notation
+    if not notation.decimal_known:
+        notation = with_mark(notation, telling_rows(frame), dialect.separator, locate)
+    frame = _with_numbers(frame, dialect.numeric, notation)
     if dialect.ends_file and grid.ends_in_total(frame, dialect.name):
         frame = frame.head(-1)
     positions = list(dialect.columns or grid.named_columns(dialect.names, frame))
@@ -75,30 +85,38 @@ def read_delimited(content: Content, dialect: Dialect) -> Table:
         [dialect.names[position] for position in positions],
         frame.height,
         columns.__getitem__,
-        dialect.notation,
-        partial(locate_row, content, dialect),
+        notation,
+        locate,
         partial(_as_typed, body, filled, frame.height, positions, texts),
     )
 
 
 def _parse(body: Body, dialect: Dialect) -> pl.DataFrame | None:
-    """Columns of plain numbers as floats, and the others as text. None if the rows are faulty."""
+    """The numeric columns as floats if all are plain, and else as text. None if rows are faulty."""
     notation = dialect.notation
     if notation.decimal == ".":
         try:
-            return body.read(dialect.numeric)
+            whole = not notation.decimal_known  # A first mark far down must not pass unseen.
+            return body.read(dialect.numeric, whole=whole).cast({pl.Int64: pl.Float64})
         except pl.exceptions.PolarsError:
             pass  # Most often a gap marker among the numbers.
     try:
-        text = body.read()
+        return body.read()
     except pl.exceptions.PolarsError:
         return None
-    names = [str(position) for position in dialect.numeric if position < body.width]
-    return _with_numbers(text, names, notation)
 
 
-def _with_numbers(text: pl.DataFrame, names: list[str], notation: Notation) -> pl.DataFrame:
+def _warn_of_blanks(count: int, name: str) -> None:
+    """In a file of one column, a gap and a blank line look the same."""
+    if count:
+        warn(f"Skipped {counted(count, 'blank line')} of {name}. To mark a gap, write NA there.")
+
+
+def _with_numbers(text: pl.DataFrame, numeric: tuple[int, ...], notation: Notation) -> pl.DataFrame:
     """Convert those of the columns that hold only plain numbers and gaps. A marker becomes NaN."""
+    dtypes = text.dtypes
+    if not (names := [str(at) for at in numeric if at < len(dtypes) and dtypes[at] == pl.String]):
+        return text
     cell = pl.col(names).str.strip_chars()
     plain = cell if notation.decimal == "." else cell.str.replace_many([".", ","], ["_", "."])
     marked = cell.is_in(list(notation.gap_markers))

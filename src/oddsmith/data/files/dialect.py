@@ -11,8 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, TypeAlias
 
+from oddsmith.data import limits
 from oddsmith.data.files import grid
 from oddsmith.data.files.grid import Record
+from oddsmith.data.files.marks import with_mark
 from oddsmith.data.files.options import ReadOptions, setting
 from oddsmith.data.table.notation import Notation
 from oddsmith.errors import DataError
@@ -24,7 +26,6 @@ UTF8 = "utf-8-sig"
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier: commas also occur in numbers and in text.
 _SAMPLE_BYTES = 1 << 16
 _SAMPLE_ROWS = 200
-_LONGEST_FIELD = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -71,13 +72,12 @@ def sniff(content: Content, name: str, options: ReadOptions) -> Dialect:
         titles = _above_row_names(titles, body, name)
     elif titles and any(any(cells[len(titles) :]) for _, cells in body):
         width = 0  # Reading names the first row that is too long.
-    text, markers = "".join(lines), options.na
-    decimal = options.decimal or grid.decimal_mark(body, separator, name)
+    text, notation = "".join(lines), options.notation(untyped=True)
     return Dialect(
         name,
         encoding,
         separator,
-        Notation(True, True, markers, decimal, options.date_order),
+        with_mark(notation, body, separator, lambda line: f"line {line} of {name}"),
         tuple(grid.column_names(titles, width)),
         tuple(grid.numeric_columns(body, options)),
         body[0][0] if body else len(lines) + 1,
@@ -178,7 +178,7 @@ def records_in(
     lines: Iterable[str], separator: str, name: str, *, strict: bool, first_line: int = 1
 ) -> Iterator[Record]:
     """The rows that are not blank, each with the line on which it starts."""
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.MOST_FIELD_CHARACTERS))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:

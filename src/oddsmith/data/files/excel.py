@@ -8,9 +8,9 @@ import polars as pl
 
 from oddsmith.data.files import grid
 from oddsmith.data.files.dialect import Content
+from oddsmith.data.files.marks import telling_rows, with_mark
 from oddsmith.data.files.options import ReadOptions, setting
 from oddsmith.data.table.frames import Table
-from oddsmith.data.table.notation import Notation
 from oddsmith.errors import DataError, listed, require, suggestion
 from oddsmith.notices import warn
 
@@ -79,15 +79,13 @@ def _read_sheet(cells: Any, name: str, options: ReadOptions) -> Table:
         frame = frame.head(-1)
     positions = grid.named_columns(names, frame)
     columns = [_whole_if_exact(frame.to_series(position)) for position in positions]
-    texts = [at for at, dtype in enumerate(frame.dtypes) if dtype == pl.String]
-    typed = [(line, [row[at] for at in texts]) for line, row in records[header + 1 :]]
-    decimal = options.decimal or grid.decimal_mark(typed, "", name)
+    locate = partial(_locate, lines, name)
     return Table(
         [names[position] for position in positions],
         frame.height,
         columns.__getitem__,
-        Notation(True, True, options.na, decimal, options.date_order),
-        partial(_locate, lines, name),
+        with_mark(options.notation(untyped=True), telling_rows(frame), "", locate),
+        locate,
     )
 
 

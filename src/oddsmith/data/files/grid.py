@@ -1,4 +1,4 @@
-"""Where the table stands among a file's first rows, and how its numbers are written."""
+"""Where the table stands among a file's rows: its header, its columns and its end."""
 
 import re
 from collections.abc import Sequence
@@ -13,13 +13,6 @@ from oddsmith.notices import warn
 Record = tuple[int, list[str]]  # A line number, and the cells of a row that is not blank.
 
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?")
-_EITHER_MARK = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_DECIMALS = {
-    ".": re.compile(
-        r"\d*\.\d+(?:[eE][-+]?\d+)?|\d{1,3}(?:[, '’]\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,}"
-    ),
-    ",": re.compile(r"\d*,\d+(?:[eE][-+]?\d+)?|\d{1,3}(?:[. '’]\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,}"),
-}
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _DEEPEST_HEADER = 50  # Rows.
 
@@ -89,35 +82,6 @@ def column_names(header: list[str] | None, width: int) -> list[str]:
         return [f"x{position}" for position in range(width)]
     padded = header + [""] * (width - len(header))
     return [" ".join(cell.splitlines()) or f"Unnamed: {at}" for at, cell in enumerate(padded)]
-
-
-def decimal_mark(records: Sequence[Record], separator: str, name: str) -> str:
-    """The mark that most numbers show. 1,234 and 1.234 show nothing, as either could group."""
-    votes, unsure = {".": 0, ",": 0}, None
-    pointed: dict[int, tuple[int, str]] = {}
-    whole = set()
-    for line, cells in records:
-        for column, cell in enumerate(cells[:200]):
-            digits = cell.strip("-+−()$€£¥% \xa0").replace("\xa0", " ").replace("\u202f", " ")
-            if digits.isdecimal():
-                whole.add(column)
-            elif not _EITHER_MARK.fullmatch(digits):
-                for mark, pattern in _DECIMALS.items():
-                    votes[mark] += bool(pattern.fullmatch(digits))
-            elif "," in digits or separator == ";":
-                unsure = unsure or (line, cell)
-            elif separator != ",":
-                pointed.setdefault(column, (line, cell))
-        if abs(votes["."] - votes[","]) > 100:
-            break
-    # 1.250 alone is a decimal, but beside 950 it may well be a thousand.
-    unsure = unsure or next((pointed[column] for column in pointed if column in whole), None)
-    if unsure and votes["."] == votes[","]:
-        raise DataError(
-            f"`{unsure[1]}` on line {unsure[0]} of {name} could have a decimal mark or a thousands "
-            f"mark. Say whether decimals follow `.` or `,` with {setting('decimal')}."
-        )
-    return "," if votes[","] > votes["."] and not (separator == "," and votes["."]) else "."
 
 
 def filled_rows(frame: pl.DataFrame) -> pl.Series | None:

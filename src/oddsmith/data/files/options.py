@@ -3,7 +3,7 @@
 import codecs
 from dataclasses import dataclass
 
-from oddsmith.data.table.notation import GAP_MARKERS
+from oddsmith.data.table.notation import GAP_MARKERS, Notation
 from oddsmith.data.table.schema import DateOrder
 from oddsmith.errors import ParameterError
 from oddsmith.notices import option
@@ -32,6 +32,10 @@ class ReadOptions:
         self._require("date_order", self.date_order in (None, "dmy", "mdy"), "dmy or mdy")
         usable = line is None or (isinstance(line, int) and line >= 0)
         self._require("header_line", usable, "a line number from 1, or 0 for no header")
+
+    def notation(self, *, untyped: bool) -> Notation:
+        known = self.decimal is not None or not untyped
+        return Notation(True, untyped, self.na, self.decimal or ".", self.date_order, known)
 
     def _require(self, name: str, usable: bool, expected: str) -> None:
         if not usable:

@@ -16,7 +16,7 @@ from oddsmith.data.table.columns import Column, Numbers, Words, any_of, as_words
 from oddsmith.data.table.faults import ambiguous_dates, not_a_date, not_a_number
 from oddsmith.data.table.frames import LONG, Table
 from oddsmith.data.table.levels import number_in
-from oddsmith.data.table.notation import parse_dates, parse_numbers
+from oddsmith.data.table.notation import compact_dates, parse_dates, parse_numbers
 from oddsmith.data.table.profile import first_row, refuse_infinity
 from oddsmith.data.table.schema import Category, Feature, GapTerm, Number, TableSchema, fold
 from oddsmith.errors import DataError
@@ -45,6 +45,10 @@ def clean_column(table: Table, feature: Feature) -> Cleaned:
         return _level_codes(feature, as_words(table.column(feature.name, as_text=True)), table)
     given = table.column(feature.name)
     column = given if isinstance(given, Numbers) else as_numbers(given, table, feature)
+    if column is given and feature.source == "date" and column.source != "date":
+        days = compact_dates(column.values)
+        if np.array_equal(np.isnan(days), np.isnan(column.values)):
+            column = Numbers(days, "date")
     finite = math.isfinite(column.total)
     if not finite:
         refuse_infinity(column, table, feature.name)
@@ -88,7 +92,7 @@ def as_numbers(column: Column, table: Table, feature: Number | str) -> Numbers:
 def _days(words: Words, needed: Mask, table: Table, feature: Number) -> Floats:
     readings = parse_dates(words.spellings)
     if readings is None:
-        return np.full(len(needed), np.nan)
+        return compact_dates(parse_numbers(words.spellings, "."))
     if order := table.notation.date_order or feature.date_order:
         return readings[order]
     best, other = sorted(readings.values(), key=lambda days: int(np.isnan(days[needed]).sum()))

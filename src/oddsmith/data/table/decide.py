@@ -19,11 +19,14 @@ from oddsmith.data.table.schema import (
     DateOrder,
     Feature,
     Number,
+    Written,
     fold,
 )
 from oddsmith.errors import DataError
 
-Kind: TypeAlias = Literal["number", "date", "dmy", "mdy", "category", "identifier", "empty"]
+Kind: TypeAlias = Literal[
+    "number", "date", "compact", "dmy", "mdy", "category", "identifier", "empty"
+]
 
 FEW_LEVELS = 20
 IDENTIFIER_SHARE = 0.2  # Of the rows with a value: those whose value is seen once.
@@ -38,6 +41,8 @@ def kind_of(name: str, profile: ColumnProfile, notation: Notation, *, categorica
         return "empty"
     if categorical:
         return "category"
+    if (compact := profile.readings.get("compact")) and compact.rows and not compact.strays:
+        return "compact"  # Every value is a date such as 20240302.
     if profile.source in ("number", "date"):
         return "date" if profile.source == "date" else "number"
     if profile.source == "text":
@@ -151,15 +156,15 @@ def feature_of(name: str, kind: Kind, profile: ColumnProfile, notation: Notation
     values = name, fill, reading.low, reading.high, reading.gaps.rows
     if kind == "dmy" or kind == "mdy":
         return Number(*values, "date", kind)
-    if kind == "date":
-        return Number(*values, "date")
+    if kind == "date" or kind == "compact":
+        return Number(*values, "date", written="plain" if kind == "date" else kind)
     written = _written(profile.tally)
     if profile.source == "text" and not notation.untyped:
         return Number(*values, "text", written=written)
     return Number(*values, written=written)
 
 
-def _written(tally: Tally) -> Literal["plain", "formatted", "percent"]:
+def _written(tally: Tally) -> Written:
     numbers = [text for text in islice(tally.rows, 200) if re.search(r"\d", text)]
     if any("%" in text for text in numbers):
         return "percent"

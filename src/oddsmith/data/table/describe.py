@@ -1,5 +1,6 @@
 """A schema in words, for warnings, the command and the report."""
 
+import unicodedata
 from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -49,6 +50,8 @@ def _steps(feature: Feature) -> list[str]:
         fill = "the average of the levels"
     elif feature.source == "date":
         steps = [f"days since 1970-01-01{_ORDERS[feature.date_order]}"]
+        if feature.written == "compact":
+            steps.append("read as YYYYMMDD")
         day = min(max(round(feature.fill), -719_162), 2_932_896)  # The years 1 to 9999.
         fill = f"the mean, {date(1970, 1, 1) + timedelta(day)}"
     else:
@@ -107,7 +110,22 @@ def _reading_notes(schema: TableSchema) -> list[str]:
         notes.append(
             f"Merged spellings that differ only in case or outer spaces: {with_counts(respelled)}."
         )
+    for category in categories:
+        notes += lookalike_notes(category.levels, f"`{category.name}`")
     return notes
+
+
+def lookalike_notes(levels: Sequence[str], owner: str) -> list[str]:
+    """A sentence on the first two levels that a reader would take for one."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        look = " ".join(unicodedata.normalize("NFKC", level).lower().split()).removesuffix(".")
+        if (first := seen.setdefault(look, level)) != level:
+            return [
+                f"In {owner}, {first!r} and {level!r} look alike, but were kept apart. If they "
+                "mean the same, spell them the same."
+            ]
+    return []
 
 
 def _gap_notes(schema: TableSchema) -> list[str]:

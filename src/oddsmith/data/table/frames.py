@@ -126,16 +126,16 @@ class Table:
                 column, values=np.where(np.isin(column.values, values), np.nan, column.values)
             )
         spellings, markers = column.spellings, [""]
-        if self.notation.in_file:
+        if self.notation.in_file and not _is_ascii(spellings):
             spellings = spellings.str.normalize("NFC")
         if self.notation.in_file or self.notation.own_markers:
             markers += self.notation.gap_markers
         if len(spellings) < FEW_SPELLINGS:
-            blank = [text.strip(OUTER_SPACES) in markers for text in spellings.to_list()]
+            blank = np.array([text.strip(OUTER_SPACES) in markers for text in spellings.to_list()])
         else:
-            blank = spellings.str.strip_chars(OUTER_SPACES).is_in(markers).to_list()
+            blank = spellings.str.strip_chars(OUTER_SPACES).is_in(markers).to_numpy()
         codes = column.codes
-        if any(blank):
+        if blank.any():
             codes = column.spread(np.where(blank, -1, np.arange(len(blank))), -1, np.int32)
         return Words(codes, spellings, column.source, column.labels)
 
@@ -153,6 +153,10 @@ def neighbours(lines: Matrix, keys: list[T], wanted: list[T]) -> Matrix | None:
     first = keys.index(wanted[0]) if wanted[0] in keys else len(keys)
     run = slice(first, first + len(wanted))
     return lines[run].T if keys[run] == wanted else None
+
+
+def _is_ascii(text: pl.Series) -> bool:
+    return text.str.len_bytes().sum() == text.str.len_chars().sum()
 
 
 def _positions(names: Sequence[str]) -> Mapping[str, list[int]]:

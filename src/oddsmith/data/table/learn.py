@@ -166,6 +166,7 @@ def _decide(survey: Survey, profile: TableProfile, kinds: Mapping[str, Kind]) ->
         profile.incomplete,
         survey.from_array,
         survey.notation.own_markers,
+        survey.notation.decimal == ",",
     )
 
 

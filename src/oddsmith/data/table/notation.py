@@ -11,6 +11,7 @@ from oddsmith.data.table.schema import OUTER_SPACES, DateOrder, fold
 from oddsmith.numeric.types import Floats, Mask
 
 GAP_MARKERS = ("NA", "n/a", "N/A", "#N/A", "?")
+COMPACT_DATES = (1900_01_01, 2099_12_31)
 FEW_SPELLINGS = 1000  # Below it, a Python loop beats a call into Polars.
 
 
@@ -21,6 +22,8 @@ class Notation:
     gap_markers: tuple[str, ...] = GAP_MARKERS
     decimal: str = "."
     date_order: DateOrder | None = None
+    decimal_known: bool = True  # If not, no number has shown the mark, and it is taken to be ".".
+    doubt: tuple[str, str] | None = None  # Then a value such as 1.250, and its place.
 
     @property
     def own_markers(self) -> tuple[str, ...] | None:
@@ -40,10 +43,16 @@ class Notation:
         return text.str.strip_chars(OUTER_SPACES).str.to_lowercase().is_in(markers).to_numpy()
 
 
-def could_be_numeric(text: pl.Series) -> bool:
-    """Whether any spelling starts as a number or a date does. Most categories have none."""
+def could_be_numeric(text: pl.Series, decimal: str) -> bool:
+    """Whether any spelling starts as a number or a date does. Most categories have none.
+
+    Very many spellings, as identifiers have, are judged by an even sample.
+    """
     if len(text) < FEW_SPELLINGS:
         return any(map(_NUMERIC_START.match, text.to_list()))
+    if len(text) > 50 * FEW_SPELLINGS:
+        some = text.gather_every(len(text) // FEW_SPELLINGS)
+        return not np.isnan(parse_numbers(some, decimal)).all() or parse_dates(some) is not None
     return bool(text.str.contains(_NUMERIC_START.pattern).any())
 
 
@@ -103,6 +112,17 @@ def parse_dates(text: pl.Series) -> dict[DateOrder, Floats] | None:
     clock = np.where(dated, fields.select(_seconds()).to_series().to_numpy() / 86_400, np.nan)
     days = fields.select(dmy=_days(day_first=True), mdy=_days(day_first=False))
     return {"dmy": days["dmy"].to_numpy() + clock, "mdy": days["mdy"].to_numpy() + clock}
+
+
+def compact_dates(values: Floats) -> Floats:
+    """Days since 1970 of numbers such as 20240302, or NaN."""
+    whole = (values >= COMPACT_DATES[0]) & (values <= COMPACT_DATES[1]) & (values == values.round())
+    year, rest = np.divmod(np.where(whole, values, 0).astype(np.int64), 10_000)
+    month, day = np.divmod(rest, 100)
+    first = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    days = first.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
+    valid = (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == first)
+    return np.where(valid, days.astype(np.float64), np.nan)
 
 
 def _iso_times(text: pl.Series) -> Floats | None:

@@ -12,7 +12,13 @@ from oddsmith.data import limits
 from oddsmith.data.arrays import LARGEST_VALUE
 from oddsmith.data.table.columns import Numbers, Words, any_of, as_words
 from oddsmith.data.table.frames import Place, Table
-from oddsmith.data.table.notation import could_be_numeric, parse_dates, parse_numbers
+from oddsmith.data.table.notation import (
+    COMPACT_DATES,
+    compact_dates,
+    could_be_numeric,
+    parse_dates,
+    parse_numbers,
+)
 from oddsmith.errors import DataError
 from oddsmith.numeric.types import Floats, Mask
 
@@ -95,7 +101,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """A column under each reading that its type allows: "number", "dmy", "mdy", or as levels."""
+    """A column under each reading that it allows: "number", "compact", "dmy", "mdy", or levels."""
 
     source: str  # As in `Numbers` and `Words`. Empty while the column has had only gaps.
     readings: dict[str, Reading]
@@ -136,7 +142,12 @@ def profile_column(
     if isinstance(column, Numbers) and not categorical:
         reading = _reading(column, table, name, weight)
         source = "date" if column.source == "date" else "number"
-        return ColumnProfile(source if reading.rows else "", {"number": reading}, reading.gaps)
+        ways = {"number": reading}
+        if source == "number" and not table.is_array and _spans_dates(reading):
+            days = Numbers(compact_dates(column.values))
+            if (compact := _reading(days, table, name, weight)).rows == reading.rows:
+                ways["compact"] = compact
+        return ColumnProfile(source if reading.rows else "", ways, reading.gaps)
     words = as_words(column)
     rows = words.counts()
     tally = Tally.of(words.spellings, rows, rows if weight is None else words.counts(weight))
@@ -149,6 +160,10 @@ def profile_column(
     return ColumnProfile(words.source if tally.rows else "", readings, gaps, tally, order, by_value)
 
 
+def _spans_dates(reading: Reading) -> bool:
+    return COMPACT_DATES[0] <= reading.low <= reading.high <= COMPACT_DATES[1]
+
+
 def _text_readings(
     words: Words, rows: Floats, table: Table, weight: Floats | None
 ) -> dict[str, Reading]:
@@ -157,8 +172,10 @@ def _text_readings(
     if rows[~marked].sum() < table.n_rows:
         gaps = Gaps.of(words.spread(marked, True, bool), table, weight)
     ways = {"number": np.full(len(rows), np.nan)}
-    if could_be_numeric(words.spellings):
+    if could_be_numeric(words.spellings, table.notation.decimal):
         ways["number"] = parse_numbers(words.spellings, table.notation.decimal)
+        if (ways["number"] >= COMPACT_DATES[0]).any():
+            ways["compact"] = compact_dates(ways["number"])
         ways.update((parse_dates(words.spellings) or {}).items())
     weights = rows if weight is None else words.counts(weight)
     readings = {}

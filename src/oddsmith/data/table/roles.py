@@ -16,6 +16,7 @@ from oddsmith.data.table.frames import Table
 from oddsmith.data.table.schema import Feature
 from oddsmith.data.table.target import Target
 from oddsmith.errors import DataError, counted
+from oddsmith.notices import option
 from oddsmith.numeric.types import Codes, Floats, Indices, Mask
 
 
@@ -85,7 +86,12 @@ def refuse_no_rows(without_target: int, incomplete: int) -> DataError:
         return DataError(
             f"The target is empty in all {counted(without_target, 'row')}. Choose another column."
         )
-    return DataError("X has no rows. Check the filter or the file that it came from.")
+    return DataError(
+        option(
+            "X has no rows. Check the filter or the file that it came from.",
+            "The file has no rows below its header. Check the export that wrote it.",
+        )
+    )
 
 
 def _incomplete(table: Table, given: Given, features: Sequence[Feature]) -> Mask:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 OUTER_SPACES = " \t\r\n\xa0"
 
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
+Written: TypeAlias = Literal["plain", "formatted", "percent", "compact"]  # $1,200, 5%, 20240302
 
 
 def fold(text: str) -> str:
@@ -52,7 +53,7 @@ class Number:
     gaps: int = 0  # The training rows that were filled.
     source: Literal["number", "text", "date"] = "number"  # "text": a frame held it as text.
     date_order: DateOrder | None = None  # How 01/02/2024 was read, if such dates were seen.
-    written: Literal["plain", "formatted", "percent"] = "plain"  # As 1200, $1,200 or 5%.
+    written: Written = "plain"
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,7 @@ class TableSchema:
     rows_incomplete: int = 0  # Dropped by missing="drop".
     from_array: bool = False  # An array with `categorical`: its columns are x0, x1, ...
     gap_markers: tuple[str, ...] | None = None  # Those given at `fit`. They hold in new data too.
+    decimal_comma: bool = False  # Then 1.250 in a new file may well be over a thousand.
 
     @cached_property
     def columns(self) -> Sequence[str]:

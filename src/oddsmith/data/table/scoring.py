@@ -12,6 +12,7 @@ from oddsmith.data.given import Given, is_table
 from oddsmith.data.table.clean import Cleaned, clean
 from oddsmith.data.table.columns import as_words
 from oddsmith.data.table.describe import with_counts
+from oddsmith.data.table.faults import ambiguous_mark
 from oddsmith.data.table.frames import LONG, Table, as_table
 from oddsmith.data.table.schema import TableSchema
 from oddsmith.errors import DataError, counted, listed
@@ -22,6 +23,8 @@ from oddsmith.numeric.types import Floats, Mask
 def matched_table(schema: TableSchema, given: Given) -> Table:
     """The table, with the schema's names. Where either side has no names, positions count."""
     table = as_table(given.X).with_markers(schema.gap_markers)
+    if schema.decimal_comma and table.notation.doubt:
+        raise ambiguous_mark(*table.notation.doubt)
     absent = [name for name in schema.columns if not table.has(name)]
     if not (table.is_array or (absent and schema.from_array)):
         if absent:

@@ -9,6 +9,7 @@ import numpy as np
 from oddsmith.data.labels import check_classes, class_position, find_classes
 from oddsmith.data.table.columns import Column, Numbers, Words, as_words
 from oddsmith.data.table.decide import is_slip
+from oddsmith.data.table.describe import lookalike_notes
 from oddsmith.data.table.frames import Table
 from oddsmith.data.table.levels import commonest_spellings
 from oddsmith.data.table.notation import parse_numbers
@@ -139,6 +140,8 @@ class LabelWeights:
                 merged = dict.fromkeys(shown[fold(text)] for text in others)
                 warn(f"In the target, read {listed(others)} as {listed(merged)}.")
             labels, unused = list(shown.values()), [x for x in unused if fold(x) not in shown]
+            for note in lookalike_notes(labels, "the target"):
+                warn(note)
         if unused and len(labels) > 1:
             warn(f"Left out the class {listed(unused)}: all its rows have weight 0.")
         return find_classes(np.fromiter(labels, self.dtype, len(labels)))[0]

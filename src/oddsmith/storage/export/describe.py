@@ -37,7 +37,11 @@ def describe(model: Model[Any], target: Format) -> Scoring:
 def _warn_of_notation(model: Model[Any]) -> None:
     """A database that holds 5% as 5 would be scored wrongly, and give no sign of it."""
     numbers = [f for f in model.encoding.table_schema.features if isinstance(f, schema.Number)]
-    wanted = {"percent": "fractions (0.05 for 5%)", "formatted": "plain numbers (1200 for $1,200)"}
+    wanted = {
+        "percent": "fractions (0.05 for 5%)",
+        "formatted": "plain numbers (1200 for $1,200)",
+        "compact": "dates (2024-03-02 for 20240302)",
+    }
     needs = [
         f"{listed(names)} as {form}"
         for written, form in wanted.items()
