@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from oddsmith import DataError, LogisticRegression, ParameterError
+from oddsmith import DataError, LogisticRegression, OddsmithWarning, ParameterError
 
 X, Y = two_normals()
 
@@ -100,6 +100,11 @@ def test_bad_rows_are_not_scored(method, n_classes, value):
 def test_bad_parameters_name_the_cause(options, cause):
     with pytest.raises(ParameterError, match=cause):
         LogisticRegression(**options).fit(X, Y)
+
+
+def test_an_l1_ratio_with_no_penalty_says_so():
+    with pytest.warns(OddsmithWarning, match="Set C"):
+        LogisticRegression(l1_ratio=1).fit(X, Y)
 
 
 def test_an_offset_is_needed_again():

@@ -164,7 +164,7 @@ def softmax_link(scores: Floats, y: Codes, weight: Floats) -> float:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any) -> Any:
+def _prefetch(_typing: Any, _address: Any) -> Any:
     """Ask for the cache line at an address. It is a hint, and never faults."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:

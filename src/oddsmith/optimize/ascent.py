@@ -16,6 +16,7 @@ from oddsmith.numeric.types import Floats
 _SUFFICIENT = 1e-4  # The share of the promised gain that a step must deliver.
 _ROUNDING = 1e-12  # Relative noise in a long sum.
 _MOST_BACKTRACKS = 60
+_LONGEST = 16  # Whole moves.
 _MOST_RECORDED = 200  # Coefficients. Larger models keep no trail of them.
 
 
@@ -59,24 +60,52 @@ def ascend(
     max_iter: int,
     *,
     search: bool = True,
+    extent: Floats | None = None,
 ) -> Outcome:
-    """Climb until the squared distance left is below `target(objective value)`."""
-    record = point.coef.size <= _MOST_RECORDED
+    """Climb until the squared distance left is below `target(objective value)`.
+
+    `extent` is the most that a unit of each coefficient moves any row's score. A far-out row can
+    own the curvature, and make the distance look small while each step only adds 1 to its score.
+    """
+    record, earlier_gain = point.coef.size <= _MOST_RECORDED, 0.0
     steps = [Step(point.loglik, 0.0, point.coef if record else None)]
     for iteration in range(1, max_iter + 1):
         goal = target(point.value)
         move = direction(point, goal)
-        if move.left <= goal:  # The last move is too small to be worth a pass of its own.
+        crawling = extent is not None and _is_crawling(point, move, extent)
+        if move.left <= goal and not crawling:  # The last move is not worth a pass of its own.
             coef = point.coef + move.change
             steps.append(Step(point.loglik + move.gain / 2, 1.0, coef if record else None))
             return Outcome(coef, True, steps, point)
         reached, length = _search(objective, point, move, _MOST_BACKTRACKS if search else 0)
         if reached is None:
             break
-        point = reached
+        if crawling and search and length == 1 and move.gain > 0.02 * earlier_gain:
+            reached, length = _stretch(objective, point, move, reached)
+        point, earlier_gain = reached, move.gain
         steps.append(Step(point.loglik, length, point.coef if record else None))
         progress(f"Step {iteration}: log-likelihood {point.loglik:,.4f}")
     return Outcome(point.coef, False, steps, point)
+
+
+def _is_crawling(point: Point, move: Move, extent: Floats) -> bool:
+    """Whether a move gains next to nothing, though more than rounding, and yet moves some row."""
+    slight = 1e-25 * abs(point.value) < move.gain < 1e-6 * abs(point.value)
+    return slight and float((np.abs(move.change) * extent).max()) > 0.3
+
+
+def _stretch(
+    objective: Callable[[Floats], Point], start: Point, move: Move, reached: Point
+) -> tuple[Point, float]:
+    """Lengthen a whole move for as long as the objective still rises at its end."""
+    length = 1.0
+    while length < _LONGEST and np.vdot(reached.gradient, move.change) > 0:
+        trial = objective(start.coef + 4 * length * move.change)
+        kept_up = trial.value >= reached.value - _ROUNDING * abs(reached.value)
+        if not (kept_up and np.vdot(trial.gradient, move.change) >= 0):
+            break
+        reached, length = trial, 4 * length
+    return reached, length
 
 
 def _search(

@@ -131,10 +131,13 @@ def ascend_with(
     point: Point,
     target: Callable[[float], float],
     max_iter: int,
+    extent: Floats | None = None,
 ) -> Outcome:
     """Climb the likelihood less the direction's penalty."""
     charged = direction.penalty.charged
-    outcome = ascend(lambda c: charged(likelihood(c)), direction, charged(point), target, max_iter)
+    outcome = ascend(
+        lambda c: charged(likelihood(c)), direction, charged(point), target, max_iter, extent=extent
+    )
     # At a penalised optimum the likelihood still slopes, so the last small move counts.
     last = outcome.last
     loglik = last.loglik + float(np.vdot(last.gradient, outcome.coef - last.coef))

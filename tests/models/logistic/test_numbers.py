@@ -98,3 +98,11 @@ def test_close_columns_are_kept():
     centred = LogisticRegression().fit(np.c_[X, years - 2010, (years - 2010) ** 2], Y)
     raw = LogisticRegression().fit(np.c_[X, years, years**2], Y)
     assert raw.coef_[0, 3] == pytest.approx(centred.coef_[0, 3], rel=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"C": 1}, {"C": 1, "l1_ratio": 1}])
+@pytest.mark.parametrize("far", [[999_999_999, 0], [1e12, 0], [999_999_999, 999_999_999]])
+def test_a_far_out_row_on_its_own_side_changes_nothing(far, options):
+    expected = LogisticRegression(**options).fit(X, Y)
+    model = LogisticRegression(**options).fit(np.vstack([X, far]), np.r_[Y, True])
+    assert_allclose(estimates(model), estimates(expected), atol=1e-7)

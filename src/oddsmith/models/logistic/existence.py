@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.models.logistic import wide
 from oddsmith.models.logistic.aliasing import find_aliased
 from oddsmith.models.logistic.complete import separates_completely
-from oddsmith.models.logistic.objective import Objective
+from oddsmith.models.logistic.objective import Hessian, Objective
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.models.logistic.separation import (
     WELL_POSED,
@@ -56,8 +56,19 @@ def survey(problem: Problem, warm: Floats | None) -> Survey:
 
 def aliased_terms(problem: Problem) -> Mask | None:
     """The aliased terms, or None if there are none or too many terms to tell."""
-    if not can_factor(problem.objective()):
+    objective = problem.objective()
+    if not (can_factor(objective) and objective.free.any()):
         return None
+    if not problem.samples and _is_well_posed(hessian_at(objective, problem.null_coef())):
+        return None
+    return _aliased_or_none(problem)
+
+
+def _is_well_posed(hessian: Hessian) -> bool:
+    return hessian.factor.independence >= WELL_POSED
+
+
+def _aliased_or_none(problem: Problem) -> Mask | None:
     aliased = find_aliased(problem)
     return aliased if aliased.any() else None
 
@@ -73,8 +84,8 @@ def _survey(
         return found
     sampled = fit_samples(problem, objective, start.coef) if problem.samples else None
     hessian = sampled.hessian if sampled else hessian_at(objective, start.coef)
-    doubtful = aliased is None and hessian.factor.independence < WELL_POSED
-    if doubtful and (aliased := aliased_terms(problem)) is not None:
+    doubtful = aliased is None and not _is_well_posed(hessian)
+    if doubtful and (aliased := _aliased_or_none(problem)) is not None:
         return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
     if sampled:
         found.start, point = start.or_sampled(sampled.start), sampled.objective(sampled.start.coef)

@@ -7,7 +7,13 @@ import numpy as np
 
 from oddsmith.data.dataset import Dataset
 from oddsmith.data.rows import sharing_cores
-from oddsmith.errors import ConvergenceWarning, DataError, SeparationError, SeparationWarning
+from oddsmith.errors import (
+    ConvergenceWarning,
+    DataError,
+    OddsmithWarning,
+    SeparationError,
+    SeparationWarning,
+)
 from oddsmith.models.logistic import messages
 from oddsmith.models.logistic.existence import aliased_terms, survey
 from oddsmith.models.logistic.firth import climb_firth
@@ -53,6 +59,8 @@ class _Fitter:
 
     def fit(self) -> LogisticFit:
         problem, settings = self.problem, self.problem.settings
+        if settings.l1_ratio and not settings.penalised:
+            warn("l1_ratio has no effect, as there is no penalty. Set C, too.", OddsmithWarning)
         if settings.firth:
             return self.firth()
         if settings.has_l1:

@@ -120,7 +120,9 @@ class Lasso:
             self._direction = ProximalNewton(self._models, penalty, fewest, most)
         self._direction.penalty = penalty
         limit = limit or self.problem.settings.step_limit
-        return ascend_with(self.likelihood, self._direction, point, target, limit)
+        return ascend_with(
+            self.likelihood, self._direction, point, target, limit, self.problem.reach
+        )
 
     @cached_property
     def _samples(self) -> list[Sample]:

@@ -67,7 +67,9 @@ def firth_needs_two(problem: Problem) -> str:
 
 
 def unconverged(settings: LogisticSettings, n_iter: int) -> str:
-    remedy = "Raise max_iter" if n_iter == settings.step_limit else "Raise tol, or use a penalty"
+    remedy = "Look for far-out values, such as 999999999 for a gap, or use a penalty"
+    if n_iter == settings.max_iter:
+        remedy = "Raise max_iter"
     if settings.solver != "newton":
         rate = ", change learning_rate" if settings.learning_rate else ""
         remedy = option(f"Raise max_iter{rate}, or use the default solver", "Leave --solver out")

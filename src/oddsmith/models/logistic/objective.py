@@ -21,6 +21,7 @@ from oddsmith.optimize.newton import Curvature
 
 _ROUGH_INDEPENDENCE = 3e-5  # A float32 Hessian steers well only above this.
 _MOST_SLACK = 1e4
+_DAMPED_SLACK = 1e8  # Damping hides the distance along the flattest directions.
 
 
 @dataclass
@@ -39,7 +40,9 @@ class Hessian:
         return out
 
     def curvature(self) -> Curvature:
-        return Curvature(self.solve, 1.1 if self.rough or self.factor.damped else 1.0)
+        if self.factor.damped:
+            return Curvature(self.solve, _DAMPED_SLACK)
+        return Curvature(self.solve, 1.1 if self.rough else 1.0)
 
 
 @dataclass

@@ -84,10 +84,15 @@ class Problem:
     def spread(self) -> Spread:
         return Spread.of(self.rows, origin_for(self.bounds))
 
-    @property
+    @cached_property
     def extent(self) -> Floats:
         """The largest size of each term, about the origin."""
         return np.maximum(self.bounds.high - self.origin, self.origin - self.bounds.low)
+
+    @cached_property
+    def reach(self) -> Floats:
+        """The same for each coefficient of a line, the intercept's first."""
+        return np.concatenate(([1.0], self.extent))
 
     def objective(self, ridge: Floats | None = None, aliased: Mask | None = None) -> Objective:
         free = np.ones(self.shape, bool)

@@ -58,7 +58,7 @@ def step_rules_out(problem: Problem, objective: Objective, hessian: Hessian, poi
     if _largest_move(problem, step) < _SAFE_MARGIN:
         return True
     # Rows so certain that together they hold a millionth of H need not be part of the proof.
-    squares = (np.r_[1.0, problem.extent**2] * objective.free)[objective.free]
+    squares = (problem.reach**2 * objective.free)[objective.free]
     leverage = len(squares) * float(squares @ (1 / hessian.factor.diagonal)) / independence
     least = 1e-6 / (leverage * objective.rows.n_rows)
     return not objective.rows.sum(partial(_count_moved, step, problem.origin, point.coef, least))
@@ -69,8 +69,7 @@ def moves_little(problem: Problem, step: Floats) -> bool:
 
 
 def _largest_move(problem: Problem, step: Floats) -> float:
-    size = np.abs(step)
-    return min(len(step), 2) * float((size[:, 0] + size[:, 1:] @ problem.extent).max())
+    return min(len(step), 2) * float((np.abs(step) @ problem.reach).max())
 
 
 def _count_moved(
@@ -194,7 +193,7 @@ def _count_spoilers(chances_of: partial[Floats], step: Floats, origin: Floats, b
 
 def _reach(problem: Problem, directions: Floats) -> Floats:
     """The largest score that each direction could give."""
-    reach: Floats = (np.abs(directions) @ np.r_[1.0, problem.extent]).max(axis=-1)
+    reach: Floats = (np.abs(directions) @ problem.reach).max(axis=-1)
     return np.maximum(reach, 1e-300)
 
 

@@ -130,7 +130,9 @@ def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleF
         steadied = replace(plain, ridge=held if plain.ridge is None else held + plain.ridge)
         direction = newton_direction(steadied, start.curvature, start.coef)
         target = partial(_sample_target, sample, unit * np.count_nonzero(objective.free))
-        outcome = ascend(steadied, direction, steadied(start.coef), target, _SAMPLE_STEPS)
+        outcome = ascend(
+            steadied, direction, steadied(start.coef), target, _SAMPLE_STEPS, extent=problem.reach
+        )
         largest = sample is problem.samples[-1]
         hessian = (plain if largest else steadied).hessian(outcome.coef, rough=True)
         curvature = Curvature(hessian.solve, 1 / sample.least_chance if largest else 2.0)
@@ -148,7 +150,8 @@ def _sample_target(sample: Sample, unknowns: float, _value: float) -> float:
 def climb(problem: Problem, objective: Objective, start: Start, limit: int) -> Outcome:
     """Newton's method on all rows."""
     direction = newton_direction(objective, start.curvature, start.coef)
-    return ascend(objective, direction, start.point or objective(start.coef), problem.target, limit)
+    point = start.point or objective(start.coef)
+    return ascend(objective, direction, point, problem.target, limit, extent=problem.reach)
 
 
 def maximise(problem: Problem, objective: Objective, start: Start) -> Outcome:
@@ -159,7 +162,14 @@ def maximise(problem: Problem, objective: Objective, start: Start) -> Outcome:
         model = replace(objective, rows=sample.rows)
         direction = ModelAscent(model, partial(newton_direction, model), start.curvature)
         point = start.point or objective(start.coef)
-        so_far = ascend(objective, direction, point, problem.target, min(_MODEL_STEPS, limit))
+        so_far = ascend(
+            objective,
+            direction,
+            point,
+            problem.target,
+            min(_MODEL_STEPS, limit),
+            extent=problem.reach,
+        )
     if so_far is None:
         return climb(problem, objective, start, limit)
     if so_far.converged:
