@@ -51,7 +51,7 @@ class LeaveOneOut(Result):
         )
         if judged.decision is not None and judged.decision.has_costs:
             sentence += f" The mean cost is {number(judged.decision_metrics['cost'])}."
-        if self.is_wide:
+        if self.is_wide and self.errors:
             sentence += (
                 " With more terms than rows it tends to be too high, as a row's own class is the "
                 "one that loses a row. `oddsmith compare` takes rows from every class alike."
