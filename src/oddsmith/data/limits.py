@@ -7,6 +7,7 @@ MOST_LEVELS = 50_000  # Of one category.
 MOST_TABLE_TERMS = 200_000
 MOST_ARRAY_TERMS = 20_000_000
 MOST_UNPACKED_BYTES = 16 << 30  # Of a compressed file that is read into memory.
+MOST_SPARSE_SHEET_CELLS = 10_000_000  # In the rectangle of a sheet that is nearly empty.
 MOST_FIELD_CHARACTERS = 1 << 24
 MOST_MODEL_BYTES = 1 << 30
 MOST_MODEL_VALUES = 20_000_000  # Parsed JSON takes many times the memory of its text.

@@ -255,3 +255,12 @@ def test_points_that_may_group_thousands_are_not_guessed(saved):
     assert learnt(saved("x\ty\n1.250\ta\n2.000\tb\n"), "y")[0].encoding.schema.features[0].high == 2
     with pytest.raises(DataError, match="thousands"):
         learnt(saved("x\ty\n1.250\ta\n950\tb\n"), "y")
+
+
+def test_a_stray_cell_far_from_the_table_is_refused_before_it_takes_memory(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["x", 1, 2])
+        sheet.write("AB1000000", "note")
+    with pytest.raises(DataError, match="row 1,000,000 and column AB"):
+        _ = DataFile(tmp_path / "a.xlsx").table

@@ -8,6 +8,7 @@ import polars as pl
 
 from oddsmith.data.files import grid
 from oddsmith.data.files.dialect import Content
+from oddsmith.data.files.extent import check_extent
 from oddsmith.data.files.marks import telling_rows, with_mark
 from oddsmith.data.files.options import ReadOptions, setting
 from oddsmith.data.table.frames import Table
@@ -21,6 +22,7 @@ logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # It logs each
 
 def read_workbook(content: Content, name: str, options: ReadOptions) -> Table:
     fastexcel = require("fastexcel", "excel")
+    check_extent(content, name)
     try:
         book = fastexcel.read_excel(content)
         sheet = _sheet(book, name, options.sheet)
