@@ -151,6 +151,10 @@ class TableSchema:
         return np.array(marks, np.intp)
 
     @cached_property
+    def percentages(self) -> Sequence[Number]:
+        return [f for f in self.features if isinstance(f, Number) and f.written == "percent"]
+
+    @cached_property
     def layout(self) -> "Layout":
         """Numbers and gap terms are stored as numbers; categories stay as codes."""
         from oddsmith.data.coded import Factor, Layout  # Reading a file must not wait for Numba.
@@ -167,7 +171,7 @@ class TableSchema:
     def is_plain(self) -> bool:
         """Whether the terms are just the columns: numbers, with no dates and no gap terms."""
         numbers = all(isinstance(f, Number) and f.source != "date" for f in self.features)
-        return numbers and not self.gap_terms and not self.gap_markers
+        return numbers and not (self.gap_terms or self.gap_markers or self.percentages)
 
     def encode(self, X: Any, threads: int = 1) -> Design:
         """Every row of a table or file as a design, with a warning of unseen levels and gaps."""

@@ -14,7 +14,7 @@ from oddsmith.data.table.columns import as_words
 from oddsmith.data.table.describe import with_counts
 from oddsmith.data.table.faults import ambiguous_mark
 from oddsmith.data.table.frames import LONG, Table, as_table
-from oddsmith.data.table.schema import TableSchema
+from oddsmith.data.table.schema import Number, TableSchema
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.notices import warn
 from oddsmith.numeric.types import Floats, Mask
@@ -104,6 +104,19 @@ def warn_of_novelty(
     filled = counts({n: c.gaps for n, c in cleaned.items() if gaps and n not in marked})
     if unseen or filled:
         warn(Novelty(schema.columns, unseen, example, filled))
+    for feature in schema.percentages:
+        _warn_of_lost_percent(feature, cleaned[feature.name].values)
+
+
+def _warn_of_lost_percent(feature: Number, values: Floats) -> None:
+    """Another export of the same table may write 45% as 45."""
+    far = np.abs(values) > 3 * max(feature.high, -feature.low)
+    if 2 * np.count_nonzero(far) > np.count_nonzero(values):
+        warn(
+            f"`{feature.name}` held percentages when the model was fitted, and most values here "
+            "are far larger. If they have lost their % sign, the scores are wrong: write 5% or "
+            "0.05, not 5."
+        )
 
 
 @dataclass(frozen=True)
