@@ -49,6 +49,10 @@ for _size, _shape in {"1M × 20": (1_000_000, 20), "300k × 100": (300_000, 100)
     workload(f"QDA fit, {_size}", goal=4)(partial(_fitting, "per_class", _shape))
     workload(f"QDA predict_proba, {_size}", goal=3)(partial(_predicting, _shape))
 
+for _size, _shape in {"700 × 8": (700, 8), "30k × 8": (30_000, 8)}.items():
+    workload(f"LDA fit, {_size}", goal=2)(partial(_fitting, "shared", _shape))
+    workload(f"QDA fit, {_size}", goal=2)(partial(_fitting, "per_class", _shape))
+
 workload("QDA fit, 1M × 20, Fortran order", goal=4)(
     partial(_fitting, "per_class", (1_000_000, 20), np.asfortranarray)
 )

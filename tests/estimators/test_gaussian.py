@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from gaussians import fitted, normal_classes
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import softmax
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -95,3 +96,17 @@ def test_a_decision_offers_the_flags_summary_and_terms_of_its_model():
     rule = model.decide(costs={0: 3})
     assert rule.flags(2 * X).equals(model.flags(2 * X)) and rule.terms_ == model.terms_
     assert str(rule.summary()) == str(model.summary())
+
+
+@pytest.mark.parametrize("labels", [[3, 5], ["a", "bb", "c"], np.arange(70)], ids=len)
+@pytest.mark.parametrize("covariance", ["shared", "per_class"])
+def test_long_predictions_follow_the_probabilities(labels, covariance):
+    X, y = normal_classes(40_000, 3, len(labels))
+    model = fitted(X, np.array(labels)[y], covariance=covariance)
+    probabilities, scores = model.predict_proba(X), model.decision_function(X)
+    assert_allclose(probabilities[-5:], model.predict_proba(X[-5:]), atol=1e-12)
+    assert_array_equal(model.predict(X), model.classes_[probabilities.argmax(axis=1)])
+    scores = scores if scores.ndim == 2 else np.column_stack([0 * scores, scores])
+    assert_allclose(softmax(scores, axis=1), probabilities, atol=1e-12)
+    rule = model.decide(costs={labels[0]: 4}, abstain_cost=0.3)
+    assert_array_equal(rule.predict(X), rule.actions_[rule.expected_cost(X).argmin(axis=1)])

@@ -9,7 +9,6 @@ from oddsmith.analysis.discriminants import with_novelty
 from oddsmith.data.given import Given
 from oddsmith.data.table.frames import Table
 from oddsmith.errors import DataError, ParameterError, counted, listed
-from oddsmith.models.decision import most_probable
 from oddsmith.models.gaussian import GaussianFit
 from oddsmith.models.gaussian.densities import discriminant_scores
 from oddsmith.models.model import Model
@@ -53,9 +52,7 @@ def scored_table(
 
 
 def _predictions(model: Model[Any], probabilities: Floats) -> pl.Series:
-    if (decision := model.decision) is None:
-        return _series(model.classes).gather(most_probable(probabilities))
-    return _series(decision.labels(model.classes)).gather(decision.actions(probabilities))
+    return _series(model.action_labels).gather(model.actions(probabilities))
 
 
 def _series(labels: Labels) -> pl.Series:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from oddsmith.data.arrays import checked_bounds
 from oddsmith.data.block import Block
 from oddsmith.data.rows import Rows
-from oddsmith.errors import DataError, counted
+from oddsmith.errors import DataError, ParameterError, counted
 from oddsmith.numeric.types import Codes, Floats, Indices
 
 _SEED = 0
@@ -43,6 +44,24 @@ def held_out_rows(
     folds[order] = assign_folds(y[order], n_folds, None if group is None else group[order])
     members = (np.flatnonzero(folds == fold) for fold in range(n_folds))
     return [Selection(at, None if weight is None else weight[at]) for at in members]
+
+
+def rows_of_splitter(
+    splitter: Any, y: Codes, weight: Floats | None, group: Indices | None
+) -> list[Selection]:
+    """The same from a scikit-learn splitter, which sees only the usable rows."""
+    times, held = np.zeros(len(y), np.intp), []
+    for training, test in splitter.split(np.zeros((len(y), 1)), y, group):
+        times[test] += 1 if len(training) + len(test) == len(y) else 2
+        rows = np.sort(test if weight is None else test[weight[test] > 0])
+        if len(rows):
+            held.append(Selection(rows, None if weight is None else weight[rows]))
+    if (times != 1).any():
+        raise ParameterError(
+            f"cv must hold each row out once, and train on all the others; {splitter!r} does not. "
+            "Use a number of folds, or a splitter such as StratifiedKFold or GroupKFold."
+        )
+    return held
 
 
 def assign_folds(y: Codes, n_folds: int, group: Indices | None = None) -> Indices:

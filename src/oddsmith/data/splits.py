@@ -15,7 +15,7 @@ from oddsmith.data.arrays import ArraySchema, checked_bounds
 from oddsmith.data.block import Block, stack
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.design import Bounds
-from oddsmith.data.folds import Selection, held_out_rows
+from oddsmith.data.folds import Selection, held_out_rows, rows_of_splitter
 from oddsmith.data.given import is_dask, is_table
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import MemoryRows
@@ -39,10 +39,16 @@ class Splits:
     threads: int
 
     @classmethod
-    def of(cls, given: Given, options: TableOptions, n_folds: int = 5, threads: int = 1) -> Self:
-        """Stratified folds, which keep each of `given.group` whole. It warns as `fit` would."""
-        if isinstance(n_folds, bool) or not (isinstance(n_folds, Integral) and n_folds >= 2):
-            raise ParameterError(f"cv must be a number of folds, 2 or more, not {n_folds!r}.")
+    def of(cls, given: Given, options: TableOptions, cv: Any = 5, threads: int = 1) -> Self:
+        """Stratified folds that keep each of `given.group` whole, or those of a splitter.
+
+        It warns as `fit` would.
+        """
+        is_splitter = hasattr(cv, "get_n_splits")
+        if not (is_splitter or (isinstance(cv, Integral) and int(cv) >= 2)):
+            raise ParameterError(
+                f"cv must be a number of folds, 2 or more, or a splitter, not {cv!r}."
+            )
         X = given.X.collect() if isinstance(given.X, pl.LazyFrame) else given.X
         X = as_table(X) if is_table(X) or is_dask(X) else X
         whole = training_data(replace(given, X=X), options, threads)
@@ -51,7 +57,10 @@ class Splits:
         blocks = whole.rows.blocks
         y = np.concatenate([block.codes for block in blocks])
         weight, offset, group = (_joined(blocks, name) for name in ("weight", "offset", "group"))
-        held = held_out_rows(whole.rows, y, weight, group, n_folds)
+        if is_splitter:
+            held = rows_of_splitter(cv, y, weight, group)
+        else:
+            held = held_out_rows(whole.rows, y, weight, group, cv)
         roles = (given.y, given.weight, given.offset, given.group)
         named = tuple(name for name in roles if isinstance(name, str)) + options.exclude
         splits = cls(X, named, whole, y, weight, offset, group, held, threads)

@@ -86,7 +86,15 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, Generic[F]):
     @lazy_on_dask
     def predict(self, X: Any, *, offset: Any = None) -> Labels:
         """The most probable class of each row."""
-        return self.model_.predictions(self.predict_proba(X, offset=offset))
+        model = self.model_
+        if type(X) is np.ndarray and X.size < _FEW_CELLS:
+            return model.action_labels.take(model.actions(self.predict_proba(X, offset=offset)))
+        return model.predictions(self._rows(X, offset))
+
+    @lazy_on_dask
+    def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
+        """The log-odds of the second class or, with more classes, the score of each."""
+        return self.model_.decision_scores(self._rows(X, offset))
 
     @lazy_on_dask
     def flags(self, X: Any) -> "pl.DataFrame":

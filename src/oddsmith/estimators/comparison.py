@@ -33,7 +33,7 @@ def compare(
     y: Any,
     *,
     models: Any = None,
-    cv: int = 5,
+    cv: Any = 5,
     groups: Any = None,
     costs: Any = None,
     priors: Any = None,
@@ -54,8 +54,9 @@ def compare(
     models : names, or a mapping from name to estimator, optional
         By default `"logistic"`, `"lda"`, `"qda"` and `"naive_bayes"`. A mapping may hold these
         names and any classifiers that have `predict_proba`.
-    cv : int, default 5
-        The number of folds, which are stratified by class.
+    cv : int or splitter, default 5
+        The number of folds, which are stratified by class; or a scikit-learn splitter that holds
+        each row out once.
     costs : mapping, optional
         As in `BayesDecision`. Models are then ranked by cost, and otherwise by log loss.
     priors : mapping or sequence, optional
@@ -144,9 +145,8 @@ def _fitted(estimator: Any, X: Any, fold: Fold) -> Scored:
     if model := own_model(fitted):
         with collecting():
             return Scored.of(model, model.labelled(held, splits.threads).rows)
-    return Scored(
-        probability_rows(fitted, held), given_forecast, getattr(fitted, "decision_", None)
-    )
+    forecast = partial(given_forecast, floored=False)  # A floor would favour it over our own.
+    return Scored(probability_rows(fitted, held), forecast, getattr(fitted, "decision_", None))
 
 
 def _part(splits: Splits, selection: Selection, X: Any, *, own: bool) -> Given:

@@ -12,10 +12,9 @@ from oddsmith.data.dataset import Given, TableOptions
 from oddsmith.data.given import is_dask
 from oddsmith.errors import ParameterError
 from oddsmith.estimators.inference import Summarizing
-from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.models.logistic import LogisticSettings, fit_logistic
 from oddsmith.models.logistic.online import continue_logistic
-from oddsmith.models.model import Model, event_position, finite_scores
+from oddsmith.models.model import Model, event_position
 from oddsmith.numeric.types import Floats
 
 _SETTINGS = tuple(field.name for field in fields(LogisticSettings))
@@ -62,13 +61,6 @@ class FittedLogistic(Summarizing):
             trail = trail[:, 0] if trail.shape[1] == 1 else trail
             columns |= {"intercept": trail[..., 0], "coef": trail[..., 1:]}
         return pl.DataFrame(columns)
-
-    @lazy_on_dask
-    def decision_function(self, X: Any, *, offset: Any = None) -> Floats:
-        """The log-odds of the second class or, with more classes, the score of each."""
-        fit = self.model_.fit
-        scores = np.hstack(list(self._rows(X, offset).map(lambda b: finite_scores(fit, b))))
-        return scores[0] if len(scores) == 1 else scores.T
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

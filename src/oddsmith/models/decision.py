@@ -7,6 +7,7 @@ p′ₖ ∝ pₖ·πₖ/rₖ, and the action taken is the a that minimises Σₖ
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -16,9 +17,11 @@ from oddsmith.data.labels import class_position
 from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.models.checks import check_fraction
 from oddsmith.notices import option
+from oddsmith.numeric.labels import first_largest
 from oddsmith.numeric.types import Floats, Indices, Labels
 
 _PRIOR_SLACK = 1e-6
+_FEW_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Decision:
     def abstains(self) -> bool:
         return len(self.costs) > len(self.costs.T)
 
-    @property
+    @cached_property
     def has_costs(self) -> bool:
         """Whether the costs are more than a count of errors."""
         return not np.array_equal(self.costs, error_costs(self.costs.shape[1]))
@@ -159,9 +162,11 @@ class DecisionOptions:
 
 def most_probable(probabilities: Floats) -> Indices:
     """Each row's first largest column."""
-    if probabilities.shape[1] == 2:  # NumPy's argmax is slow on rows this short.
+    if probabilities.shape[1] == 2:  # NumPy's argmax is slow on short rows.
         return (probabilities[:, 1] > probabilities[:, 0]).astype(np.intp)
-    return np.asarray(probabilities.argmax(axis=1))
+    if len(probabilities) < _FEW_ROWS:  # They are not worth compiling for.
+        return np.asarray(probabilities.argmax(axis=1))
+    return first_largest(np.ascontiguousarray(probabilities))
 
 
 def shifted(scores: Floats, shift: Floats) -> Floats:

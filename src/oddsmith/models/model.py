@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.data.arrays import refuse_values
 from oddsmith.data.block import Block
@@ -15,7 +16,9 @@ from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.errors import DataError
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
-from oddsmith.numeric.types import Floats, Labels
+from oddsmith.numeric.types import Floats, Indices, Labels
+
+_RUN_CELLS, _SHORTEST_RUN = 1 << 17, 2048
 
 
 class Fit(Protocol):
@@ -103,11 +106,25 @@ class Model(Generic[F]):
     def log_probabilities(self, rows: Rows) -> Floats:
         return fill_rows(rows, len(self.classes), partial(_write_log_probabilities, self.scorer))
 
-    def predictions(self, probabilities: Floats) -> Labels:
-        """The label of the action for each row of `probabilities`."""
-        if self.decision is None:
-            return self.classes.take(most_probable(probabilities))
-        return self.decision.labels(self.classes).take(self.decision.actions(probabilities))
+    def predictions(self, rows: Rows) -> Labels:
+        """The label of each row's action. The probabilities are never all held."""
+        write = partial(_write_predictions, self)
+        return fill_rows(rows, 1, write, self.action_labels.dtype, len(self.classes)).reshape(-1)
+
+    def actions(self, probabilities: Floats) -> Indices:
+        """The position in `action_labels` of the action for each row of `probabilities`."""
+        decision = self.decision
+        return decision.actions(probabilities) if decision else most_probable(probabilities)
+
+    @property
+    def action_labels(self) -> Labels:
+        return self.decision.labels(self.classes) if self.decision else self.classes
+
+    def decision_scores(self, rows: Rows) -> Floats:
+        """Each row's log-odds of the second class or, with more classes, rows × classes scores."""
+        n_lines = len(self.classes) if len(self.classes) > 2 else 1
+        scores = fill_rows(rows, n_lines, partial(_write_scores, self.fit))
+        return scores if n_lines > 1 else scores.reshape(-1)
 
     def _with_offset(self, given: Given) -> Given:
         if self.fit.has_offset == (given.offset is not None):
@@ -134,20 +151,49 @@ def finite_scores(fit: Fit, block: Block) -> Floats:
     return scores
 
 
-def fill_rows(rows: Rows, n_columns: int, write: Callable[[Block, Floats], None]) -> Floats:
-    """A rows × columns array, of which `write` fills each block's part."""
+def fill_rows(
+    rows: Rows,
+    n_columns: int,
+    write: Callable[[Block, Any], None],
+    dtype: Any = np.float64,
+    n_lines: int = 0,
+) -> NDArray[Any]:
+    """A rows × columns array, of which `write` fills a run of rows at a time.
+
+    A run is so short that its temporaries, `n_lines` or `n_columns` a row, stay in the cache.
+    """
+    write = partial(_write_runs, write, max(_RUN_CELLS // (n_lines or n_columns), _SHORTEST_RUN))
     if not isinstance(rows, MemoryRows):
-        return np.concatenate(list(rows.map(partial(_filled, n_columns, write))))
-    out, first = np.empty((rows.n_rows, n_columns)), rows.blocks[0].start
+        return np.concatenate(list(rows.map(partial(_filled, n_columns, dtype, write))))
+    out, first = np.empty((rows.n_rows, n_columns), dtype), rows.blocks[0].start
     for _ in rows.map(lambda block: write(block, out[block.start - first :][: block.n_rows])):
         pass
     return out
 
 
-def _filled(n_columns: int, write: Callable[[Block, Floats], None], block: Block) -> Floats:
-    out = np.empty((block.n_rows, n_columns))
+def _write_runs(write: Callable[[Block, Any], None], size: int, block: Block, out: Any) -> None:
+    if block.n_rows <= size:
+        write(block, out)
+        return
+    for first in range(0, block.n_rows, size):
+        write(block.cut(first, min(first + size, block.n_rows)), out[first : first + size])
+
+
+def _filled(n_columns: int, dtype: Any, write: Callable[[Block, Any], None], block: Block) -> Any:
+    out = np.empty((block.n_rows, n_columns), dtype)
     write(block, out)
     return out
+
+
+def _write_predictions(model: Model[Fit], block: Block, out: Labels) -> None:
+    probabilities = np.empty((block.n_rows, len(model.classes)))
+    _write_probabilities(model.scorer, block, probabilities)
+    model.action_labels.take(model.actions(probabilities), out=out[:, 0], mode="clip")
+
+
+def _write_scores(fit: Fit, block: Block, out: Floats) -> None:
+    scores = finite_scores(fit, block)
+    out[:] = (scores[1:] - scores[:1] if len(scores) == 2 else scores).T
 
 
 @np.errstate(invalid="ignore", over="ignore")

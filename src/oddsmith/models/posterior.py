@@ -25,7 +25,9 @@ def probabilities(scores: Floats) -> Floats:
 def log_probabilities(scores: Floats) -> Floats:
     """Rows × classes log probabilities, which stay finite where the probabilities underflow."""
     if len(scores) == 1:
-        losses: Floats = np.logaddexp(0.0, np.column_stack([scores[0], -scores[0]]))
-        return -losses
+        odds, out = scores[0], np.empty((scores.shape[1], 2))
+        likelier = -np.log1p(np.exp(-np.abs(odds)))  # Several times as fast as logaddexp.
+        out[:, 0], out[:, 1] = likelier - np.maximum(odds, 0), likelier + np.minimum(odds, 0)
+        return out
     shifted = scores - scores.max(axis=0)
     return np.ascontiguousarray((shifted - logit.softmax(shifted.copy())).T)

@@ -36,3 +36,16 @@ def count_classes(y: Codes, weight: Floats, rows: Indices, weights: Floats) -> N
             rows[y[i]] += 1
     for k in range(rows.size):
         weights[k] = rows[k]
+
+
+@kernel
+def first_largest(values: Floats) -> Indices:
+    """Each row's argmax, without the branches that a processor could not predict."""
+    out = np.empty(len(values), np.intp)
+    for i in range(len(values)):
+        top, place = values[i, 0], 0
+        for k in range(1, values.shape[1]):
+            place = max(place, k * (values[i, k] > top))
+            top = max(top, values[i, k])
+        out[i] = place
+    return out

@@ -7,8 +7,10 @@ from reference import data_path, needs_reference
 from samples import simulated
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -235,3 +237,22 @@ def test_bad_input_is_named(options, error, message):
     X, y = simulated(100, 2)
     with pytest.raises(error, match=message):
         compare(X, **{"y": y, **options})
+
+
+def test_a_splitter_sets_the_folds():
+    X, y = simulated(300, 3)
+    folds = KFold(4, shuffle=True, random_state=0)
+    expected = log_loss(y, cross_val_predict(GaussianNB(), X, y, cv=folds, method="predict_proba"))
+    assert compare(X, y, models="naive_bayes", cv=folds).table["log_loss"][0] == pytest.approx(
+        expected
+    )
+    with pytest.raises(ParameterError, match="each row out once"):
+        compare(X, y, cv=TimeSeriesSplit())
+
+
+def test_another_library_is_not_spared_its_worst_rows():
+    X, y = np.random.default_rng(0).normal(size=(600, 2)), np.arange(600) % 3
+    X[y == 1] += 12
+    y[0] = 1
+    losses = compare(X, y, models=["qda", QuadraticDiscriminantAnalysis()]).table["log_loss"]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)

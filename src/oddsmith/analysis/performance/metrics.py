@@ -41,11 +41,15 @@ def fit_forecast(fit: Fit, block: Block) -> Forecast:
     return Forecast(probabilities, losses)
 
 
-def given_forecast(block: Block) -> Forecast:
-    """For a block whose columns are another classifier's probabilities, which may be exactly 0."""
+def given_forecast(block: Block, *, floored: bool = True) -> Forecast:
+    """For a block whose columns are another classifier's probabilities, which may be exactly 0.
+
+    They are floored as scikit-learn floors them, or else only where they are 0.
+    """
     probabilities = block.x.array()
     own = _own(probabilities, block.codes)
-    return Forecast(probabilities, -np.log(np.maximum(own, _SMALLEST_GIVEN)))
+    least = np.where(floored | (own == 0), _SMALLEST_GIVEN, 0)
+    return Forecast(probabilities, -np.log(np.maximum(own, least)))
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,8 @@ def _linear(normals: Normals, left: LeftOut) -> Floats:
 def _quadratic(normals: Normals, left: LeftOut) -> Floats:
     k = left.position
     out = distances_in(normals.own, normals.means - normals.means[k], Dense.of(left.deviations))
-    out = np.array([[metric.log_peak] for metric in normals.own]) - out / 2
+    out *= -0.5
+    out += [[metric.log_peak] for metric in normals.own]
     share, targets = left.removed / normals.divisors[k], [left.from_class(normals, k)]
     out[k] = _downdated(normals.own[k], left, targets, share, 1 / (1 - share))[0]
     return out

@@ -17,6 +17,7 @@ from oddsmith.numeric.threads import single_threaded_blas
 from oddsmith.numeric.types import Floats, Indices, Mask
 
 _LOG_OF_ZERO = -1e100  # Finite, so that log probabilities are.
+_NEAR = 1e3  # Scores whose parts are no larger lose under 1e-12 to rounding.
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,10 @@ class Scoring:
 
     def scores(self, x: Design) -> Floats:
         if not self.metrics:
-            return x.scores(self.coef, self.origin)
+            return x.scores(*self._linear)
         out = distances_in(self.metrics, self.centres, x)
         out *= -0.5
-        out += x.scores(self.coef, self.origin) if self._is_sloped else self.coef[:, :1]
+        out += x.scores(*self._linear) if self._is_sloped else self.coef[:, :1]
         return out
 
     @property
@@ -45,6 +46,10 @@ class Scoring:
         coef = self.coef.copy()
         coef[:, 0] -= coef[:, 1:] @ self.origin
         return coef
+
+    @cached_property
+    def _linear(self) -> tuple[Floats, Floats]:
+        return _from_zero(self.coef, self.origin)
 
     @cached_property
     def _is_sloped(self) -> bool:
@@ -65,7 +70,18 @@ class Axes:
 
     def project(self, x: Design) -> Floats:
         """Axes × rows scores."""
-        return x.scores(np.insert(self.scaling, 0, 0, axis=1), self.centre)
+        return x.scores(*self._linear)
+
+    @cached_property
+    def _linear(self) -> tuple[Floats, Floats]:
+        return _from_zero(np.insert(self.scaling, 0, 0, axis=1), self.centre)
+
+
+def _from_zero(coef: Floats, origin: Floats) -> tuple[Floats, Floats]:
+    """The same lines measured from 0, which saves a copy of the rows, unless it costs digits."""
+    if (np.abs(coef[:, 1:]) @ np.abs(origin)).max() > _NEAR:
+        return coef, origin
+    return np.column_stack([coef[:, 0] - coef[:, 1:] @ origin, coef[:, 1:]]), np.zeros_like(origin)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from oddsmith.data.table.notation import parse_numbers
 from oddsmith.data.table.schema import Number as NumberFeature
 from oddsmith.data.table.scoring import matched_table
 from oddsmith.errors import DataError, ExportError, counted, require
-from oddsmith.models.decision import most_probable
 from oddsmith.models.model import Model
 from oddsmith.numeric.types import Floats
 from oddsmith.storage.export.describe import describe
@@ -81,9 +80,7 @@ class _Check:
             )
         features = {feature.name: feature for feature in schema.features}
         columns = {step: _column(step, features.get(step.name), table) for step in scoring.inputs}
-        decision = model.decision
-        actions = decision.actions(probabilities) if decision else most_probable(probabilities)
-        labels = np.array(scoring.labels, object).take(actions).tolist()
+        labels = np.array(scoring.labels, object).take(model.actions(probabilities)).tolist()
         return _Check(scoring, table, columns, (labels, probabilities))
 
     def against(self, engine: str, answers: Answers) -> Agreement:
