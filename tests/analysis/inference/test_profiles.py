@@ -116,10 +116,7 @@ def test_only_clustered_intervals_cover_when_rows_repeat():
     assert clustered == pytest.approx(0.95, abs=0.033)
 
 
-MISSED = pytest.mark.xfail(reason="the restarts miss a third ridge", strict=True)
-
-
-@pytest.mark.parametrize("seed", [12, 32, 156, pytest.param(44, marks=MISSED)])
+@pytest.mark.parametrize("seed", [12, 32, 156, 44, 24, 59, 61, 88])
 def test_no_start_finds_a_higher_ridge_at_an_end(seed):
     """Few rows of skewed columns, on which Firth's objective has several peaks."""
     generator = np.random.default_rng(seed)

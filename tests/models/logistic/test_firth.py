@@ -11,7 +11,7 @@ from oddsmith import LogisticRegression
 from oddsmith.data.dataset import Given, TableOptions, training_data
 from oddsmith.errors import ConvergenceWarning, DataWarning
 from oddsmith.models.logistic import LogisticSettings
-from oddsmith.models.logistic.firth import FirthObjective
+from oddsmith.models.logistic.jeffreys import FirthObjective
 from oddsmith.models.logistic.problem import Problem
 
 

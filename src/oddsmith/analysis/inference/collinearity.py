@@ -37,7 +37,7 @@ def variance_inflation(fitted: Fitted) -> pl.DataFrame:
         "se_inflation": factors ** (0.5 / np.maximum(degrees, 1)),
     }
     if len(fitted.coef) == 1:
-        local = problem.rows.sum(partial(information, fitted.coef, problem.origin))
+        local = information(problem.rows, fitted.coef, problem.origin)
         columns["vif_at_fit"] = _factors(local, groups, fitted)
     return table_of(columns)
 

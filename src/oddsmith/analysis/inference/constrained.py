@@ -17,8 +17,6 @@ from oddsmith.optimize.newton import Curvature, Newton
 
 _MOST_STEPS = 300
 _MOST_TRIES = 100
-_SCANT = 3.0  # Log-likelihood lost, per estimate.
-_MOST_RESTARTED = 2e7  # Rows × estimates³, which is what the restarts cost.
 
 
 def tolerance(fitted: Fitted) -> float:
@@ -30,24 +28,36 @@ def tolerance(fitted: Fitted) -> float:
 
 def drop_at_zero(fitted: Fitted, contrasts: Floats) -> float:
     """Twice what the objective loses when each line of `contrasts` times the coefficients is 0."""
+    coef, drop = best_at_zero(fitted, contrasts, fitted.coef)
+    if fitted.ridges:
+        higher = fitted.ridges.higher(coef, contrasts[None], fitted.coef)
+        if not np.isnan(higher).any():
+            return best_at_zero(fitted, contrasts, higher)[1]
+    return drop
+
+
+def best_at_zero(fitted: Fitted, contrasts: Floats, near: Floats) -> tuple[Floats, float]:
+    """The maximum `near` some coefficients at which the contrasts are 0, and its drop."""
     null = fitted.problem.null_coef()
     if (contrasts @ null.ravel()).any():
         null = np.zeros(null.shape)
-    starts = map(fitted.surface, (_moved(fitted, fitted.coef, contrasts, 0.0), null))
-    outcome = _climb(fitted, contrasts, max(starts, key=lambda point: point.value))
+    moved = near + _shift(fitted.hessian, contrasts, -contrasts @ near.ravel()).reshape(near.shape)
+    outcome = _climb(
+        fitted, contrasts, max(map(fitted.surface, (moved, null)), key=lambda at: at.value)
+    )
     if not outcome.converged:
         warn("A nested fit has not converged, so its p-value is too small.", ConvergenceWarning)
-    return _drop(fitted, outcome)
+    return outcome.coef, _drop(fitted, outcome)
 
 
-def search_end(fitted: Fitted, contrast: Floats, z: float, inside: Floats) -> float:
+def search_end(fitted: Fitted, contrast: Floats, z: float, inside: Floats) -> Floats:
     """Follow the profile out from `inside`, on the side of z's sign, until it has lost z²/2.
 
-    The root of twice the loss is nearly linear in the distance, so Newton's method is used on it,
-    within a bracket.
+    Return the coefficients there. The root of twice the loss is nearly linear in the distance, so
+    Newton's method is used on it, within a bracket.
     """
     contrasts, side = contrast[None], np.sign([z])
-    first, error = contrast @ inside.ravel(), math.sqrt(contrast @ fitted.hessian.solve(contrast))
+    error = math.sqrt(contrast @ fitted.hessian.solve(contrast))
     inner, outer, distance = 0.0, math.inf, abs(z) * error / 2
     way = _shift(fitted.objective.hessian(inside), contrasts, side)
     for _ in range(_MOST_TRIES):
@@ -65,40 +75,14 @@ def search_end(fitted: Fitted, contrast: Floats, z: float, inside: Floats) -> fl
         else:
             outer = distance
         if outcome.converged and abs(step) < 1e-7 * error:
-            return float(first + side[0] * (distance + step))
+            return outcome.coef + step * local.reshape(inside.shape)
         if outer - inner < 1e-9 * error:  # The profile jumps, between two ridges.
-            return float(first + side[0] * outer)
+            return inside
         distance = min(distance + step, 2 * distance)
         if not inner < distance < outer:
             distance = (inner + outer) / 2
     warn("An end of a profile interval was not found, and is left empty.", ConvergenceWarning)
-    return math.nan
-
-
-def has_ridges(fitted: Fitted) -> bool:
-    """Whether to look for other ridges: Firth's objective has them where information is scant."""
-    unknowns = int(np.count_nonzero(fitted.free))
-    scant = -fitted.peak.loglik < _SCANT * unknowns
-    small = fitted.problem.n_rows * unknowns**3 <= _MOST_RESTARTED
-    return fitted.model.fit.method == "firth" and scant and small
-
-
-def outermost_end(fitted: Fitted, contrast: Floats, z: float, end: float) -> float:
-    """Climb at `end` from other starts. Where one gets higher, the interval goes on from there."""
-    for coef in (0 * fitted.coef, fitted.coef, 4 * fitted.coef):
-        start = fitted.surface(_moved(fitted, coef, contrast[None], end))
-        if start.value > -math.inf:
-            outcome = _climb(fitted, contrast[None], start)
-            if _drop(fitted, outcome) < z**2 - 1e-3:
-                farther = search_end(fitted, contrast, z, outcome.coef)
-                return outermost_end(fitted, contrast, z, farther)
-    return end
-
-
-def _moved(fitted: Fitted, coef: Floats, contrasts: Floats, value: float) -> Floats:
-    """The nearest coefficients at which the contrasts have this value."""
-    move = _shift(fitted.hessian, contrasts, value - contrasts @ coef.ravel())
-    return coef + move.reshape(coef.shape)
+    return np.full(inside.shape, np.nan)
 
 
 def _climb(fitted: Fitted, contrasts: Floats, start: Point) -> Outcome:

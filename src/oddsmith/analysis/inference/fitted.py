@@ -13,9 +13,10 @@ import numpy as np
 from oddsmith.data.dataset import Dataset
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.models.logistic import LogisticFit
-from oddsmith.models.logistic.firth import FirthObjective
+from oddsmith.models.logistic.jeffreys import FirthObjective
 from oddsmith.models.logistic.objective import Hessian, Objective
 from oddsmith.models.logistic.problem import Problem, class_factors
+from oddsmith.models.logistic.ridges import Ridges
 from oddsmith.models.logistic.solve import MOST_FACTORED
 from oddsmith.models.model import Model
 from oddsmith.notices import option
@@ -73,6 +74,11 @@ class Fitted:
     @cached_property
     def peak(self) -> Point:
         return self.surface(self.coef)
+
+    @cached_property
+    def ridges(self) -> Ridges | None:
+        """The search for other ridges of the surface, where it may have any."""
+        return self.surface.ridges(self.coef) if isinstance(self.surface, FirthObjective) else None
 
     @cached_property
     def hessian(self) -> Hessian:

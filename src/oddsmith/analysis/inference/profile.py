@@ -1,9 +1,8 @@
 """Profile intervals and tests: of a contrast aᵀβ, with all else at its best.
 
-From any β, the objective's quadratic model peaks, for each value of aᵀβ, at β + H⁻¹(g + t·a).
-Choosing t so that the model has lost z²/2 there, or so that aᵀβ = 0, and repeating, converges in a
-few rounds (Venzon and Moolgavkar's method). All contrasts take their rounds together. The few that
-stray are left to the slower, safeguarded search of `constrained`.
+Moving to the goal on the objective's quadratic model, and repeating, converges in a few rounds.
+All contrasts take their rounds together. The few that stray, or that find a higher ridge of Firth's
+objective, are left to the slower, safeguarded search of `constrained`.
 """
 
 from typing import NamedTuple
@@ -11,20 +10,20 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.analysis.inference.constrained import (
-    drop_at_zero,
-    has_ridges,
-    outermost_end,
+    best_at_zero,
     search_end,
     tolerance,
 )
 from oddsmith.analysis.inference.fitted import Fitted
-from oddsmith.models.logistic.firth import FirthObjective, Heights, whiten
+from oddsmith.models.logistic.jeffreys import FirthObjective, whiten
+from oddsmith.models.logistic.ridges import Heights
 from oddsmith.models.logistic.solve import hessian_cost
 from oddsmith.notices import progress
 from oddsmith.numeric.profile import advance
-from oddsmith.numeric.types import Floats
+from oddsmith.numeric.types import Floats, Mask
 
 _MOST_ROUNDS = 25
+_MOST_RIDGES = 10
 _SETTLED = 3e-8  # The drop errs by less than the last move's squared length: at most this share.
 _BATCH_CELLS = 1 << 21
 
@@ -51,22 +50,30 @@ def profile(fitted: Fitted, contrasts: Floats, z: float, *, with_tests: bool) ->
 
 def _solve(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
     """The end for each goal ±z, and the drop for each goal 0."""
-    found = _rounds(fitted, contrasts, goals)
-    for at in np.flatnonzero(np.isnan(found)):
-        line, goal = contrasts[at], goals[at]
-        found[at] = (
-            search_end(fitted, line, goal, fitted.coef)
-            if goal
-            else drop_at_zero(fitted, line[None])
-        )
-    if has_ridges(fitted):
-        for at in np.flatnonzero(np.isfinite(found) & (goals != 0)):
-            found[at] = outermost_end(fitted, contrasts[at], goals[at], found[at])
-    return found
+    coefs, drops, done = _rounds(fitted, contrasts, goals)
+    for at in (~done).nonzero()[0]:
+        coefs[at], drops[at] = _search(fitted, contrasts[at], goals[at], fitted.coef)
+    moved = np.arange(len(goals))
+    for _ in range(_MOST_RIDGES):
+        if fitted.ridges is None or not len(moved):
+            break
+        higher = fitted.ridges.higher(coefs[moved], contrasts[moved, None], fitted.coef)
+        found = ~np.isnan(higher[:, 0])
+        moved = moved[found]
+        for at, start in zip(moved, higher[found, None], strict=True):
+            coefs[at], drops[at] = _search(fitted, contrasts[at], goals[at], start)
+    return np.where(goals, np.vecdot(contrasts, coefs), drops)
 
 
-def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
-    """NaN where the rounds stray."""
+def _search(fitted: Fitted, contrast: Floats, goal: float, start: Floats) -> tuple[Floats, float]:
+    if goal:
+        return search_end(fitted, contrast, goal, start).ravel(), goal**2
+    coef, drop = best_at_zero(fitted, contrast[None], start)
+    return coef.ravel(), drop
+
+
+def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> tuple[Floats, Floats, Mask]:
+    """The coefficients and the drop for each goal, and whether it was reached."""
     active, top, goal = np.arange(len(goals)), fitted.peak_value, tolerance(fitted)
     coefs, drops = fitted.coef.reshape(1, -1).repeat(len(goals), axis=0), np.empty(len(goals))
     peak, whitener = fitted.peak, fitted.whitener[None]
@@ -81,7 +88,7 @@ def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> Floats:
         if not len(active):
             break
         heights = _heights(fitted, coefs.take(active, axis=0), whitener if count < 3 else None)
-    return np.where(done, np.where(goals, np.vecdot(contrasts, coefs), drops), np.nan)
+    return coefs, drops, done
 
 
 def _heights(fitted: Fitted, coefs: Floats, stale: Floats | None) -> Heights:

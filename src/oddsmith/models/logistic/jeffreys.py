@@ -1,0 +1,145 @@
+"""Firth's penalised likelihood for two classes, whose maximum is finite under separation too.
+
+    f = ℓ + ½·log det I        I = Σ w·p(1 − p)·x·xᵀ        ∇f = ∇ℓ + Σ h·(½ − p)·x
+
+h = w·p(1 − p)·xᵀI⁻¹x is a row's leverage, so an evaluation takes two passes: I, then h.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from operator import add
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.data.block import Block, stack
+from oddsmith.data.rows import MemoryRows, S
+from oddsmith.models.logistic.objective import Objective
+from oddsmith.models.logistic.products import Paired, Products, n_pairs, products
+from oddsmith.models.logistic.ridges import Heights, Ridges
+from oddsmith.numeric import firth as kernels
+from oddsmith.numeric import logit
+from oddsmith.numeric.factor import cholesky
+from oddsmith.numeric.types import Floats, Indices
+from oddsmith.optimize.ascent import Point
+from oddsmith.optimize.newton import Curvature
+
+_SLACK = 2.0  # I leaves out the curvature of the penalty.
+_MOST_KEPT = 1 << 18  # Products of pairs of columns.
+_MOST_COMPILED = 40  # Coefficients. Past it, LAPACK is quicker than a plain loop.
+
+
+class FirthObjective:
+    """The penalty is that of all the free terms of `plain`, whichever a caller then holds fixed."""
+
+    def __init__(self, plain: Objective) -> None:
+        self.plain, self._free = plain, plain.free.ravel().nonzero()[0]
+        self._latest: tuple[Floats, Floats] | None = None
+        self._kept: _Run | None = None
+        rows, cells = plain.rows, plain.rows.n_rows * n_pairs(len(plain.origin))
+        if isinstance(rows, MemoryRows) and cells <= _MOST_KEPT:
+            block = stack(rows.blocks)
+            self._kept = _Run(block, Paired.of(block.x, plain.origin))
+
+    def __call__(self, coef: Floats) -> Point:
+        logliks, penalties, gradients, whiteners = self._evaluate(coef)
+        self._latest, loglik = (coef, whiteners[0]), logliks.item()
+        value = loglik + penalties.item()
+        if not math.isfinite(value + np.vdot(gradients, coef)):  # I has underflowed.
+            value = -math.inf
+        return Point(coef, value, gradients, loglik)
+
+    def heights(self, coefs: Floats) -> Heights:
+        """The objective at each line of `coefs`, all in the same two passes."""
+        logliks, penalties, gradients, whiteners = self._evaluate(coefs)
+        return Heights(logliks + penalties, gradients, whiteners)
+
+    def ridges(self, coef: Floats) -> Ridges | None:
+        """The search for other ridges, if the peak at `coef` may have any."""
+        return Ridges.near(self.heights, self.plain.rows, self.plain.origin, self._whitener(coef))
+
+    def curvature(self, coef: Floats) -> Curvature:
+        whitener = self._whitener(coef)
+        return Curvature(lambda gradient: gradient.dot(whitener.T).dot(whitener), _SLACK)
+
+    def _whitener(self, coef: Floats) -> Floats:
+        latest = self._latest
+        whitener: Floats = latest[1] if latest and latest[0] is coef else self._evaluate(coef)[3][0]
+        return whitener
+
+    def _evaluate(self, coefs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        with np.errstate(all="ignore"):  # A step may go so far that I underflows.
+            whiteners, penalties = whiten(self._sum(_Run.informations, coefs), self._free)
+            logliks, gradients = self._sum(_Run.slopes, coefs, whiteners)
+            if self.plain.positions is not None:
+                gradients *= self.plain.free
+        return logliks, penalties, gradients, whiteners
+
+    def _sum(self, statistic: Callable[..., S], *arguments: Floats) -> S:
+        if self._kept is not None:
+            return statistic(self._kept, *arguments)
+        return self.plain.rows.sum(partial(_over_runs, statistic, arguments, self.plain.origin))
+
+
+class _Slopes(NamedTuple):
+    logliks: Floats
+    gradients: Floats
+
+    def __add__(self, other: "_Slopes") -> "_Slopes":  # type: ignore[override]
+        return _Slopes(self.logliks + other.logliks, self.gradients + other.gradients)
+
+
+class _Run:
+    """Some rows' part in the two passes. If it is kept, they share its probabilities."""
+
+    def __init__(self, block: Block, design: Products) -> None:
+        self._block, self._design, self._weights = block, design, block.weights()
+        self._latest: tuple[Floats, Floats, Floats] | None = None
+
+    def informations(self, coefs: Floats) -> Floats:
+        scores, chances = self._predict(coefs)
+        self._latest = coefs, scores, chances
+        variances = np.empty(scores.shape)
+        kernels.variances(chances, self._weights, variances)
+        return self._design.grams(variances)
+
+    def slopes(self, coefs: Floats, whiteners: Floats) -> _Slopes:
+        latest = self._latest
+        scores, chances = latest[1:] if latest and latest[0] is coefs else self._predict(coefs)
+        block, logliks = self._block, np.empty(len(coefs))
+        y, weighted = block.codes, block.weight is not None
+        kernels.logliks(scores, chances, y, self._weights, weighted, logliks)
+        residuals = self._design.square_norms(whiteners)
+        kernels.residuals(chances, y, self._weights, residuals)
+        return _Slopes(logliks, self._design.sums(residuals))
+
+    def _predict(self, coefs: Floats) -> tuple[Floats, Floats]:
+        scores = self._design.scores(coefs)
+        if self._block.offset is not None:
+            scores += self._block.offset
+        chances = np.empty((len(scores), 2 * scores.shape[1]))
+        logit.binary_probabilities(scores.ravel(), chances.ravel())
+        return scores, chances
+
+
+def _over_runs(
+    statistic: Callable[..., S], arguments: tuple[Floats, ...], origin: Floats, block: Block
+) -> S:
+    parts = products(block, origin, len(arguments[0]))
+    return reduce(add, (statistic(_Run(*part), *arguments) for part in parts))
+
+
+def whiten(matrices: Floats, free: Indices) -> tuple[Floats, Floats]:
+    """For the `free` part of each matrix, the inverse of its Cholesky factor, with a column for
+    every coefficient, and half its log det, which is −∞ if it is singular."""
+    count, size, _ = matrices.shape
+    whiteners, halves = np.zeros((count, len(free), size)), np.empty(count)
+    if size <= _MOST_COMPILED:
+        kernels.whiten(matrices, free, whiteners, halves)
+        return whiteners, halves
+    for at, matrix in enumerate(matrices):
+        factor = cholesky(matrix.take(free, axis=0).take(free, axis=1))
+        whiteners[at][:, free] = factor.inverse_lower
+        halves[at] = -np.inf if factor.damped else np.log(factor.lower.diagonal()).sum()
+    return whiteners, halves
