@@ -20,7 +20,9 @@ from oddsmith.numeric.threads import thread_count
 from oddsmith.numeric.types import Floats
 
 _SHARE = 0.1
+_NARROW = 10  # Terms. With fewer, a row's label and weight count in the sample's memory.
 _MOST_CELLS = 1 << 23
+_MOST_GATHERED = 1 << 22  # Cells, from files or a cluster.
 _FEWEST_CELLS = 1 << 18  # Smaller data is quicker to read whole.
 _ROWS_PER_TERM = 60
 _THINNING = 1 / 8
@@ -40,7 +42,9 @@ def growing_samples(rows: Rows, counts: ClassCounts, bounds: Bounds) -> list[Sam
     """Nested samples, the smallest first; none if the data is not long."""
     n_rows, n_terms = rows.n_rows, len(bounds.low)
     fewest = max(_ROWS_PER_TERM * (n_terms + 1), 1000)
-    size = min(_SHARE * n_rows, max(_MOST_CELLS / (n_terms + 4), fewest))
+    most_cells = _MOST_CELLS if isinstance(rows, MemoryRows) else _MOST_GATHERED
+    share = _SHARE * min(n_terms / _NARROW, 1)
+    size = min(share * n_rows, max(most_cells / (n_terms + 4), fewest))
     if size < fewest or n_rows * (n_terms + 4) < _FEWEST_CELLS:
         return []
     rate = size / n_rows
@@ -97,9 +101,11 @@ def _nested(
 ) -> list[Sample]:
     threads = thread_count()
     if isinstance(rows, MemoryRows):
-        rows, threads = rows.coarser(4), rows.threads
-    by_size = zip(*rows.map(partial(_both, draw, smaller)), strict=True)
-    drawn = [MemoryRows(_merged(list(blocks)), threads) for blocks in by_size]
+        rows, threads = rows.coarser(min(len(bounds.low) // 5 + 1, 4)), rows.threads
+    by_size = [
+        list(blocks) for blocks in zip(*rows.map(partial(_both, draw, smaller)), strict=True)
+    ]
+    drawn = [MemoryRows(_merged(blocks), threads) for blocks in by_size]
     spread = Spread.of(drawn[0], origin_for(bounds))
     chances = [rate * _THINNING, rate] if smaller else [rate]
     return [Sample(part, chance, spread) for part, chance in zip(drawn, chances, strict=True)]
@@ -111,4 +117,8 @@ def _merged(blocks: list[Block]) -> list[Block]:
     if cells / len(blocks) > 1 << 16:
         return blocks
     size = -(-len(blocks) // max(1, 2 * round(cells / (1 << 19))))
-    return [stack(blocks[first : first + size]) for first in range(0, len(blocks), size)]
+    merged = []
+    while blocks:  # Each is let go once it is copied.
+        merged.append(stack(blocks[:size]))
+        del blocks[:size]
+    return merged

@@ -39,13 +39,13 @@ class Cholesky:
         """That of the least independent column: 1 when all are orthogonal, 0 when singular."""
         if self.damped:
             return 0.0
-        scaled = self.inverse_lower * np.sqrt(self.diagonal)
-        return 1 / float(np.vecdot(scaled, scaled).max())
+        squares = lapack.dtrtri(self.lower, 1)[0]
+        return 1 / float((np.square(squares, out=squares) @ self.diagonal).max())
 
 
 def cholesky(matrix: Floats) -> Cholesky:
     """Factorise a finite positive semidefinite matrix, damping it if it is singular."""
-    diagonal = matrix.diagonal()
+    diagonal = matrix.diagonal().copy()  # A view would keep the matrix alive.
     lower, failed = lapack.dpotrf(matrix.T, 1)
     if not failed:
         return Cholesky(lower, diagonal)

@@ -1,5 +1,7 @@
 """Every route through the solvers ends at the same optimum."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from exact import distance_from_optimum
@@ -105,6 +107,18 @@ def test_storage_changes_nothing(store):
     X = X.astype(np.float32).astype(float)
     expected = LogisticRegression().fit(X, y)
     assert_allclose(LogisticRegression().fit(store(X), y).coef_, expected.coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("store", [np.ascontiguousarray, np.asfortranarray, np.float32])
+def test_a_long_fit_adds_at_most_a_quarter_of_the_array(store):
+    X, y = simulated(500_000, 20)
+    X, model = store(X), LogisticRegression(n_jobs=2)
+    model.fit(X, y)  # Compiling takes memory too.
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 4
 
 
 def test_the_thread_count_changes_no_bit():

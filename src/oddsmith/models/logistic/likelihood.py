@@ -5,13 +5,16 @@
 Coefficients are lines × (1 + terms): one line of log-odds for two classes, else one line a class.
 """
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
+from oddsmith.data.rows import Rows
 from oddsmith.models.logistic.products import grams, runs
 from oddsmith.numeric import logit
 from oddsmith.numeric.compiled import optional
@@ -82,8 +85,12 @@ def variances(local: Floats, block: Block) -> Floats:
     return local if len(local) == 1 else local * (1 - local) * block.weights()
 
 
-def information(coef: Floats, origin: Floats, block: Block, rough: bool = False) -> Floats:
+def information(rows: Rows, coef: Floats, origin: Floats, rough: bool = False) -> Floats:
     """−∇²ℓ, over the flattened coefficients."""
+    return from_pairs(rows.sum(partial(_information_by_pair, coef, origin, rough)))
+
+
+def _information_by_pair(coef: Floats, origin: Floats, rough: bool, block: Block) -> Floats:
     if len(coef) == 1:
         return block.x.gram(local_weights(coef, origin, block)[0], origin, rough=rough)
 
@@ -91,25 +98,35 @@ def information(coef: Floats, origin: Floats, block: Block, rough: bool = False)
         chances = local_weights(coef, origin, run)
         return chances * (run.weights() / 2), chances
 
-    return pairwise_gram(block, len(coef), factors, origin, rough)
+    return pair_grams(block, len(coef), factors, origin, rough)
 
 
-def pairwise_gram(
+def pair_grams(
     block: Block,
     n_classes: int,
     factors: Callable[[Block], tuple[Floats, Floats]],
     origin: Floats,
     rough: bool = False,
 ) -> Floats:
-    """Σ over pairs of classes of (eₖ − eⱼ)(eₖ − eⱼ)ᵀ ⊗ a Gram matrix. With u and v the classes ×
-    rows `factors` of some rows, its weights are uₖ·vⱼ + uⱼ·vₖ."""
+    """A Gram matrix for each pair of classes k < j. With u and v the classes × rows `factors` of
+    some rows, its weights are uₖ·vⱼ + uⱼ·vₖ."""
     size, (firsts, seconds) = block.x.n_terms + 1, np.triu_indices(n_classes, 1)
     by_pair = np.zeros((len(firsts), size, size))
-    for run in runs(block, len(firsts), shortest=8 * size):
+    for run in runs(block, 3 * len(firsts), shortest=8 * size):
         u, v = factors(run)
-        weights = u[firsts] * v[seconds] + u[seconds] * v[firsts]
+        weights = u[firsts] * v[seconds]
+        weights += u[seconds] * v[firsts]
         by_pair += grams(run.x, weights, origin, rough=rough)
-    out, every = np.zeros((n_classes, size, n_classes, size)), np.arange(n_classes)
+    return by_pair
+
+
+def from_pairs(by_pair: Floats) -> Floats:
+    """Σ (eₖ − eⱼ)(eₖ − eⱼ)ᵀ ⊗ each pair's matrix. The one matrix of two classes stays as it is."""
+    if by_pair.ndim == 2:
+        return by_pair
+    n_classes, size = math.isqrt(2 * len(by_pair)) + 1, by_pair.shape[1]
+    (firsts, seconds), every = np.triu_indices(n_classes, 1), np.arange(n_classes)
+    out = np.zeros((n_classes, size, n_classes, size))
     out[firsts, :, seconds] = out[seconds, :, firsts] = np.negative(by_pair, out=by_pair)
     out[every, :, every] = -out.sum(axis=2)
     return out.reshape(n_classes * size, -1)

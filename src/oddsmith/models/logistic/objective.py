@@ -92,7 +92,7 @@ class Objective:
 
     def information(self, coef: Floats, *, rough: bool = False) -> Floats:
         """−∇² over the free coefficients."""
-        matrix = self.rows.sum(partial(likelihood.information, coef, self.origin, rough=rough))
+        matrix = likelihood.information(self.rows, coef, self.origin, rough)
         if self.ridge is not None:
             lines, size = coef.shape
             centring = np.eye(lines) - (lines > 1) / lines

@@ -78,14 +78,14 @@ class Quadratics:
         if size < coef.shape[1]:
             rows = ChangedRows(rows, partial(_keep_terms, positions[1:] - 1, coef, origin))
             coef, origin = coef.take(positions, axis=1), origin[positions[1:] - 1]
-        information = partial(likelihood.information, coef, origin)
+        information = partial(likelihood.information, rows, coef, origin)
         with np.errstate(over="ignore", invalid="ignore"):
-            matrix = rows.sum(partial(information, rough=rough))
+            matrix = information(rough)
         if rough and not (
             np.isfinite(matrix).all()
             and cholesky(matrix[:size, :size]).independence > _ROUGH_INDEPENDENCE
         ):
-            matrix, rough = rows.sum(information), False
+            matrix, rough = information(), False
         matrix = np.ascontiguousarray(matrix)
         matrix.ravel()[:: len(matrix) + 1] *= 1 + (1e-6 if rough else _DAMPING)
         return matrix

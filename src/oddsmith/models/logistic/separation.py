@@ -139,7 +139,7 @@ def _null_space_of_overlap(objective: Objective, coef: Floats) -> tuple[Floats, 
     for _ in range(_ROUNDS):
         chances = partial(_chances, coef, tuple(cuts), objective.origin)
         gram, gradient = objective.rows.sum(partial(_normal_equations, chances, objective.origin))
-        spanned = span(objective.among_free(gram))
+        spanned = span(objective.among_free(likelihood.from_pairs(gram)))
         step = np.zeros(coef.shape)
         step[free] = spanned.solve(gradient[free])
         if not objective.rows.sum(partial(_count_spoilers, chances, step, objective.origin)):
@@ -178,7 +178,7 @@ def _normal_equations(chances_of: partial[Floats], origin: Floats, block: Block)
         gram = block.x.gram(chances[0], origin)
         return _Sums(gram, block.x.sums(chances * (2.0 * y - 1), origin))
     own = np.eye(len(chances))
-    gram = likelihood.pairwise_gram(
+    gram = likelihood.pair_grams(
         block, len(chances), lambda run: (own[:, run.codes], chances_of(run)), origin
     )
     residuals = -chances
