@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from oddsmith.analysis.inference import per_row, wording
+from oddsmith.analysis.inference import wording
 from oddsmith.analysis.inference.collinearity import variance_inflation
 from oddsmith.analysis.inference.covariance import Covariance, Errors, covariance
 from oddsmith.analysis.inference.estimates import fit_notes, odds_units, reading_notes, title
@@ -122,6 +122,8 @@ class Summary(Result):
             `probability`, `low`, `high`, and the log-odds `link` with `link_std_error`. With more
             than two classes there is a line for each `row` and `class`.
         """
+        from oddsmith.analysis.inference import per_row
+
         matrix = self._needed("intervals").matrix
         rows = self.model.rows(Given(X, offset=offset), self._threads)
         return per_row.prediction_intervals(self._fitted, matrix, rows, self.level)
@@ -136,6 +138,8 @@ class Summary(Result):
             classes, of the row's own), `leverage`, `pearson_residual`, `deviance_residual`,
             `standardized_residual` and `cooks_distance`.
         """
+        from oddsmith.analysis.inference import per_row
+
         self._needed("diagnostics")
         return per_row.row_diagnostics(self._fitted, covariance(self._fitted, "model").matrix)
 
@@ -153,8 +157,8 @@ class Summary(Result):
     def parts(self) -> Iterator[Part]:
         yield self.title
         yield " ".join(self._opening)
-        shrunk = self.model.fit.method == "shrunk"
-        yield "Terms", wording.printed_terms(self.terms, self.units, self.level, shrunk=shrunk)
+        how = self.level, self.model.fit.method, self.interval
+        yield "Terms", wording.printed_terms(self.terms, self.units, *how)
         yield wording.fit_sentence(self.fit)
         yield from self._closing
 

@@ -23,13 +23,16 @@ _STATISTICS = {
 
 
 def printed_terms(
-    terms: pl.DataFrame, units: dict[str, float], level: float, *, shrunk: bool
+    terms: pl.DataFrame, units: dict[str, float], level: float, method: str, interval: str
 ) -> pl.DataFrame:
     """The odds ratios per readable unit, with their interval, and no column that is empty."""
     low, high = f"{100 * level:g}% low", f"{100 * level:g}% high"
     ratios = {"odds_ratio": "estimate", low: "low", high: "high"}
     table = readable(terms.select(pl.exclude("^odds_ratio.*$")), units, ratios).drop("low", "high")
-    table = table.rename({"std_error": "posterior_sd"}) if shrunk else table
+    if method == "shrunk":
+        table = table.rename({"std_error": "posterior_sd"})
+    if method == "firth" and interval == "profile":
+        table = table.drop("z")  # It is Wald's, and would contradict the p-value beside it.
     return table.select(c.name for c in table if c.null_count() < len(c))
 
 
@@ -42,7 +45,8 @@ def rows_sentence(fitted: Fitted) -> str:
     if len(model.classes) == 2:
         events = counts.weights[model.event]
         sentence += f", with {events:,.10g} {'event' if events == 1 else 'events'}"
-    return sentence + (f"; dropped {dropped:,} for gaps." if dropped else ".")
+    cause = "for gaps" if model.encoding.options.missing == "drop" else "with no target"
+    return sentence + (f"; dropped {dropped:,} {cause}." if dropped else ".")
 
 
 def fit_sentence(statistics: Mapping[str, float]) -> str:
