@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from oddsmith.data.streaming.spill import Spill
 from oddsmith.data.table.columns import Numbers
-from oddsmith.data.table.frames import Table
+from oddsmith.data.table.frames import Table, neighbours
 from oddsmith.notices import collecting
-from oddsmith.numeric.types import Matrix
 
 
 def remembered(table: Table, read: Callable[[], Table], spill: Spill) -> Callable[[], Table]:
@@ -40,7 +39,7 @@ def remembered(table: Table, read: Callable[[], Table], spill: Spill) -> Callabl
             shell,
             series=lambda position: source().series(position),
             text=(lambda position: source().text(position)) if has_text else None,
-            matrix=partial(_columns_of, matrix, list(sources)),
+            matrix=lambda wanted: neighbours(matrix, [*sources], [(at, False) for at in wanted]),
             parsed=others() | numbers,
         )
 
@@ -49,14 +48,3 @@ def remembered(table: Table, read: Callable[[], Table], spill: Spill) -> Callabl
 
 def _nothing(_position: int) -> None:
     """In place of the chunk's own columns, which must not stay in memory."""
-
-
-def _columns_of(lines: Any, keys: list[tuple[int, bool]], positions: list[int]) -> Matrix | None:
-    """A view of these columns, if they are neighbours."""
-    wanted = [(position, False) for position in positions]
-    first = keys.index(wanted[0]) if wanted[0] in keys else len(keys)
-    return (
-        lines[first : first + len(wanted)].T
-        if keys[first : first + len(wanted)] == wanted
-        else None
-    )
