@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from samples import simulated
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, softmax
 
@@ -22,6 +23,16 @@ def trial(n_rows=400, seed=0):
             "grade": (generator.random((n_rows, 1)) > grades).sum(axis=1),
         }
     )
+
+
+def scant(seed):
+    """Few simulated rows of skewed columns, on which Firth's objective may have several peaks."""
+    generator = np.random.default_rng(seed)
+    n_columns = generator.integers(1, 7)
+    n_rows, strength = generator.integers(n_columns + 8, 80), generator.choice([0.5, 3, 30])
+    X, y = simulated(n_rows, n_columns, seed=seed, strength=strength)
+    X[:, ::2], y[:2] = np.exp(X[:, ::2]), (0, 1)
+    return X, y
 
 
 def design(table):

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 import statsmodels.api as sm
-from inference import design, trial
+from inference import design, numbers, trial
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from samples import simulated
+from scipy.sparse import csr_array
 from scipy.special import expit
 from statsmodels.stats.outliers_influence import variance_inflation_factor
 
@@ -170,3 +171,25 @@ def test_vif_is_infinite_for_a_combination_that_a_penalty_kept():
     X = np.column_stack([X, X[:, 0] - X[:, 1]])
     factors = LogisticRegression(C=1).fit(X, y).summary(X, y).vif()["vif"]
     assert factors.is_infinite().to_list() == [True, True, False, True]
+
+
+@pytest.mark.parametrize("target", ["cured", "grade"])
+@pytest.mark.parametrize("storage", ["coded", "sparse"])
+def test_storage_changes_no_table(target, storage):
+    table = trial(9000).with_columns(age=1e4 + pl.col("age"))
+    X, y = design(table)[:, 1:], table[target]
+    stored = table["age", "treated", "site"] if storage == "coded" else csr_array(X)
+    tables = []
+    for rows in (X, stored):
+        summary = LogisticRegression().fit(rows, y).summary(rows, y, cluster=np.arange(9000) % 70)
+        found = summary.terms["std_error",], summary.diagnostics(), summary.predict_interval(rows)
+        tables.append([*map(numbers, found), numbers(summary.effects()[:2])])
+    for actual, expected in zip(*tables, strict=True):
+        assert_allclose(actual, expected, rtol=1e-6, atol=1e-9)
+
+
+def test_a_third_value_far_down_makes_a_number_continuous():
+    x, y = np.arange(500.0) % 2, np.arange(500) % 3 == 0
+    x[-1] = 0.5
+    effects = LogisticRegression().fit(x[:, None], y).summary(x[:, None], y).effects()
+    assert effects["contrast"].to_list() == ["per unit"]

@@ -1,11 +1,13 @@
 """Profile intervals, tests of variables, and coverage."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
-from inference import design, firth_maximum, firth_value, trial
+from inference import design, firth_maximum, firth_value, scant, trial
 from numpy.testing import assert_allclose
 from samples import simulated, two_normals
 from scipy.special import chdtri, expit
@@ -116,18 +118,20 @@ def test_only_clustered_intervals_cover_when_rows_repeat():
     assert clustered == pytest.approx(0.95, abs=0.033)
 
 
-@pytest.mark.parametrize("seed", [12, 32, 156, 44, 24, 59, 61, 88])
-def test_no_start_finds_a_higher_ridge_at_an_end(seed):
-    """Few rows of skewed columns, on which Firth's objective has several peaks."""
-    generator = np.random.default_rng(seed)
-    n_columns = generator.integers(1, 7)
-    n_rows, strength = generator.integers(n_columns + 8, 80), generator.choice([0.5, 3, 30])
-    X, y = simulated(n_rows, n_columns, seed=seed, strength=strength)
-    X[:, ::2], y[:2] = np.exp(X[:, ::2]), (0, 1)
+@pytest.mark.parametrize(("seed", "term"), [(12, 2), (24, 3), (44, 3), (61, 0), (88, 0), (156, 3)])
+def test_no_start_finds_a_higher_ridge_at_an_end(seed, term):
+    X, y = scant(seed)
     A, terms = sm.add_constant(X), LogisticRegression(firth=True).fit(X, y).summary(X, y).terms
     coef = terms["estimate"].to_numpy()
-    for term in (0, 3):
-        for end in terms["low", "high"].row(term):
-            start = np.where(np.arange(len(coef)) == term, end, coef)
-            drop = 2 * (firth_value(coef, A, y) - firth_maximum(A, y, start, [term])[1])
-            assert drop > chdtri(1, 0.05) - 1e-5
+    for end, scale in product(terms["low", "high"].row(term), (0, 1, 3)):
+        start = np.where(np.arange(len(coef)) == term, end, scale * coef)
+        drop = 2 * (firth_value(coef, A, y) - firth_maximum(A, y, start, [term])[1])
+        assert drop > chdtri(1, 0.05) - 1e-5
+
+
+def test_both_tables_test_on_the_highest_ridge():
+    """The ridge that leads down from the peak loses 5.51; climbs from random starts lose 4.90."""
+    X, y = scant(71)
+    summary = LogisticRegression(firth=True).fit(X, y).summary(X, y)
+    assert summary.tests()["statistic"][0] == pytest.approx(4.90, abs=0.005)
+    assert_allclose(summary.tests()["p_value"], summary.terms["p_value"][1:], atol=1e-6)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from inference import firth_maximum, firth_value
+from inference import firth_maximum, firth_value, scant
 from numpy.testing import assert_allclose
 from samples import simulated, two_normals
 from scipy.sparse import csr_array
@@ -84,6 +84,24 @@ def test_small_designs_converge(seed, n_columns, strength):
     X, y = simulated(3 * n_columns + 6, n_columns, seed=seed, strength=strength)
     y[:2] = 0, 1
     coef, A = firth(X, y), with_constant(X)
+    assert firth_maximum(A, y, coef)[1] - firth_value(coef, A, y) < 1e-9
+
+
+@pytest.mark.parametrize("seed", [32, 96, 156])
+def test_the_highest_of_several_peaks(seed):
+    X, y = scant(seed)
+    coef, A = firth(X, y), with_constant(X)
+    starts = coef * np.random.default_rng(0).uniform(0, 2, (8, 1))
+    peaks = [firth_maximum(A, y, start)[1] for start in [0 * coef, *starts]]
+    assert min(peaks) + 0.1 < firth_value(coef, A, y) == pytest.approx(max(peaks))
+    assert_allclose(firth(X[::-1] * 1000, y[::-1])[1:] * 1000, coef[1:], atol=1e-6)
+
+
+def test_many_terms_with_an_aliased_one():
+    X, y = simulated(400, 45)
+    with pytest.warns(DataWarning, match="x1"):
+        coef = np.delete(firth(np.column_stack([X[:, 0], X]), y), 2)
+    A = with_constant(X)
     assert firth_maximum(A, y, coef)[1] - firth_value(coef, A, y) < 1e-9
 
 

@@ -19,7 +19,7 @@ from oddsmith.models import posterior
 from oddsmith.models.logistic.products import runs
 from oddsmith.numeric.types import Floats
 
-_NUDGE = 1e-5  # Of a standard deviation: it balances a central difference's two errors.
+_NUDGE = 1e-5  # Log-odds, or standard deviations. It balances a central difference's two errors.
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,12 @@ class Variable:
 
 def plain_changes(variables: list[Variable], coef: Floats, origin: Floats, block: Block) -> Floats:
     """Without a formula a change only shifts the scores, so no term is rebuilt."""
-    scores, found = block.scores(coef, origin), []
+    numbers = [variable.terms.start + 1 for variable in variables if not variable.values]
+    derivatives, found = _derivatives(numbers, coef, origin, block), []
     for variable in variables:
         own = slice(variable.terms.start + 1, variable.terms.stop + 1)
         if not variable.values:
-            step = _NUDGE / max(1 / variable.deviation, np.abs(coef[:, own]).max())
-            sides = [_sums(scores + by * coef[:, own], block, origin) for by in (step, -step)]
-            change = (sides[0] - sides[1]) / (2 * step)
-            _gradient(change, coef)[..., own] += _gradient((sides[0] + sides[1]) / 2, coef)[..., :1]
-            found.append(change)
+            found.append(next(derivatives))
             continue
         others = coef.copy()
         others[:, own] = 0
@@ -54,6 +51,23 @@ def plain_changes(variables: list[Variable], coef: Floats, origin: Floats, block
             settings.append(sums)
         found += [sums - settings[0] for sums in settings[1:]]
     return np.array(found)
+
+
+def _derivatives(
+    positions: list[int], coef: Floats, origin: Floats, block: Block
+) -> Iterator[Floats]:
+    """A number shifts the scores along its slopes. The derivative is linear in those, so it is
+    only taken along a basis of them: once in all for two classes."""
+    scores, (basis, mixes) = block.scores(coef, origin), np.linalg.qr(coef[:, positions])
+    shifts = _NUDGE * basis.T[:, :, None]
+    above = np.array([_sums(scores + shift, block, origin) for shift in shifts])
+    below = np.array([_sums(scores - shift, block, origin) for shift in shifts])
+    by_shift = (above - below).reshape(len(shifts), -1) / (2 * _NUDGE)
+    by_intercept = _gradient((above[0] + below[0]) / 2, coef)[..., 0]
+    for position, mix in zip(positions, mixes.T, strict=True):
+        change = (mix @ by_shift).reshape(len(coef), -1)
+        _gradient(change, coef)[..., position] += by_intercept
+        yield change
 
 
 def _term_values(variable: Variable) -> Iterator[Floats]:
@@ -132,11 +146,12 @@ def _columns(raw: TableSchema, block: Block) -> dict[str, Cleaned]:
 
 
 def _sums(scores: Floats, block: Block, origin: Floats) -> Floats:
-    probabilities = np.ascontiguousarray(posterior.probabilities(scores).T)
-    weighted = probabilities * block.weights()
+    probabilities = posterior.probabilities(scores).T
     if len(scores) == 1:
-        gradient = block.x.sums(weighted[1:] * probabilities[:1], origin)
-        return np.column_stack([weighted[1].sum(), gradient])
+        events = probabilities[1:] if block.weight is None else probabilities[1:] * block.weight
+        return np.append(events.sum(), block.x.sums(events * probabilities[:1], origin))[None]
+    probabilities = np.ascontiguousarray(probabilities)
+    weighted = probabilities * block.weights()
     gradients = -np.array([block.x.sums(line * probabilities, origin) for line in weighted])
     own = np.arange(len(scores))
     gradients[own, own] -= gradients.sum(axis=1)

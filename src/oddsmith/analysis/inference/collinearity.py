@@ -12,8 +12,8 @@ import polars as pl
 
 from oddsmith.analysis.inference.estimates import table_of
 from oddsmith.analysis.inference.fitted import Fitted
-from oddsmith.data.block import Block
 from oddsmith.errors import DataError
+from oddsmith.models.logistic.aliasing import weighted_gram
 from oddsmith.models.logistic.likelihood import information
 from oddsmith.models.logistic.solve import MOST_FACTORED
 from oddsmith.numeric.factor import span
@@ -29,7 +29,7 @@ def variance_inflation(fitted: Fitted) -> pl.DataFrame:
     free = fitted.free[-1]
     groups = [[1 + term for term in terms if free[1 + term]] for terms in variables.values()]
     degrees = np.array([len(group) for group in groups], np.int64)
-    factors = _factors(fitted.data.rows.sum(partial(_gram, problem.origin)), groups, fitted)
+    factors = _factors(fitted.data.rows.sum(partial(weighted_gram, problem.origin)), groups, fitted)
     columns = {
         "variable": list(variables),
         "df": degrees,
@@ -40,10 +40,6 @@ def variance_inflation(fitted: Fitted) -> pl.DataFrame:
         local = information(problem.rows, fitted.coef, problem.origin)
         columns["vif_at_fit"] = _factors(local, groups, fitted)
     return table_of(columns)
-
-
-def _gram(origin: Floats, block: Block) -> Floats:
-    return block.x.gram(block.weights(), origin)
 
 
 def _factors(gram: Floats, groups: list[list[int]], fitted: Fitted) -> Floats:

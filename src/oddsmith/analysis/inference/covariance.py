@@ -8,16 +8,16 @@ w is a row's frequency and c its class weight, which is no frequency: it enters 
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from oddsmith.analysis.inference.fitted import Fitted
 from oddsmith.data.block import Block
+from oddsmith.data.compressed import with_constant
+from oddsmith.data.dense import Dense
 from oddsmith.errors import DataError
 from oddsmith.models.logistic.likelihood import to_residuals
-from oddsmith.models.logistic.products import runs
 from oddsmith.numeric.types import Floats, Indices
 
 Errors = Literal["model", "robust", "cluster"]
@@ -80,24 +80,33 @@ class _Totals:
         return both.merged() if sum(map(len, both.clusters)) > 2 * len(both.clusters[0]) else both
 
     def merged(self) -> "_Totals":
-        return _by_cluster(np.concatenate(self.clusters), np.concatenate(self.totals))
+        if len(self.clusters) == 1:
+            return self
+        clusters = np.concatenate(self.clusters)
+        names, (members,) = _memberships(clusters, np.ones((1, len(clusters))))
+        return _Totals((names,), (members @ np.concatenate(self.totals),))
 
 
-def _by_cluster(cluster: Indices, values: Floats) -> _Totals:
+def _memberships(cluster: Indices, values: Floats) -> tuple[Indices, list[Any]]:
+    """The clusters, and for each line of `values` a sparse clusters × rows matrix of them."""
+    from scipy.sparse import csc_array
+
     names, codes = np.unique(cluster, return_inverse=True)
-    count = len(codes)
-    members = csr_array((np.ones(count), codes, np.arange(count + 1)), (count, len(names)))
-    return _Totals((names,), (members.T @ values,))
+    starts, shape = np.arange(len(codes) + 1), (len(names), len(codes))
+    return names, [csc_array((line, codes, starts), shape) for line in values]
 
 
 def _cluster_scores(coef: Floats, origin: Floats, factors: Floats, block: Block) -> _Totals:
     if block.weight is not None and not block.weight.all():
         block = block.take(np.flatnonzero(block.weight))
-    total = _Totals((), ())
-    for run in runs(block, coef.size):
-        assert run.group is not None
-        residuals = case_residuals(coef, origin, run) * (factors[run.codes] * run.weights())
-        design = np.column_stack([np.ones(run.n_rows), run.x.array() - origin])
-        scores = residuals.T[:, :, None] * design[:, None, :]
-        total += _by_cluster(run.group, scores.reshape(run.n_rows, coef.size))
-    return total
+    assert block.group is not None
+    residuals = case_residuals(coef, origin, block) * (factors[block.codes] * block.weights())
+    names, by_line = _memberships(block.group, residuals)
+    if isinstance(block.x, Dense):
+        x, ones = block.x.array(), np.ones((block.n_rows, 1))
+        x = x - origin if origin.any() else x
+        totals = [members @ columns for members in by_line for columns in (ones, x)]
+    else:
+        design = with_constant(block.x, origin)
+        totals = [(members.tocsr() @ design).toarray() for members in by_line]
+    return _Totals((names,), (np.hstack(totals),))

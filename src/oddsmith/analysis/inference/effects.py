@@ -6,6 +6,7 @@ Errors come from the delta method, with the rows held as they are.
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from oddsmith.data.rows import Rows
 from oddsmith.data.spread import Spread, origin_for
 from oddsmith.data.table.schema import Category, Number, TableSchema
 from oddsmith.errors import DataError
+from oddsmith.models.logistic.products import runs
 from oddsmith.notices import collecting
 from oddsmith.numeric.types import Floats, Indices
 
@@ -90,13 +92,16 @@ def _variables(raw: TableSchema, rows: Rows) -> list[Variable]:
 
 
 def _other_values(positions: Indices, known: Floats, block: Block) -> Floats:
-    """For each number, the weight of the rows that hold neither of its bounds nor its fill."""
-    weights, totals = block.weights(), np.zeros(len(positions))
-    origin = np.zeros(block.x.n_terms)
-    for index, position in enumerate(positions):
-        chooser = np.eye(1, block.x.n_terms + 1, position + 1)
-        column = block.x.scores(chooser, origin)
-        totals[index] = weights @ (column != known[index, :, None]).all(axis=0)
+    """For each number, above 0 if some row holds neither of its bounds nor its fill."""
+    totals, undecided = np.zeros(len(positions)), np.arange(len(positions))
+    head = min(block.n_rows, 64)  # It settles nearly every number that has many values.
+    for run in chain([block.cut(0, head)], runs(block.cut(head, block.n_rows), len(positions) + 1)):
+        if not len(undecided):
+            break
+        columns = run.x.choose(positions[undecided]).array()
+        others = (columns != known[undecided].T[:, None]).all(axis=0)
+        totals[undecided] = run.weights() @ others
+        undecided = undecided[totals[undecided] == 0]
     return totals
 
 
@@ -116,8 +121,10 @@ def _labels(variable: Variable, raw: TableSchema) -> Iterator[tuple[str, str, st
 def _without_unknowns(table: pl.DataFrame, fitted: Fitted) -> pl.DataFrame:
     """Empty the rows of aliased terms, and the tests of terms that only the prior keeps finite."""
     fit, schema = fitted.model.fit, fitted.model.encoding.table_schema
-    aliased = pl.col("term").is_in([schema.terms[term] for term in fit.aliased])
     separated = set(fit.separated if fit.method == "shrunk" else ())
+    if not (separated or fit.aliased):
+        return table
+    aliased = pl.col("term").is_in([schema.terms[term] for term in fit.aliased])
     untested = pl.col("term").is_in([schema.terms[term] for term in separated])
     if isinstance(schema, FormulaSchema):
         touched = [name for name, own in schema.variables.items() if separated.intersection(own)]

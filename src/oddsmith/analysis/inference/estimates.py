@@ -53,7 +53,7 @@ class Reported:
 
 def table_of(columns: dict[str, Any]) -> pl.DataFrame:
     """A table in which NaN is an empty cell."""
-    return pl.DataFrame(columns, nan_to_null=True)
+    return pl.DataFrame([pl.Series(*column, nan_to_null=True) for column in columns.items()])
 
 
 def odds(log_odds: Floats) -> Floats:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc, xlogy
 
 from oddsmith.analysis.inference.constrained import drop_at_zero
 from oddsmith.analysis.inference.covariance import Covariance
@@ -46,7 +45,8 @@ def _null_loglik(fitted: Fitted) -> float:
     problem, intercept = fitted.problem, fitted.problem.settings.fit_intercept
     weights = problem.counts.weights
     if not problem.has_offset:
-        return float(xlogy(weights, problem.counts.shares if intercept else 1 / len(weights)).sum())
+        shares = problem.counts.shares if intercept else 1 / len(weights)
+        return float(weights @ np.log(np.where(weights > 0, shares, 1.0)))
     objective = problem.objective(aliased=np.ones(len(problem.origin), bool))
     coef = problem.null_coef()
     if intercept:
@@ -56,6 +56,8 @@ def _null_loglik(fitted: Fitted) -> float:
 
 def variable_tests(fitted: Fitted, covariance: Covariance) -> pl.DataFrame:
     """Likelihood-ratio tests, or Wald tests where the errors do not trust the likelihood."""
+    from scipy.special import chdtrc
+
     fit, variables = fitted.model.fit, fitted.model.encoding.schema.variables
     separated = set(fit.separated if fit.method == "shrunk" else ())
     degrees, statistics = np.zeros(len(variables), np.int64), np.full(len(variables), np.nan)

@@ -20,17 +20,20 @@ from oddsmith.analysis.inference.fitted import Fitted
 from oddsmith.analysis.inference.terms import quantile
 from oddsmith.data.arrays import refuse_values
 from oddsmith.data.block import Block
+from oddsmith.data.compressed import with_constant
+from oddsmith.data.dense import Dense
 from oddsmith.data.rows import Rows, changed
 from oddsmith.models import posterior
 from oddsmith.models.logistic.likelihood import local_weights
 from oddsmith.models.logistic.products import runs
+from oddsmith.numeric.forms import sparse_forms
 from oddsmith.numeric.types import Floats, Matrix
 
 
 def prediction_intervals(fitted: Fitted, matrix: Floats, rows: Rows, level: float) -> pl.DataFrame:
     """Wald intervals on the log-odds of each class against the rest, taken to probabilities."""
     classes, coef = fitted.model.classes, fitted.coef
-    links, errors = _gather(rows, partial(_links, coef, fitted.problem.origin, matrix), coef.size)
+    links, errors = _gather(rows, partial(_links, coef, fitted.problem.origin, matrix), len(coef))
     labels: dict[str, Any] = {}
     if len(coef) > 1:
         labels["row"] = np.repeat(np.arange(len(links)), len(classes))
@@ -48,7 +51,7 @@ def row_diagnostics(fitted: Fitted, matrix: Floats) -> pl.DataFrame:
     coef, event, kept = fitted.coef, fitted.model.event, fitted.data.kept
     cases = changed(fitted.data.rows, partial(_one_case, fitted.class_factors))
     influence = partial(_influence, coef, fitted.problem.origin, matrix, event)
-    probability, leverage, pearson, deviance, cook = _gather(cases, influence, coef.size)
+    probability, leverage, pearson, deviance, cook = _gather(cases, influence, len(coef))
     with np.errstate(divide="ignore", invalid="ignore"):
         standardized = deviance / np.sqrt(1 - leverage / (len(fitted.model.classes) - 1))
     return table_of(
@@ -69,23 +72,30 @@ def _one_case(class_factors: Floats, block: Block) -> Block:
     return replace(block, weight=np.minimum(block.weights(), 1) * class_factors[block.codes])
 
 
-def _gather(rows: Rows, function: Callable[[Block], Floats], cells: int) -> Floats:
+def _gather(rows: Rows, function: Callable[[Block], Floats], lines: int) -> Floats:
     """Join the function's values, whose second axis is the rows."""
-    return np.concatenate(list(rows.map(partial(_in_runs, function, cells))), axis=1)
+    return np.concatenate(list(rows.map(partial(_in_runs, function, lines))), axis=1)
 
 
-def _in_runs(function: Callable[[Block], Floats], cells: int, block: Block) -> Floats:
+def _in_runs(function: Callable[[Block], Floats], lines: int, block: Block) -> Floats:
+    cells = lines * (block.x.n_terms + 1 if isinstance(block.x, Dense) else lines)
     return np.concatenate([function(run) for run in runs(block, cells)], axis=1)
 
 
 def _score_covariances(lines: int, origin: Floats, matrix: Floats, block: Block) -> Floats:
     """Q, as rows × lines × lines."""
-    design = np.column_stack([np.ones(block.n_rows), block.x.array() - origin])
-    size = design.shape[1]
-    out = np.empty((block.n_rows, lines, lines))
+    out, size = np.empty((block.n_rows, lines, lines)), block.x.n_terms + 1
+    if not isinstance(block.x, Dense):
+        stored = with_constant(block.x, origin)
+        sparse_forms(stored.data, stored.indices, stored.indptr, matrix, out)
+        return out
+    design = np.ones((size, block.n_rows))
+    np.subtract(block.x.array().T, origin[:, None], out=design[1:])
     for line in range(lines):
-        product = design @ matrix[line * size : (line + 1) * size]
-        out[:, line] = np.matvec(product.reshape(-1, lines, size), design)
+        product = (matrix[line * size :, line * size :][:, :size] @ design).reshape(
+            lines - line, size, block.n_rows
+        )
+        out[:, line, line:] = out[:, line:, line] = np.einsum("kji,ji->ik", product, design)
     return out
 
 

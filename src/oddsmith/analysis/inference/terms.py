@@ -1,10 +1,10 @@
 """The table of terms: estimates with their errors, tests and intervals."""
 
+import math
 from statistics import NormalDist
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc, ndtr
 
 from oddsmith.analysis.inference.covariance import Covariance
 from oddsmith.analysis.inference.estimates import Reported, odds, table_of
@@ -20,6 +20,11 @@ def quantile(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
+def _two_tails(z: Floats) -> Floats:
+    """Without scipy.special, whose import would slow every run of the command."""
+    return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z.tolist()])
+
+
 def wald(values: Floats, errors: Floats, level: float) -> dict[str, Floats]:
     """The columns `std_error`, `z`, `p_value`, `low` and `high`."""
     z = np.divide(values, errors, out=np.full(len(values), np.nan), where=errors > 0)
@@ -27,7 +32,7 @@ def wald(values: Floats, errors: Floats, level: float) -> dict[str, Floats]:
     return {
         "std_error": errors,
         "z": z,
-        "p_value": 2 * ndtr(-np.abs(z)),
+        "p_value": _two_tails(z),
         "low": values - reach,
         "high": values + reach,
     }
@@ -50,7 +55,7 @@ def term_table(
             found = profile(fitted, lines, quantile(level), with_tests=firth)
             columns["low"][known], columns["high"][known] = found.low, found.high
             if firth:
-                columns["p_value"][known] = chdtrc(1, found.drops)
+                columns["p_value"][known] = _two_tails(np.sqrt(found.drops))
         if fitted.model.fit.method == "shrunk":
             untested = _set_by_prior(fitted, lines, covariance.matrix, reported.positions)
             columns["z"][untested] = columns["p_value"][untested] = np.nan

@@ -1,16 +1,13 @@
 """The columns and row weights that coordinate ascent reads, for rows that are in memory."""
 
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from oddsmith.data.block import Block
-from oddsmith.data.coded import Coded
+from oddsmith.data.compressed import as_scipy
 from oddsmith.data.dense import Dense
-from oddsmith.data.design import Design
 from oddsmith.data.rows import MemoryRows
-from oddsmith.data.sparse import Sparse
 from oddsmith.numeric import gather, logit
 from oddsmith.numeric.types import Floats, Indices, Matrix
 from oddsmith.optimize.column_model import Columns, RowWeights
@@ -63,7 +60,7 @@ def _compressed(
 ) -> tuple[Matrix, Indices, Indices]:
     from scipy import sparse
 
-    matrix = sparse.vstack(list(rows.map(lambda b: _as_scipy(b.x.choose(terms)))), "csr").tocsc()
+    matrix = sparse.vstack(list(rows.map(lambda b: as_scipy(b.x.choose(terms)))), "csr").tocsc()
     n_rows, lengths = matrix.shape[0], np.diff(matrix.indptr)
     values = matrix.data - np.repeat(origin * (lengths == n_rows), lengths)
     values /= np.repeat(scale[1:], lengths)
@@ -72,19 +69,6 @@ def _compressed(
         np.concatenate([np.arange(n_rows), matrix.indices], dtype=np.int32),
         np.r_[0, matrix.indptr.astype(np.int64) + n_rows],
     )
-
-
-def _as_scipy(x: Design) -> Any:
-    from scipy import sparse
-
-    if isinstance(x, Sparse):
-        run = slice(x.starts[0], x.starts[-1])
-        parts = x.values[run], x.columns[run], x.starts - x.starts[0]
-        return sparse.csr_array(parts, shape=(x.n_rows, x.n_terms))
-    assert isinstance(x, Coded)
-    same = sparse.eye_array(x.n_terms, format="csr")
-    slots = sparse.vstack([same, sparse.csr_array(x.averages[:, 1:]), 0 * same[:1]], "csr")
-    return _as_scipy(x.levels) @ slots + sparse.csr_array(x.numbers.array()) @ same[x.number_terms]
 
 
 def row_weights(rows: MemoryRows, scores: Floats) -> RowWeights:
