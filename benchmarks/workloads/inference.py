@@ -49,11 +49,13 @@ def standard_errors():
     )
 
 
-def _firth(n_rows, n_columns):
+def _firth(n_rows, n_columns, separated=False):
     """Ours also gives the penalised likelihood-ratio tests, so the peer is timed both ways."""
     from firthmodels import FirthLogisticRegression
 
     X, y = _simulated(n_rows, n_columns)
+    if separated:  # A small group with no events.
+        X[:, -1] = np.isin(np.arange(n_rows), np.flatnonzero(y == 0)[:10])
 
     def peer(backend, tests):
         model = FirthLogisticRegression(backend=backend).fit(X, y)
@@ -73,3 +75,6 @@ def _firth(n_rows, n_columns):
 
 for shape in [(200, 5), (500, 8), (1_000, 20), (20_000, 20)]:
     workload(f"Firth with profile intervals, {shape[0]:,} × {shape[1]}", 2)(partial(_firth, *shape))
+workload("Firth with profile intervals, 500 × 8, one term separated", 2)(
+    partial(_firth, 500, 8, separated=True)
+)

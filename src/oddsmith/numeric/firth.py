@@ -23,13 +23,16 @@ def variances(chances: Floats, weight: Floats, out: Floats) -> None:
 
 
 @kernel
-def residuals(chances: Floats, y: Codes, weight: Floats, norms: Floats) -> None:
-    """Overwrite the `norms` xᵀI⁻¹x with w·(y − p) + h·(½ − p)."""
+def residuals(chances: Floats, y: Codes, weight: Floats, norms: Floats, bar: float) -> int:
+    """Overwrite the `norms` xᵀI⁻¹x with w·(y − p) + h·(½ − p), and count those above `bar`."""
+    count = 0
     for k in range(len(norms)):
         both, line = chances[k], norms[k]
         for i in range(line.size):
             q, p = both[2 * i], both[2 * i + 1]
+            count += (line[i] > bar) & (weight[i] > 0)
             line[i] = weight[i] * ((q if y[i] else -p) + line[i] * p * q * (q - p) / 2)
+    return count
 
 
 @reduction

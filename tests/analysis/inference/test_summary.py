@@ -244,6 +244,16 @@ def test_a_shrunk_fit_tests_no_separated_term():
     assert "shrunk" in summary.title
 
 
+def test_a_sandwich_gives_a_separated_term_no_error():
+    X, y = two_normals()
+    X = np.column_stack([X, np.isin(np.arange(1000), np.flatnonzero(y)[:12])])
+    with pytest.warns(SeparationWarning):
+        summary = LogisticRegression().fit(X, y).summary(X, y, robust=True)
+    for name in ("std_error", "low", "odds_ratio_high"):
+        assert summary.terms[name].is_null().to_list() == [False, False, False, True]
+    assert "posterior" not in str(summary)
+
+
 def test_a_separated_base_level_leaves_the_intercept_untested():
     cured = pl.when(pl.col("site") == "a").then(pl.lit("no")).otherwise("cured").alias("cured")
     with pytest.warns(SeparationWarning):

@@ -119,3 +119,10 @@ def test_many_points_at_once_equal_each_alone():
     heights, points = objective.heights(coefs), [objective(coef[None]) for coef in coefs]
     assert_allclose(heights.values, [point.value for point in points], rtol=1e-12)
     assert_allclose(heights.gradients, [point.gradient[0] for point in points], atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nearly_collinear_columns_converge(seed):
+    X, y = simulated(40, 3, seed=seed)
+    close = np.column_stack([X[:, 0], X[:, 0] + 1e-5 * X[:, 1], X[:, 2]])
+    assert firth(close, y)[-1] == pytest.approx(firth(X, y)[-1], abs=1e-5)

@@ -60,6 +60,7 @@ def search_end(fitted: Fitted, contrast: Floats, z: float, inside: Floats) -> Fl
     error = math.sqrt(contrast @ fitted.hessian.solve(contrast))
     inner, outer, distance = 0.0, math.inf, abs(z) * error / 2
     way = _shift(fitted.objective.hessian(inside), contrasts, side)
+    may_jump = False  # Only Firth's profile can, between two ridges.
     for _ in range(_MOST_TRIES):
         start = fitted.surface(inside + (distance - inner) * way.reshape(inside.shape))
         if start.value == -math.inf:
@@ -73,11 +74,13 @@ def search_end(fitted: Fitted, contrast: Floats, z: float, inside: Floats) -> Fl
         if root < abs(z):
             inside, inner, way = outcome.coef, distance, local
         else:
-            outer = distance
-        if outcome.converged and abs(step) < 1e-7 * error:
+            outer, may_jump = distance, outcome.converged and fitted.model.fit.method == "firth"
+        if outcome.converged and abs(step) < 1e-7 * error and abs(root - abs(z)) < 1e-3:
             return outcome.coef + step * local.reshape(inside.shape)
-        if outer - inner < 1e-9 * error:  # The profile jumps, between two ridges.
-            return inside
+        if outer - inner < 1e-9 * error:
+            if may_jump:
+                return inside
+            break
         distance = min(distance + step, 2 * distance)
         if not inner < distance < outer:
             distance = (inner + outer) / 2

@@ -78,10 +78,10 @@ def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> tuple[Floats, F
     coefs, drops = fitted.coef.reshape(1, -1).repeat(len(goals), axis=0), np.empty(len(goals))
     peak, whitener = fitted.peak, fitted.whitener[None]
     heights = Heights(np.array([peak.value]), peak.gradient.reshape(1, -1), whitener)
-    done, earlier = np.zeros(len(goals), bool), np.inf
+    done, earlier = np.zeros(len(goals), bool), np.full(len(goals), np.inf)
     for count in range(_MOST_ROUNDS):
-        lengths, (values, *slopes) = np.empty(len(active)), heights
-        advance(top - values, *slopes, active, contrasts, goals, coefs, lengths, drops)
+        lengths, (values, gradients, whiteners) = np.empty(len(active)), heights
+        advance(top - values, gradients, whiteners, active, contrasts, goals, coefs, lengths, drops)
         done[active] = near = lengths <= goal + _SETTLED * drops[active]
         going = ~near & (lengths < (earlier if count > 2 else np.inf))
         active, earlier = active[going], lengths[going]

@@ -157,7 +157,8 @@ class Summary(Result):
     def parts(self) -> Iterator[Part]:
         yield self.title
         yield " ".join(self._opening)
-        how = self.level, self.model.fit.method, self.interval
+        errors = self._covariance and self._covariance.kind
+        how = self.level, self.model.fit.method, self.interval, errors
         yield "Terms", wording.printed_terms(self.terms, self.units, *how)
         yield wording.fit_sentence(self.fit)
         yield from self._closing

@@ -57,8 +57,10 @@ def term_table(
             if firth:
                 columns["p_value"][known] = _two_tails(np.sqrt(found.drops))
         if fitted.model.fit.method == "shrunk":
-            untested = _set_by_prior(fitted, lines, covariance.matrix, reported.positions)
-            columns["z"][untested] = columns["p_value"][untested] = np.nan
+            untested = _set_by_prior(fitted, lines, reported.positions)
+            # A sandwich sees almost no scatter along a separating direction.
+            for name in ("z", "p_value") if covariance.kind == "model" else columns:
+                columns[name][untested] = np.nan
     ratios = {
         "odds_ratio": odds(values),
         "odds_ratio_low": odds(columns["low"]),
@@ -77,14 +79,14 @@ def contrasts(fitted: Fitted, positions: Indices) -> Floats:
     return (out * fitted.free).reshape(len(positions), -1)
 
 
-def _set_by_prior(fitted: Fitted, lines: Floats, matrix: Floats, positions: Indices) -> Mask:
+def _set_by_prior(fitted: Fitted, lines: Floats, positions: Indices) -> Mask:
     """The separated terms, and the intercepts that move with them."""
     terms = positions % fitted.coef.shape[1]
     separated = np.isin(terms - 1, fitted.model.fit.separated)
     if separated[terms > 0].all():
         return np.ones(len(terms), bool)
-    joint = lines @ matrix @ lines.T
-    correlations = joint / np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
-    leaning = (np.abs(correlations[:, separated]) > _LEANING).any(axis=1)
+    whitened = lines @ fitted.whitener.T
+    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
+    leaning = (np.abs(whitened @ whitened[separated].T) > _LEANING).any(axis=1)
     untested: Mask = separated | ((terms == 0) & leaning)
     return untested

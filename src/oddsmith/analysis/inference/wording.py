@@ -23,13 +23,18 @@ _STATISTICS = {
 
 
 def printed_terms(
-    terms: pl.DataFrame, units: dict[str, float], level: float, method: str, interval: str
+    terms: pl.DataFrame,
+    units: dict[str, float],
+    level: float,
+    method: str,
+    interval: str,
+    errors: str | None,
 ) -> pl.DataFrame:
     """The odds ratios per readable unit, with their interval, and no column that is empty."""
     low, high = f"{100 * level:g}% low", f"{100 * level:g}% high"
     ratios = {"odds_ratio": "estimate", low: "low", high: "high"}
     table = readable(terms.select(pl.exclude("^odds_ratio.*$")), units, ratios).drop("low", "high")
-    if method == "shrunk":
+    if method == "shrunk" and errors == "model":
         table = table.rename({"std_error": "posterior_sd"})
     if method == "firth" and interval == "profile":
         table = table.drop("z")  # It is Wald's, and would contradict the p-value beside it.
@@ -70,6 +75,8 @@ def error_notes(fitted: Fitted, covariance: Covariance | None, interval: str) ->
     if fit.method == "shrunk":
         notes.append(
             "Errors are posterior standard deviations, and a separated term has no p-value."
+            if covariance.kind == "model"
+            else "A separated term has no error, interval or p-value."
         )
         if len(fit.coef) == 1:
             notes.append(f"For inference, use {option('firth=True', '--firth')}.")

@@ -17,7 +17,7 @@ from oddsmith.data.block import Block, stack
 from oddsmith.data.rows import MemoryRows, S
 from oddsmith.models.logistic.objective import Objective
 from oddsmith.models.logistic.products import Paired, Products, n_pairs, products
-from oddsmith.models.logistic.ridges import Heights, Ridges
+from oddsmith.models.logistic.ridges import UNCERTAIN, Heights, Ridges
 from oddsmith.numeric import firth as kernels
 from oddsmith.numeric import logit
 from oddsmith.numeric.factor import cholesky
@@ -30,12 +30,28 @@ _MOST_KEPT = 1 << 18  # Products of pairs of columns.
 _MOST_COMPILED = 40  # Coefficients. Past it, LAPACK is quicker than a plain loop.
 
 
+class _Slopes(NamedTuple):
+    logliks: Floats
+    gradients: Floats
+    n_uncertain: int  # Rows whose log-odds are so uncertain that they may raise a ridge.
+
+    def __add__(self, other: "_Slopes") -> "_Slopes":  # type: ignore[override]
+        return _Slopes(*map(add, self, other))
+
+
+class _Evaluation(NamedTuple):
+    coefs: Floats
+    slopes: _Slopes
+    penalties: Floats
+    whiteners: Floats
+
+
 class FirthObjective:
     """The penalty is that of all the free terms of `plain`, whichever a caller then holds fixed."""
 
     def __init__(self, plain: Objective) -> None:
         self.plain, self._free = plain, plain.free.ravel().nonzero()[0]
-        self._latest: tuple[Floats, Floats] | None = None
+        self._latest: _Evaluation | None = None
         self._kept: _Run | None = None
         rows, cells = plain.rows, plain.rows.n_rows * n_pairs(len(plain.origin))
         if isinstance(rows, MemoryRows) and cells <= _MOST_KEPT:
@@ -43,51 +59,44 @@ class FirthObjective:
             self._kept = _Run(block, Paired.of(block.x, plain.origin))
 
     def __call__(self, coef: Floats) -> Point:
-        logliks, penalties, gradients, whiteners = self._evaluate(coef)
-        self._latest, loglik = (coef, whiteners[0]), logliks.item()
-        value = loglik + penalties.item()
+        self._latest = found = self._evaluate(coef)
+        loglik, gradients = found.slopes.logliks.item(), found.slopes.gradients
+        value = loglik + found.penalties.item()
         if not math.isfinite(value + np.vdot(gradients, coef)):  # I has underflowed.
             value = -math.inf
         return Point(coef, value, gradients, loglik)
 
     def heights(self, coefs: Floats) -> Heights:
         """The objective at each line of `coefs`, all in the same two passes."""
-        logliks, penalties, gradients, whiteners = self._evaluate(coefs)
-        return Heights(logliks + penalties, gradients, whiteners)
+        _, slopes, penalties, whiteners = self._evaluate(coefs)
+        return Heights(slopes.logliks + penalties, slopes.gradients, whiteners)
 
     def ridges(self, coef: Floats) -> Ridges | None:
         """The search for other ridges, if the peak at `coef` may have any."""
-        return Ridges.near(self.heights, self.plain.rows, self.plain.origin, self._whitener(coef))
+        if not self._at(coef).slopes.n_uncertain:
+            return None
+        return Ridges.of(self.heights, self.plain.rows, self.plain.origin)
 
     def curvature(self, coef: Floats) -> Curvature:
-        whitener = self._whitener(coef)
+        whitener = self._at(coef).whiteners[0]
         return Curvature(lambda gradient: gradient.dot(whitener.T).dot(whitener), _SLACK)
 
-    def _whitener(self, coef: Floats) -> Floats:
+    def _at(self, coef: Floats) -> _Evaluation:
         latest = self._latest
-        whitener: Floats = latest[1] if latest and latest[0] is coef else self._evaluate(coef)[3][0]
-        return whitener
+        return latest if latest and latest.coefs is coef else self._evaluate(coef)
 
-    def _evaluate(self, coefs: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def _evaluate(self, coefs: Floats) -> _Evaluation:
         with np.errstate(all="ignore"):  # A step may go so far that I underflows.
             whiteners, penalties = whiten(self._sum(_Run.informations, coefs), self._free)
-            logliks, gradients = self._sum(_Run.slopes, coefs, whiteners)
+            slopes = self._sum(_Run.slopes, coefs, whiteners)
             if self.plain.positions is not None:
-                gradients *= self.plain.free
-        return logliks, penalties, gradients, whiteners
+                slopes = slopes._replace(gradients=slopes.gradients * self.plain.free)
+        return _Evaluation(coefs, slopes, penalties, whiteners)
 
     def _sum(self, statistic: Callable[..., S], *arguments: Floats) -> S:
         if self._kept is not None:
             return statistic(self._kept, *arguments)
         return self.plain.rows.sum(partial(_over_runs, statistic, arguments, self.plain.origin))
-
-
-class _Slopes(NamedTuple):
-    logliks: Floats
-    gradients: Floats
-
-    def __add__(self, other: "_Slopes") -> "_Slopes":  # type: ignore[override]
-        return _Slopes(self.logliks + other.logliks, self.gradients + other.gradients)
 
 
 class _Run:
@@ -111,8 +120,8 @@ class _Run:
         y, weighted = block.codes, block.weight is not None
         kernels.logliks(scores, chances, y, self._weights, weighted, logliks)
         residuals = self._design.square_norms(whiteners)
-        kernels.residuals(chances, y, self._weights, residuals)
-        return _Slopes(logliks, self._design.sums(residuals))
+        n_uncertain = kernels.residuals(chances, y, self._weights, residuals, UNCERTAIN)
+        return _Slopes(logliks, self._design.sums(residuals), n_uncertain)
 
     def _predict(self, coefs: Floats) -> tuple[Floats, Floats]:
         scores = self._design.scores(coefs)

@@ -16,13 +16,14 @@ from oddsmith.data.block import Block
 from oddsmith.data.rows import Rows
 from oddsmith.numeric.types import Floats
 
-_UNCERTAIN = 4.0  # The largest N at a peak. Below it, simulations found no other ridge.
+UNCERTAIN = 4.0  # With no N above this at the peak, simulations found no other ridge.
 _MOST_ROWS = 5_000
 _MOST_WORK = 2e7  # Rows × coefficients³
 _DRAWN, _PUSHED = 4, 3  # Rows.
 _FARTHEST = 10.0  # Log-odds, in one step.
 _MOST_STEPS = 40
 _HIGHER = 1e-4
+_SETTLED = 1e-3  # A gain.
 _HOPE = 30.0  # A climb goes on while this many times its next gain would win.
 
 
@@ -41,17 +42,11 @@ class Ridges:
     offset: Floats
 
     @classmethod
-    def near(
-        cls, heights: Callable[[Floats], Heights], rows: Rows, origin: Floats, whitener: Floats
-    ) -> Self | None:
-        """None if the peak with this `whitener` has no rivals, or the search would be too long."""
+    def of(cls, heights: Callable[[Floats], Heights], rows: Rows, origin: Floats) -> Self | None:
+        """None where the search would take too long."""
         if rows.n_rows > min(_MOST_ROWS, _MOST_WORK / (len(origin) + 1) ** 3):
             return None
-        table = np.concatenate(list(rows.map(partial(_written_out, origin))))
-        whitened = table[:, :-1].dot(whitener.T)
-        if np.vecdot(whitened, whitened).max() < _UNCERTAIN:
-            return None
-        table = np.unique(table, axis=0)
+        table = np.unique(np.concatenate(list(rows.map(partial(_written_out, origin)))), axis=0)
         return cls(heights, table[:, :-1], table[:, -1])
 
     def higher(self, coefs: Floats, contrasts: Floats, peak: Floats) -> Floats:
@@ -87,7 +82,7 @@ class Ridges:
         values, moves, gains = self._scoring(coefs, contrasts)
         lengths = np.ones(len(coefs))
         for _ in range(_MOST_STEPS):
-            hopeful = (gains > _HIGHER) & (values + _HOPE * gains > bars) & (lengths > 1e-3)
+            hopeful = (gains > _SETTLED) & (values + _HOPE * gains > bars) & (lengths > 1e-3)
             if not len(active := hopeful.nonzero()[0]):
                 break
             trials = coefs[active] + lengths[active, None] * moves[active]
