@@ -96,8 +96,8 @@ def read_array(stored: Any, kind: np.dtype[Any]) -> NDArray[Any]:
         array = packed.reshape(stored["shape"])
     else:
         cells = np.array(stored, object)
-        allowed = {"f": {float, int}, "i": {int}, "b": {bool}}[kind.kind]
-        if not (cells.ndim and set(map(type, cells.ravel())) <= allowed):
+        allowed = {"f": (float, int), "i": (int,), "b": (bool,)}[kind.kind]
+        if not (cells.ndim and set(map(type, cells.ravel())).issubset(allowed)):
             raise ValueError(f"this is not an array of {kind.name}")
         array = cells
     array = array.astype(kind, order="C")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.data.block import Block
+from oddsmith.data.rows import Rows
 from oddsmith.models.logistic.problem import Problem
 from oddsmith.numeric.types import Floats
 
@@ -20,8 +21,14 @@ class _ClassBounds(NamedTuple):
 
 def separating_terms(problem: Problem) -> tuple[int, ...]:
     """Terms on which some class lies wholly to one side of the others, ties allowed."""
+    if problem.samples and not _separating_terms(problem, problem.samples[0].rows):
+        return ()
+    return _separating_terms(problem, problem.rows)
+
+
+def _separating_terms(problem: Problem, rows: Rows) -> tuple[int, ...]:
     n_classes = len(problem.counts.rows)
-    low, high = problem.rows.sum(partial(_class_bounds, n_classes))
+    low, high = rows.sum(partial(_class_bounds, n_classes))
     found = np.zeros(low.shape[1], bool)
     for k in range(n_classes):
         others = np.arange(n_classes) != k
