@@ -22,7 +22,9 @@ from oddsmith.notices import progress
 from oddsmith.numeric.profile import advance
 from oddsmith.numeric.types import Floats, Mask
 
-_MOST_ROUNDS = 25
+_MOST_ROUNDS = 50
+_SHRINKING = 0.7  # Of the last move's squared length.
+_DAMPING, _LEAST_SHARE = 0.8, 0.1  # Of a move.
 _MOST_RIDGES = 10
 _SETTLED = 3e-8  # The drop errs by less than the last move's squared length: at most this share.
 _BATCH_CELLS = 1 << 21
@@ -79,15 +81,22 @@ def _rounds(fitted: Fitted, contrasts: Floats, goals: Floats) -> tuple[Floats, F
     peak, whitener = fitted.peak, fitted.whitener[None]
     heights = Heights(np.array([peak.value]), peak.gradient.reshape(1, -1), whitener)
     done, earlier = np.zeros(len(goals), bool), np.full(len(goals), np.inf)
+    points, shares = coefs, np.ones(len(goals))
     for count in range(_MOST_ROUNDS):
         lengths, (values, gradients, whiteners) = np.empty(len(active)), heights
         advance(top - values, gradients, whiteners, active, contrasts, goals, coefs, lengths, drops)
-        done[active] = near = lengths <= goal + _SETTLED * drops[active]
-        going = ~near & (lengths < (earlier if count > 2 else np.inf))
+        limit = goal + _SETTLED * drops[active]
+        done[active], going = lengths <= limit, lengths > limit
+        if count > 2:  # Moves that fail to shrink are overshooting, and are cut short.
+            shares[active[lengths > _SHRINKING * earlier]] *= _DAMPING
+            going &= shares[active] > _LEAST_SHARE
+            cut = active[going]
+            coefs[cut] += (1 - shares[cut, None]) * (points[going] - coefs[cut])
         active, earlier = active[going], lengths[going]
         if not len(active):
             break
-        heights = _heights(fitted, coefs.take(active, axis=0), whitener if count < 3 else None)
+        points = coefs.take(active, axis=0)
+        heights = _heights(fitted, points, whitener if count < 3 else None)
     return coefs, drops, done
 
 
