@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith.data.arrays import checked_bounds
 from oddsmith.data.block import Block
-from oddsmith.data.rows import Rows
+from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.errors import DataError, ParameterError, counted
 from oddsmith.numeric.types import Codes, Floats, Indices
 
@@ -23,6 +23,16 @@ class Selection:
 
     rows: Indices
     weight: Floats | None
+
+
+def joined_vectors(rows: MemoryRows) -> tuple[Codes, Floats | None, Floats | None, Indices | None]:
+    """The labels, weights, offsets and groups of all rows."""
+
+    def joined(name: str) -> Any:
+        parts = [getattr(block, name) for block in rows.blocks]
+        return None if parts[0] is None else np.concatenate(parts)
+
+    return joined("y"), joined("weight"), joined("offset"), joined("group")
 
 
 def held_out_rows(

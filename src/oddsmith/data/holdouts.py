@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.data.block import Block
 from oddsmith.data.dataset import Dataset
-from oddsmith.data.folds import held_out_rows
+from oddsmith.data.folds import held_out_rows, joined_vectors
 from oddsmith.data.rows import ChangedRows, MemoryRows, Rows
 from oddsmith.errors import ParameterError
 from oddsmith.numeric import sampling
@@ -50,21 +51,26 @@ class Masked:
         return replace(block, weight=block.weights() * (inside == held))
 
 
-def holdouts(data: Dataset, cv: int | Iterable[Any]) -> Sequence[Copied | Masked]:
-    """`cv` is a number of stratified folds, or pairs of positions among the rows as given."""
+def is_splitter(cv: Any) -> bool:
+    return hasattr(cv, "split") and not isinstance(cv, str)
+
+
+def holdouts(data: Dataset, cv: Any) -> Sequence[Copied | Masked]:
+    """`cv` is a number of stratified folds, a splitter, or pairs of positions in the given rows."""
     rows = data.rows
     if not isinstance(rows, MemoryRows):
-        if not isinstance(cv, int):
+        if not isinstance(cv, Integral):
             raise ParameterError("Streamed rows are split as they are read: give cv as a number.")
-        return [Masked(fold, cv) for fold in range(cv)]
-    weight = np.concatenate([block.weights() for block in rows.blocks])
-    if not isinstance(cv, int):
-        return _listed(data, cv, weight)
-    y = np.concatenate([block.codes for block in rows.blocks])
-    given = None if rows.blocks[0].weight is None else weight
-    groups = [block.group for block in rows.blocks if block.group is not None]
+        return [Masked(fold, int(cv)) for fold in range(cv)]
+    y, given, _, group = joined_vectors(rows)
+    weight = np.ones(len(y)) if given is None else given
+    if is_splitter(cv):  # It sees only the usable rows.
+        pairs = cv.split(np.empty((len(y), 0)), data.encoding.classes[y], group)
+        return _listed(pairs, weight, len(y), None)
+    if not isinstance(cv, Integral):
+        return _listed(cv, weight, len(y) + data.dropped, data.kept)
     splits = []
-    for part in held_out_rows(rows, y, given, np.concatenate(groups) if groups else None, cv):
+    for part in held_out_rows(rows, y, given, group, int(cv)):
         held = np.zeros(len(y))
         held[part.rows] = 1.0 if part.weight is None else part.weight
         splits.append(Copied(weight - held, held))
@@ -83,12 +89,12 @@ def partition(rows: Rows, splits: Sequence[Copied | Masked]) -> list[MemoryRows]
     return [_weighed(rows, split.held) for split in copied]
 
 
-def _listed(data: Dataset, pairs: Iterable[Any], weight: Floats) -> list[Copied]:
-    size, splits = data.rows.n_rows + data.dropped, []
-    kept = slice(None) if data.kept is None else data.kept
+def _listed(pairs: Iterable[Any], weight: Floats, size: int, kept: Indices | None) -> list[Copied]:
+    """The pairs hold positions among `size` rows, of which `kept` are usable."""
+    splits, usable = [], slice(None) if kept is None else kept
     for number, pair in enumerate(pairs, 1):
         try:
-            training, held = (_times_listed(side, size)[kept] * weight for side in pair)
+            training, held = (_times_listed(side, size)[usable] * weight for side in pair)
         except (TypeError, ValueError, IndexError) as error:
             raise ParameterError(
                 f"Split {number} of cv must be a pair of training and held-out positions, each "

@@ -15,7 +15,7 @@ from oddsmith.data.arrays import ArraySchema, checked_bounds
 from oddsmith.data.block import Block, stack
 from oddsmith.data.dataset import Dataset, Given, TableOptions, training_data
 from oddsmith.data.design import Bounds
-from oddsmith.data.folds import Selection, held_out_rows, rows_of_splitter
+from oddsmith.data.folds import Selection, held_out_rows, joined_vectors, rows_of_splitter
 from oddsmith.data.given import is_dask, is_table
 from oddsmith.data.labels import ClassCounts
 from oddsmith.data.rows import MemoryRows
@@ -54,9 +54,7 @@ class Splits:
         whole = training_data(replace(given, X=X), options, threads)
         if not isinstance(whole.rows, MemoryRows):
             raise DataError("Cross-validation needs the rows in memory. Pass a sample of them.")
-        blocks = whole.rows.blocks
-        y = np.concatenate([block.codes for block in blocks])
-        weight, offset, group = (_joined(blocks, name) for name in ("weight", "offset", "group"))
+        y, weight, offset, group = joined_vectors(whole.rows)
         if is_splitter:
             held = rows_of_splitter(cv, y, weight, group)
         else:
@@ -168,11 +166,6 @@ def rows_of_array(X: Any, rows: Indices) -> Any:
 
 def _at(vector: Any, rows: Indices) -> Any:
     return None if vector is None else vector[rows]
-
-
-def _joined(blocks: Sequence[Block], name: str) -> Any:
-    parts = [getattr(block, name) for block in blocks]
-    return None if parts[0] is None else np.concatenate(parts)
 
 
 def _learns_only_levels(schema: Any) -> bool:

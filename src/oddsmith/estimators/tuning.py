@@ -5,9 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from oddsmith.analysis.tuning import PenaltyPath, Search, Tuning, penalty_path, tune_logistic
-from oddsmith.data.dataset import Dataset, Given
-from oddsmith.data.rows import MemoryRows
-from oddsmith.errors import ParameterError
+from oddsmith.data.dataset import Given
 from oddsmith.estimators.logistic import FittedLogistic, LogisticRegression
 from oddsmith.models.logistic import LogisticSettings
 from oddsmith.models.model import Model, event_position
@@ -104,10 +102,11 @@ class LogisticRegressionCV(FittedLogistic):
         """
         shared = ("standardize", "fit_intercept", "class_weight", "tol", "max_iter")
         settings = LogisticSettings(**{name: getattr(self, name) for name in shared})
+        cv = Search.cv if self.cv is None else self.cv
+        search = Search(self.Cs, self.l1_ratios, cv, self.scoring, self.rule)
         with self._progress():
             data = self._training_data(Given(X, y, sample_weight, offset, groups))
             event = event_position(data.encoding.classes, self.event)
-            search = Search(self.Cs, self.l1_ratios, self._splits(data), self.scoring, self.rule)
             fit, self._tuning = tune_logistic(data, settings, search, event)
         self._model = Model.of(data, fit, event)
         return self
@@ -147,19 +146,6 @@ class LogisticRegressionCV(FittedLogistic):
         if self.model_ and not hasattr(self, "_tuning"):
             raise AttributeError("A model file keeps C_ and l1_ratio_, but not the whole search.")
         return self._tuning
-
-    def _splits(self, data: Dataset) -> Any:
-        """`cv`, with a splitter run on the usable rows and its answer put in terms of all rows."""
-        if isinstance(self.cv, str) or not hasattr(self.cv, "split"):
-            return 5 if self.cv is None else self.cv
-        if not isinstance(data.rows, MemoryRows):
-            raise ParameterError("A splitter needs the rows in memory: give cv as a number.")
-        blocks = data.rows.blocks
-        y = data.encoding.classes[np.concatenate([block.codes for block in blocks])]
-        groups = [block.group for block in blocks if block.group is not None]
-        pairs = self.cv.split(np.empty((len(y), 0)), y, np.concatenate(groups) if groups else None)
-        kept = np.arange(len(y)) if data.kept is None else data.kept
-        return [(kept[training], kept[held]) for training, held in pairs]
 
 
 def logistic_path(

@@ -95,11 +95,10 @@ class Evaluation(Result):
     @property
     def headline(self) -> dict[str, float]:
         """The metrics that models are compared on."""
-        halved = 2 if len(self.classes) == 2 else 1  # Two classes have the same error twice.
         return {
             "log_loss": self.totals.log_loss / self.n_obs,
-            "brier": self.totals.squared_error / halved / self.n_obs,
-            "accuracy": float(self.totals.confusion.trace()) / self.n_obs,
+            "brier": self.totals.brier,
+            "accuracy": self.totals.accuracy,
             "auc": self._ranking.auc(),
         }
 

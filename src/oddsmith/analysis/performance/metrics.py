@@ -67,6 +67,15 @@ class Totals:
             {position: tally + other.tallies[position] for position, tally in self.tallies.items()},
         )
 
+    @property
+    def accuracy(self) -> float:
+        return float(self.confusion.trace() / self.confusion.sum())
+
+    @property
+    def brier(self) -> float:
+        halved = 2 if len(self.confusion) == 2 else 1  # Two classes have the same error twice.
+        return float(self.squared_error / halved / self.confusion.sum())
+
 
 @dataclass(frozen=True)
 class Scored:

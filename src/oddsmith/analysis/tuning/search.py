@@ -1,16 +1,16 @@
 """The path of fits over a grid of penalties, and the choice of one by cross-validation."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from oddsmith.analysis.scoring import check_scoring
-from oddsmith.analysis.tuning_folds import Folds
+from oddsmith.analysis.tuning.folds import Folds
+from oddsmith.analysis.tuning.scoring import check_scoring
 from oddsmith.data.dataset import Dataset
-from oddsmith.data.holdouts import holdouts
+from oddsmith.data.holdouts import holdouts, is_splitter
 from oddsmith.errors import ConvergenceWarning, DataError, ParameterError, counted, listed
 from oddsmith.models.checks import check_choice, check_count, check_fraction, check_positive
 from oddsmith.models.logistic import LogisticFit, LogisticSettings, fit_logistic
@@ -29,7 +29,7 @@ class Search:
 
     Cs: Any = 20
     l1_ratios: Any = (0.0,)
-    cv: int | Iterable[Any] = 5
+    cv: Any = 5
     scoring: str = "neg_log_loss"
     rule: str = "best"
 
@@ -37,7 +37,7 @@ class Search:
         _check_Cs(self.Cs)
         for ratio in _values("l1_ratios", self.l1_ratios):
             check_fraction("Each of l1_ratios", ratio)
-        if isinstance(self.cv, str) or not np.iterable(self.cv):
+        if isinstance(self.cv, str) or not (is_splitter(self.cv) or np.iterable(self.cv)):
             check_count("cv, if it is no splitter or list of splits,", self.cv, least=2)
         check_scoring(self.scoring)
         check_choice("rule", self.rule, ("best", "1se"))
@@ -118,7 +118,7 @@ def tune_logistic(
 ) -> tuple[LogisticFit, Tuning]:
     """Choose `C` and `l1_ratio` on held-out rows, then fit all rows with them."""
     ratios = np.array(_values("l1_ratios", search.l1_ratios), float)
-    splits = holdouts(data, int(search.cv) if isinstance(search.cv, Integral) else search.cv)
+    splits = holdouts(data, search.cv)
     problem = Problem.of(data, settings)
     Cs = _grid(search.Cs, [Path(problem, ratio) for ratio in ratios])
     folds = Folds(data, problem, ratios, Cs, search.scoring, event).run(splits)

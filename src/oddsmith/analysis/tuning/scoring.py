@@ -38,10 +38,6 @@ def _f1s(totals: Totals) -> Floats:
     return scores
 
 
-def _brier(totals: Totals) -> float:
-    return totals.squared_error / float(totals.confusion.sum()) / (1 + (len(totals.confusion) == 2))
-
-
 def _auc(totals: Totals) -> float:
     return _mean(np.array([tally.ranking().auc() for tally in totals.tallies.values()]))
 
@@ -52,8 +48,8 @@ def _average_precision(totals: Totals) -> float:
 
 # Each takes the totals and the event's position.
 _SCORES: dict[str, Callable[[Totals, int], float]] = {
-    "neg_brier_score": lambda totals, _: -_brier(totals),
-    "accuracy": lambda totals, _: totals.confusion.trace() / totals.confusion.sum(),
+    "neg_brier_score": lambda totals, _: -totals.brier,
+    "accuracy": lambda totals, _: totals.accuracy,
     "balanced_accuracy": lambda totals, _: _mean(_recalls(totals)),
     "precision": lambda totals, event: _precisions(totals)[event],
     "recall": lambda totals, event: _recalls(totals)[event],

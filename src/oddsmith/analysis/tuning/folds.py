@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.analysis.scoring import score_each
+from oddsmith.analysis.tuning.scoring import score_each
 from oddsmith.data.block import Block
 from oddsmith.data.coded import Coded
 from oddsmith.data.dataset import Dataset
