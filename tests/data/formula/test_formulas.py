@@ -191,6 +191,7 @@ def test_knots_are_learnt_inside_each_fold():
         ("C() + age", "just a column"),
         ("offset(age)", "offset="),
         ("age +* (sex", "cannot be read"),
+        ("I(age & stage)", "cannot hold `age & stage`"),
         ("age | sex", "cannot be read"),
         ("", "uses no column"),
         (["age"], "must be text"),
@@ -201,6 +202,14 @@ def test_knots_are_learnt_inside_each_fold():
 def test_mistakes(formula, words):
     with pytest.raises(ParameterError, match=words):
         fitted(formula)
+
+
+def test_conditions_combine():
+    frame = trial()
+    model = fitted("I((age > 50) & (sex == 'm')) + I((dose < 4) | (age > 70) & (site != 'a'))")
+    both = (frame.age > 50) & (frame.sex == "m")
+    either = (frame.dose < 4) | (frame.age > 70) & (frame.site != "a")
+    np.testing.assert_array_equal(design(model, frame), np.c_[both, either])
 
 
 def test_the_left_hand_side_and_a_vector():
@@ -241,4 +250,20 @@ def test_a_file_can_name_only_the_fixed_operations(tmp_path, change):
     document["model"]["encoding"]["schema"]["factors"][0]["steps"][1].update(change)
     path.write_text(json.dumps(document | {"checksum": checksum(document)}))
     with pytest.raises(ModelFileError, match="formula"):
+        load(path)
+
+
+@pytest.mark.parametrize("noun", ["category", "product", "factor"])
+def test_a_file_cannot_multiply_its_terms_by_repeats(tmp_path, noun):
+    save(fitted("site"), path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    schema = document["model"]["encoding"]["schema"]
+    repeated = {
+        "category": schema["factors"],
+        "product": schema["products"],
+        "factor": schema["products"][0]["factors"],
+    }[noun]
+    repeated *= 1000
+    path.write_text(json.dumps(document | {"checksum": checksum(document)}))
+    with pytest.raises(ModelFileError, match=f"a {noun} twice"):
         load(path)

@@ -232,6 +232,18 @@ def test_times_text_numbers_and_awkward_numeric_levels(agrees):
     agrees(LogisticRegression(categorical=["account", "dose"]).fit(frame, y), frame)
 
 
+@pytest.mark.parametrize("job", ["Clerk", "NA"])
+def test_a_frames_gap_markers_are_gaps_unless_they_are_levels(agrees, job):
+    frame, y = loans()
+    frame = frame.select("income", pl.col("job").replace("Clerk", job))
+    model = LogisticRegression().fit(frame, y)
+    new = pl.DataFrame({"income": 5e4, "job": [None, " ? ", "NA", "pilot"]})
+    agrees(model, new)
+    gap, marked, either, unseen = model.predict_proba(new)[:, 1]
+    assert gap == marked != unseen
+    assert (either == gap) == (job != "NA")
+
+
 @pytest.mark.parametrize(
     ("na", "number", "word"), [(None, "", "?"), (["-999", "none"], "-999", "none")]
 )
@@ -250,6 +262,7 @@ def test_a_files_gap_markers(agrees, tmp_path, na, number, word):
     "formula",
     [
         "age * job + C(grade):owner + income:job",
+        "I((age > 40) & owner) + I((job == 'clerk') | (income < 5e4))",
         "bs(age, df=6) + ns(income, df=3):owner + cr(opened, df=4)",
         "poly(age, 8) + scale(log(income)) + I(job == 'clerk'):sqrt(age)",
         "log1p(age) + log2(income) + log10(age) + exp(-age * 30) + abs(age - 40) + I(age ** -1.5)",

@@ -24,8 +24,10 @@ def formula_design(
     lines, codes = iter(out), []
     known: dict[int, list[Floats]] = {}
     for product, span in schema.spans:
+        if not span:
+            continue
         if category := schema.coded(product):
-            codes += [cleaned[category.name].values] if span else []
+            codes.append(cleaned[category.name].values)
             continue
         columns = []
         for index in product.factors:

@@ -60,11 +60,13 @@ class FormulaSchema(TableSchema):
                 run(factor.steps, self._check_input, lambda *_: None)
             elif not isinstance(self.named.get(factor.name), Category):
                 raise ParameterError(f"The formula's `{factor.name}` is not a category.")
+        positions = set(range(len(self.factors)))
         for product in self.products:
-            if not product.factors or not set(product.factors) <= set(range(len(self.factors))):
+            if not (product.factors and positions.issuperset(product.factors)):
                 raise ParameterError(f"The formula's `{product.variable}` lacks a factor.")
-        if len({product.factors for product in self.products}) < len(self.products):
-            raise ParameterError("The formula has a product twice.")
+            _check_once("factor", product.factors)
+        _check_once("category", [factor.name for factor in self.factors if not factor.steps])
+        _check_once("product", [frozenset(product.factors) for product in self.products])
         self._check_size()
 
     @cached_property
@@ -106,7 +108,8 @@ class FormulaSchema(TableSchema):
 
     @cached_property
     def terms(self) -> Sequence[str]:
-        names = [":".join(parts) for p in self.products for parts in crossed(self._labels(p))]
+        labels = (self._labels(product) for product, span in self.spans if span)
+        names = [":".join(parts) for choices in labels for parts in crossed(choices)]
         return distinct_names([*names, *(term.name for term in self.gap_terms)])
 
     @cached_property
@@ -165,7 +168,15 @@ class FormulaSchema(TableSchema):
         return labels
 
     def _width(self, product: Product) -> int:
-        return math.prod(map(len, self._labels(product)))
+        counts = []
+        for index in product.factors:
+            factor = self.factors[index]
+            if factor.steps:
+                counts.append(len(factor.curves.coefficients) if factor.curves else 1)
+            else:
+                levels = self.category(factor.name).levels
+                counts.append(len(levels) - self.first_column(product, index))
+        return math.prod(counts)
 
     def _check_input(self, step: Step) -> None:
         feature = self.named.get(step.column or "")
@@ -185,6 +196,12 @@ class FormulaSchema(TableSchema):
                 f"{width:,}), and the limit is {limits.MOST_FORMULA_TERMS:,}. Remove interactions, "
                 "or group levels."
             )
+
+
+def _check_once(noun: str, members: Sequence[object]) -> None:
+    """Repeats would let a small model file make a vast number of terms."""
+    if len(set(members)) < len(members):
+        raise ParameterError(f"The formula has a {noun} twice.")
 
 
 def crossed(columns: Sequence[Sequence[T]]) -> list[tuple[T, ...]]:

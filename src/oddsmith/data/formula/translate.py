@@ -37,7 +37,6 @@ _OPERATORS: Mapping[type[ast.AST], str] = {
 }
 _ALIASES = {"abs": "absolute", "pmin": "minimum", "pmax": "maximum", "asinh": "arcsinh"}
 _FUNCTIONS = {name: name for name in OPERATIONS} | _ALIASES
-_ONE = Step("number", value=1.0)
 
 
 @dataclass(frozen=True)
@@ -71,14 +70,27 @@ class Translator:
                 return self._applied(_OPERATORS[type(op)], operand)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 return self._applied(_OPERATORS[type(op)], left, right)
+            case ast.BinOp(left, ast.BitAnd(), right) if self._is_condition(node):
+                return self._applied("multiply", left, right)
+            case ast.BinOp(left, ast.BitOr(), right) if self._is_condition(node):
+                neither = (*_negated(self._steps(left)), *_negated(self._steps(right)))
+                return _negated((*neither, Step("multiply")))
             case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
                 return self._comparison(_OPERATORS[type(op)], left, right)
             case ast.Call():
                 return self._call(node)
         raise ParameterError(
             f"A formula cannot hold `{self.parsed.shown(node)}`. Inside a term, use columns, "
-            "numbers, + - * / **, one comparison at a time, and functions such as log."
+            "numbers, + - * / **, comparisons such as (a > 0) & (b < 1), and functions such as "
+            "log."
         )
+
+    def _is_condition(self, node: ast.expr) -> bool:
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr):
+            return self._is_condition(node.left) and self._is_condition(node.right)
+        feature = self.features.get(self.parsed.column(node) or "")
+        is_boolean = feature is not None and feature.source == "boolean"
+        return is_boolean or isinstance(node, ast.Compare)
 
     def _applied(self, operation: str, *arguments: ast.expr) -> tuple[Step, ...]:
         return (*(step for node in arguments for step in self._steps(node)), Step(operation))
@@ -100,7 +112,7 @@ class Translator:
             matches = operation in ("equal", "not_equal") and isinstance(other, ast.Constant)
             if matches and isinstance(feature, Category):
                 level = Step("level", feature.name, level_of(feature, ast.literal_eval(other)))
-                return (level,) if operation == "equal" else (_ONE, level, Step("subtract"))
+                return (level,) if operation == "equal" else _negated((level,))
         return self._applied(operation, left, right)
 
     def _call(self, call: ast.Call) -> tuple[Step, ...]:
@@ -142,6 +154,10 @@ def level_of(category: Category, value: object) -> str:
         hint = suggestion(value, category.levels)
         raise ParameterError(f"`{category.name}` has no level `{value}`. {hint}")
     return category.levels[position]
+
+
+def _negated(condition: tuple[Step, ...]) -> tuple[Step, ...]:
+    return (Step("number", value=1.0), *condition, Step("subtract"))
 
 
 def _unknown(call: ast.Call, shown: str) -> ParameterError:
