@@ -117,7 +117,7 @@ class Encoding:
         """What `labelled` makes of data in memory, and for a table the rows that it kept."""
         if isinstance(self.schema, ArraySchema) and not is_table(given.X):
             block = self.block(given)
-            return replace(block, y=codes_in(self.classes, _target(given, block.n_rows))), None
+            return replace(block, y=codes_in(self.classes, array_target(given, block.n_rows))), None
         from oddsmith.data.table.loading import labelled_block
 
         if as_fitted and given.weight is None:
@@ -180,7 +180,7 @@ def training_data(
     if options.categorical or options.formula is not None or is_table(given.X):
         return _training_table(given, options, threads, classes)
     block = _block(as_design(given.X), given)
-    y = _target(given, block.n_rows)
+    y = array_target(given, block.n_rows)
     check_width(block.x.n_terms, block.n_rows)
     known, codes = find_classes(y if classes is None else np.asarray(classes))
     block = Block(
@@ -251,7 +251,7 @@ def _block(x: Design, given: Given) -> Block:
     return Block(x, None, weight, offset, group)
 
 
-def _target(given: Given, n_rows: int) -> Labels:
+def array_target(given: Given, n_rows: int) -> Labels:
     if given.y is None:
         raise DataError("This requires y to be passed, but the target y is None. Give the labels.")
     if n_rows == 0:

@@ -97,6 +97,19 @@ def test_a_class_of_weight_zero_is_left_out():
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
 
 
+@pytest.mark.parametrize("labels", [("a", "A", "b"), ("a", "a ", "")])
+def test_labels_of_an_array_stay_as_spelled(labels):
+    y = np.array(labels)[np.arange(len(X)) % 3]
+    ours, theirs = (GaussianDiscriminantAnalysis().fit(x, y) for x in (array(), X))
+    assert ours.classes_.tolist() == sorted(labels)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+
+
+def test_a_single_value_is_no_vector():
+    with pytest.raises(DataError, match="sample_weight should be a 1d array"):
+        LogisticRegression().fit(array(), Y, sample_weight=2)
+
+
 def test_sparse_partitions():
     ours = LogisticRegression().fit(array().rechunk({1: -1}).map_blocks(sparse.csr_matrix), Y)
     np.testing.assert_allclose(ours.coef_, LogisticRegression().fit(X, Y).coef_, atol=1e-7)

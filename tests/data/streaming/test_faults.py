@@ -151,3 +151,17 @@ def test_a_full_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: full())
     with pytest.raises(DataError, match=f"{os.strerror(28)}.*TMPDIR"):
         fit(tmp_path / "a.csv")
+
+
+def test_a_stray_label_is_judged_on_all_parts(tmp_path):
+    def write(name, labels):
+        lines = (f"{at % 7},{label}\n" for at, label in enumerate(labels))
+        (tmp_path / name).write_text("x,status\n" + "".join(lines))
+
+    write("part0.csv", "01" * 20)
+    write("part1.csv", "01x")
+    with pytest.raises(DataError, match=r"holds numbers, but line 4 of `.*part1.csv` has `x`"):
+        fit(tmp_path / "part*.csv")
+    write("part0.csv", "01" * 20 + "x")
+    write("part1.csv", "01x" * 10)
+    assert fit(tmp_path / "part*.csv").classes_.tolist() == ["0", "1", "x"]

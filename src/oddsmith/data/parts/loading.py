@@ -9,8 +9,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from oddsmith.data.arrays import ArraySchema, as_vector, checked_bounds
-from oddsmith.data.dataset import Dataset, Encoding, Schema, check_width, refuse_one_class
+from oddsmith.data.arrays import ArraySchema, as_vector, as_weights, checked_bounds
+from oddsmith.data.dataset import (
+    Dataset,
+    Encoding,
+    Schema,
+    array_target,
+    check_width,
+    refuse_one_class,
+)
 from oddsmith.data.design import Bounds
 from oddsmith.data.formula.learn import with_formula
 from oddsmith.data.formula.parse import Parsed, function_name
@@ -23,11 +30,11 @@ from oddsmith.data.parts.source import Encoded, Parts
 from oddsmith.data.rows import MemoryRows, Rows
 from oddsmith.data.table.describe import announce
 from oddsmith.data.table.frames import Table, as_table
-from oddsmith.data.table.learn import Survey, TableProfile, checked_profile, learn
+from oddsmith.data.table.learn import Survey, TableProfile, learn
 from oddsmith.data.table.loading import roles_in
 from oddsmith.data.table.roles import Cases, refuse_no_rows
 from oddsmith.data.table.schema import TableSchema
-from oddsmith.data.table.target import LabelWeights
+from oddsmith.data.table.target import LabelWeights, StrayLabelError, Strays, Target, are_numbers
 from oddsmith.errors import ParameterError
 from oddsmith.notices import collecting
 from oddsmith.numeric.types import Labels
@@ -45,7 +52,8 @@ def training_parts(parts: Parts, given: Given, options: TableOptions, classes: A
     schema, labels = _array_schema(parts, given) if plain else _table_schema(parts, given, options)
     if formula and isinstance(schema, TableSchema):
         schema = with_formula(formula, schema, header.take(np.empty(0, np.intp)), None)
-    known = labels.classes() if classes is None else find_classes(np.asarray(classes))[0]
+    named = None if classes is None else find_classes(np.asarray(classes))[0]
+    known = labels.classes(as_spelled=plain) if named is None else named
     refuse_one_class(known, labels.rows)
     encoding = Encoding(schema, known, roles_in(header, given), options)
     if isinstance(schema, TableSchema):
@@ -92,9 +100,19 @@ def _array_schema(parts: Parts, given: Given) -> tuple[ArraySchema, LabelWeights
     """The bounds are found later, as the parts are encoded."""
     width = len(parts.header.names)
     check_width(width, given.X.shape[0])
-    survey = replace(Survey.of(parts.header, given, TableOptions()), columns=())
-    labels = checked_profile(_profile(parts, given, survey)).labels
+    if given.y is None or isinstance(given.y, str):
+        array_target(given, 1)  # Refuses it.
+    labels = parts.sum(_array_labels)
+    if not labels.rows:
+        raise refuse_no_rows(0, 0)
     return ArraySchema(np.zeros(width), np.zeros(width)), labels
+
+
+def _array_labels(given: Given) -> LabelWeights:
+    y = as_vector(given.y, "y", len(given.y))
+    weight = None if given.weight is None else as_weights(given.weight, len(y))
+    labels, codes = find_classes(y)
+    return LabelWeights.of(Target(labels, codes.astype(np.intp)), weight)
 
 
 def _table_schema(
@@ -105,8 +123,14 @@ def _table_schema(
 
 def _profile(parts: Parts, given: Given, survey: Survey) -> TableProfile:
     profile = parts.sum(_on_part(given, _part_profile, survey, False))
-    if profile.labels.mixed and survey.notation.untyped:
+    if not survey.notation.untyped:
+        return profile
+    if profile.labels.mixed:
         profile = parts.sum(_on_part(given, _part_profile, survey, True))
+    texts = [label for label in profile.labels.weights if isinstance(label, str)]
+    if are_numbers(texts, survey.notation.decimal).any():
+        name = given.y if isinstance(given.y, str) else "y"
+        parts.sum(_on_part(given, _part_strays)).refuse_slip(name)
     return profile
 
 
@@ -121,10 +145,17 @@ def _with_target(name: str, work: Callable[[Given], T], part: Given) -> T:
 
 
 def _part_profile(survey: Survey, text_labels: bool, given: Given) -> TableProfile:
-    unread = not (survey.columns or isinstance(given.X, Table))  # An array, which may be sparse.
-    X = np.empty((given.X.shape[0], 0)) if unread else given.X
-    table = replace(as_table(X), text_labels=text_labels)
-    return TableProfile.of(Cases.labelled(table, given, survey.complete), survey)
+    table = replace(as_table(given.X), text_labels=text_labels)
+    try:
+        return TableProfile.of(Cases.labelled(table, given, survey.complete), survey)
+    except StrayLabelError:  # That is judged on all parts together.
+        return _part_profile(survey, True, given)
+
+
+def _part_strays(given: Given) -> Strays:
+    cases = Cases.labelled(replace(as_table(given.X), text_labels=True), given)
+    assert cases.target is not None
+    return Strays.of(cases.target, cases.table)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
+from oddsmith.data.arrays import as_vector
 from oddsmith.data.block import Block
 from oddsmith.data.given import Given
 from oddsmith.data.rows import S
@@ -53,7 +54,11 @@ class Parts(Protocol):
 def vectors_of(given: Given) -> dict[str, Any]:
     """The fields that hold a value for each row, as opposed to a column's name."""
     values = {field: getattr(given, field) for field in ROLES}
-    return {f: v for f, v in values.items() if v is not None and not isinstance(v, str)}
+    vectors = {f: v for f, v in values.items() if v is not None and not isinstance(v, str)}
+    for field, vector in vectors.items():
+        if not getattr(vector, "ndim", hasattr(vector, "__len__")):
+            as_vector(vector, ROLES[field], 0)  # Refuses a single value.
+    return vectors
 
 
 def cut_vectors(given: Given, X: Any, start: int, stop: int) -> Given:

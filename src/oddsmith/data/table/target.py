@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from oddsmith.data.labels import check_classes, class_position, find_classes
 from oddsmith.data.table.columns import Column, Numbers, Words, as_words
@@ -13,11 +14,11 @@ from oddsmith.data.table.describe import lookalike_notes
 from oddsmith.data.table.frames import Table
 from oddsmith.data.table.levels import commonest_spellings
 from oddsmith.data.table.notation import parse_numbers
-from oddsmith.data.table.profile import first_row, refuse_infinity
+from oddsmith.data.table.profile import refuse_infinity
 from oddsmith.data.table.schema import OUTER_SPACES, fold
 from oddsmith.errors import DataError, listed
 from oddsmith.notices import warn
-from oddsmith.numeric.types import Codes, Floats, Indices, Labels
+from oddsmith.numeric.types import Codes, Floats, Indices, Labels, Mask
 
 _MOST_SPELLINGS = 100_000
 
@@ -64,6 +65,42 @@ class Target:
         return np.array(positions, np.int16).take(self.codes)
 
 
+class StrayLabelError(DataError):
+    """A slip among numeric labels, unless other parts of the data show that it is a class."""
+
+
+@dataclass(frozen=True)
+class Strays:
+    """How many rows of a text file's target are no numbers, how many are, and the first stray."""
+
+    rows: int
+    numbers: int
+    first: str
+
+    @classmethod
+    def of(cls, target: Target, table: Table) -> Self:
+        stray = ~are_numbers(target.labels.tolist(), table.notation.decimal)
+        known = np.flatnonzero(target.codes >= 0)
+        rows = known[stray[target.codes[known]]]
+        first = [f"{table.place(row)} has `{target.labels[target.codes[row]]}`" for row in rows[:1]]
+        return cls(len(rows), len(known) - len(rows), "".join(first))
+
+    def __add__(self, other: Self) -> "Strays":
+        first = self.first or other.first
+        return Strays(self.rows + other.rows, self.numbers + other.numbers, first)
+
+    def refuse_slip(self, name: str) -> None:
+        if is_slip(self.rows, self.numbers):
+            raise StrayLabelError(
+                f"The target `{name}` holds numbers, but {self.first}. Correct it, or leave the "
+                "cell empty."
+            )
+
+
+def are_numbers(labels: list[Any], decimal: str) -> Mask:
+    return ~np.isnan(parse_numbers(pl.Series([*map(str, labels)], dtype=pl.String), decimal))
+
+
 def _numbers_in_file(words: Words, table: Table, name: str) -> Column:
     """Labels that are all numbers are numbers, whatever spaces or markers made them text."""
     if words.source != "text":
@@ -72,12 +109,8 @@ def _numbers_in_file(words: Words, table: Table, name: str) -> Column:
     stray = np.isnan(values) & (rows > 0)
     if not stray.any():
         return Numbers(words.spread(values, np.nan, np.float64))
-    if is_slip(int(rows[stray].sum()), int(rows[~stray].sum())):
-        row = first_row(words, stray)
-        raise DataError(
-            f"The target `{name}` holds numbers, but {table.place(row)} has "
-            f"`{words.spellings[int(words.codes[row])]}`. Correct it, or leave the cell empty."
-        )
+    if rows[~stray].any():
+        Strays.of(Target(words.spellings.to_numpy(), words.codes), table).refuse_slip(name)
     return words
 
 
@@ -127,13 +160,13 @@ class LabelWeights:
         """Whether some labels came as text, and others did not."""
         return len({isinstance(label, str) for label in self.weights}) > 1
 
-    def classes(self) -> Labels:
-        """The sorted classes. Spellings are merged, and a class without weight is left out."""
+    def classes(self, *, as_spelled: bool = False) -> Labels:
+        """The sorted classes that have weight. Spellings are merged, unless `as_spelled`."""
         labels = [label for label, weight in self.weights.items() if weight > 0]
         if not labels:
             raise DataError("Every weight is zero, so no rows count. Give some a positive weight.")
         unused = [label for label, weight in self.weights.items() if weight == 0]
-        if all(isinstance(label, str) for label in self.weights):
+        if not as_spelled and all(isinstance(label, str) for label in self.weights):
             shown = commonest_spellings({label: self.weights[label] for label in labels})
             others = [text for text in labels if text.strip(OUTER_SPACES) != shown[fold(text)]]
             if others:
