@@ -11,6 +11,8 @@ import signal
 import sys
 from functools import partial
 
+from oddsmith.data.streaming.memory import spare_address_space
+
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
@@ -21,6 +23,7 @@ def main() -> None:
     gc.disable()  # Until the libraries are loaded: it would walk them again and again.
     # Idle BLAS threads would otherwise spin on the cores that the imports and the reader need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    spare_address_space()
     # Taking the libraries apart takes longer than a small fit. This runs after all other handlers.
     atexit.register(leave := partial(os._exit, 0))
     try:

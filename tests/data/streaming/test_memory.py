@@ -1,6 +1,7 @@
 """The choice to stream, and the command on streamed files."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -64,6 +65,17 @@ def test_an_rlimit_caps_the_memory():
         "print(memory.allowed_bytes())"
     )
     assert int(subprocess.check_output([sys.executable, "-c", code])) < 1 << 29
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems do not enforce it.")
+def test_the_command_fits_in_a_gigabyte_of_address_space():
+    code = (
+        "import resource; resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30));"
+        "from oddsmith.cli import main; main()"
+    )
+    two_cores = os.environ | {"POLARS_MAX_THREADS": "2", "OMP_NUM_THREADS": "2"}
+    line = [sys.executable, "-c", code, "fit", "a.csv", "-t", "status", "--stream"]
+    assert b"income" in subprocess.check_output(line, env=two_cores, timeout=120)
 
 
 def test_the_command_gives_the_same_streamed():

@@ -16,6 +16,7 @@ _RESERVED = 400 << 20  # For code that is not loaded yet, the compiler and the s
 _ROOMY = 768 << 20
 _LEAST = 32 << 20
 _UNKNOWN = 4 << 30
+_M_ARENA_MAX = -8  # From malloc.h.
 _CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -43,6 +44,21 @@ def caps_address_space() -> bool:
     import resource
 
     return resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+
+
+def spare_address_space() -> None:
+    """Under a cap on it, stop the allocators from reserving about 1 GB that they never use.
+
+    It affects the whole process, and must come before the libraries load, so it is for the command.
+    """
+    if not caps_address_space():
+        return
+    import ctypes
+
+    with suppress(AttributeError):  # Not glibc, which reserves 64 MB for each thread.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "retain:false,narenas:1,background_thread:false")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _size(text: str) -> int:
