@@ -13,6 +13,7 @@ from oddsmith.numeric.types import Floats, Indices, Matrix
 
 _BUFFER_CELLS = 1 << 16  # A copy of this size stays in the second cache.
 _NARROW = 60  # Terms. Past it, BLAS in float32 forms a Gram matrix sooner than our kernel.
+_MANY_ROWS = 2000
 _BOUNDS_RUN = 256  # Long enough for the loop over it to vectorise well.
 
 
@@ -123,18 +124,17 @@ class Dense:
         return type(self)(self.values, self.start + start, self.start + stop)
 
     def take(self, rows: Indices) -> Self:
-        if self.values.flags.c_contiguous:
-            return self.of(self.values[self.start : self.stop].take(rows, axis=0))
-        if not (self._is_direct and self.values.flags.f_contiguous):
-            return self.of(self.values[self.start : self.stop][rows])
-        x, start = self.values, self.start
+        x = self.values
+        if (len(rows) < _MANY_ROWS and x.flags.c_contiguous) or not self._is_direct:
+            return self.of(x[self.start : self.stop][rows])
+        picks = np.add(rows, self.start, dtype=np.intp)
+        if x.flags.c_contiguous:
+            out = np.empty((len(rows), self.n_terms), x.dtype)
+            dense.take_rows(x, picks, out)
+            return self.of(out)
         out = np.empty((self.n_terms, len(rows)), x.dtype)
-        dense.take_columns(x.T, rows + start, out)
+        dense.take_columns(x.T, picks, out)
         return self.of(out.T)
-
-    def choose(self, terms: Indices) -> Self:
-        rows = self.values[self.start : self.stop]
-        return self.of(rows.take(terms, axis=1) if rows.flags.c_contiguous else rows[:, terms])
 
     def stack(self, others: Sequence[Self]) -> Self:
         return self.of(np.concatenate([d.values[d.start : d.stop] for d in (self, *others)]))

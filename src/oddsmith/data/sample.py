@@ -35,6 +35,7 @@ class Sample:
     rows: MemoryRows
     least_chance: float
     spread: Spread  # Of the smallest sample.
+    tame: bool = True  # Whether no row lies far out in any column.
     outlying: bool = False  # Whether single rows hold much of a column's variance. It has them all.
 
 
@@ -62,7 +63,9 @@ def growing_samples(rows: Rows, counts: ClassCounts, bounds: Bounds) -> list[Sam
         return samples
     del samples  # Before the next is drawn, for memory's sake.
     samples = nest(partial(draw, outlying=(precision / (2 * n_terms), spread.mean)))
-    return [replace(sample, outlying=furthest > _DOMINANT * n_rows) for sample in samples]
+    return [
+        replace(sample, tame=False, outlying=furthest > _DOMINANT * n_rows) for sample in samples
+    ]
 
 
 def _draw(

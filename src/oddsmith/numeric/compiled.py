@@ -12,7 +12,11 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from filelock import FileLock
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import intrinsic
 
 from oddsmith.numeric.types import Floats
 
@@ -51,6 +55,19 @@ def kernel(function: F) -> F:
 def reduction(function: F) -> F:
     """Compile a function whose sums may be reordered, which lets them vectorise."""
     return _compile(function, {"contract", "reassoc"})
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_typing: Any, _address: Any) -> Any:
+    """Ask for the cache line at an address. It is a hint, and never faults."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        flag, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+        call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(call, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
+
+    return types.void(types.uintp), generate
 
 
 @kernel

@@ -6,7 +6,7 @@ and loops over it do not vectorise.
 
 import numpy as np
 
-from oddsmith.numeric.compiled import kernel, reduction
+from oddsmith.numeric.compiled import kernel, prefetch, reduction
 from oddsmith.numeric.types import Floats, Indices, Matrix
 
 
@@ -78,6 +78,19 @@ def pair_products(lines: Matrix, out: Matrix) -> None:
             first, second, target = lines[j], lines[k], out[j * (j + 1) // 2 + k]
             for i in range(target.size):
                 target[i] = first[i] * second[i]
+
+
+@kernel
+def take_rows(x: Matrix, picks: Indices, out: Matrix) -> None:
+    """Scattered rows each cost a wait for memory, so later ones are asked for early."""
+    size = np.uintp(x.strides[0])
+    for i in range(picks.size):
+        coming = np.uintp(x.ctypes.data) + np.uintp(picks[min(i + 16, picks.size - 1)]) * size
+        for at in range(np.uintp(0), min(size + np.uintp(63), np.uintp(512)), np.uintp(64)):
+            prefetch(coming + at)
+        row = np.uintp(picks[i])
+        for j in range(np.uintp(x.shape[1])):
+            out[np.uintp(i), j] = x[row, j]
 
 
 @kernel

@@ -11,17 +11,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
-from oddsmith.numeric.compiled import kernel, reduction
+from oddsmith.numeric.compiled import kernel, prefetch, reduction
 from oddsmith.numeric.types import Codes, Floats, Matrix
 
 _TILE_ROWS = 256  # A product of this many numbers up to 2 cannot overflow.
-_TILE_CELLS = 1 << 15  # So that the second read of a tile comes from the cache.
-_AHEAD = 1 << 15  # Bytes.
+_TILE_CELLS = 1 << 14  # So that the second read of a tile comes from the cache.
 _LINE = (
     160  # Rows in a tile of `softmax_pass`. At a power of two, its lines would evict each other.
 )
@@ -163,25 +159,18 @@ def softmax_link(scores: Floats, y: Codes, weight: Floats) -> float:
     return loglik
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_typing: Any, _address: Any) -> Any:
-    """Ask for the cache line at an address. It is a hint, and never faults."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        flag, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
-        shape = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
-        call = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        builder.call(call, [builder.inttoptr(arguments[0], pointer), flag(0), flag(2), flag(1)])
-
-    return types.void(types.uintp), generate
-
-
 @kernel
 def _fetch_half(x: Matrix, start: int, stop: int, half: int) -> None:
     """Ask for every other cache line between two bytes of `x`. Scoring asks for one half and
     summing for the other, so memory is never idle while a tile is worked on."""
     for at in range(np.uintp(start + 64 * half), np.uintp(stop), np.uintp(128)):
-        _prefetch(np.uintp(x.ctypes.data) + at)
+        prefetch(np.uintp(x.ctypes.data) + at)
+
+
+@kernel
+def _tile_rows(x: Matrix) -> int:
+    size: int = _TILE_CELLS // (x.shape[1] + 1) // 8 * 8
+    return min(max(size, 8), _TILE_ROWS) if x.flags.c_contiguous else _TILE_ROWS
 
 
 @kernel
@@ -194,9 +183,9 @@ def _eight(first: int) -> tuple[Any, ...]:
 
 @reduction
 def _score_rows(x: Matrix, first: int, origin: Floats, slopes: Floats, out: Floats) -> None:
-    whole, size = out.size // 8 * 8, x.strides[0]
+    whole, size, coming = out.size // 8 * 8, x.strides[0], first + _tile_rows(x)
     for i in range(0, whole, 8):  # Eight rows share each load of a slope.
-        _fetch_half(x, (first + i) * size + _AHEAD, (first + i + 8) * size + _AHEAD, 0)
+        _fetch_half(x, (coming + i) * size, (coming + i + 8) * size, 0)
         a, b, c, d, e, f, g, h = _eight(first + i)
         sa = sb = sc = sd = se = sf = sg = sh = 0.0
         for j in range(np.uintp(slopes.size)):
@@ -217,9 +206,9 @@ def _score_rows(x: Matrix, first: int, origin: Floats, slopes: Floats, out: Floa
 
 @kernel
 def _sum_rows(x: Matrix, first: int, origin: Floats, values: Floats, out: Floats) -> None:
-    whole, size = values.size // 8 * 8, x.strides[0]
+    whole, size, coming = values.size // 8 * 8, x.strides[0], first + _tile_rows(x)
     for i in range(0, whole, 8):
-        _fetch_half(x, (first + i) * size + _AHEAD, (first + i + 8) * size + _AHEAD, 1)
+        _fetch_half(x, (coming + i) * size, (coming + i + 8) * size, 1)
         a, b, c, d, e, f, g, h = _eight(i)
         va, vb, vc, vd = values[a], values[b], values[c], values[d]
         ve, vf, vg, vh = values[e], values[f], values[g], values[h]
@@ -292,8 +281,9 @@ _add_sums = _by_layout(_sum_rows, _sum_columns)
 @kernel
 def dense_scores(x: Matrix, start: int, origin: Floats, coef: Floats, out: Floats) -> None:
     """Write the scores of the rows from `start` to `out`."""
-    for first in range(0, out.size, _TILE_ROWS):
-        tile = out[first : first + _TILE_ROWS]
+    size = _tile_rows(x)
+    for first in range(0, out.size, size):
+        tile = out[first : first + size]
         for i in range(tile.size):
             tile[i] = coef[0]
         _add_scores(x, start + first, origin, coef[1:], tile)
@@ -326,8 +316,7 @@ def binary_pass(
     gradient: Floats,
 ) -> float:
     """Return the log-likelihood and add to its `gradient`, in one read of the dense `x`."""
-    size = min(max(_TILE_CELLS // coef.size // 8 * 8, 8), _TILE_ROWS)
-    size = size if x.flags.c_contiguous else _TILE_ROWS
+    size = _tile_rows(x)
     buffer = np.empty(size)
     loglik = 0.0
     for first in range(0, y.size, size):

@@ -137,7 +137,7 @@ class Problem:
     def _tolerance(self) -> float:
         cells = self.n_rows * len(self.origin)
         small = cells <= _SMALL_CELLS or (cells <= 3 * _SMALL_CELLS and not self.samples)
-        tol = self.settings.tol or (1e-8 if small else 7e-4)
+        tol = self.settings.tol or (1e-8 if small else 8e-4)
         return tol**2 * min(self.total_weight / self.n_rows, 1.0)
 
     @cached_property

@@ -33,6 +33,7 @@ _DEAR = 8  # Passes. A Hessian that costs more is put off.
 _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
 _SAMPLE_STEPS = 40
 _MODEL_STEPS = 8
+_CLEARLY_INDEPENDENT = 0.02
 
 
 class Stage(NamedTuple):
@@ -135,10 +136,17 @@ def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleF
         )
         largest = sample is problem.samples[-1]
         hessian = (plain if largest else steadied).hessian(outcome.coef, rough=True)
-        curvature = Curvature(hessian.solve, 1 / sample.least_chance if largest else 2.0)
+        curvature = Curvature(hessian.solve, _slack(sample, hessian) if largest else 2.0)
         stages = [*start.stages, Stage(sample.rows.n_rows, outcome.steps)]
         start = Start(outcome.coef, None if hessian.factor.damped else curvature, stages)
     return SampleFit(start, plain, hessian)
+
+
+def _slack(sample: Sample, hessian: Hessian) -> float:
+    """A sample's Hessian is at most the whole's over the least chance. With no far-out rows, and
+    no near-collinear columns among which one could hide, it is within a few percent of it."""
+    is_close = sample.tame and hessian.factor.independence > _CLEARLY_INDEPENDENT
+    return 1.2 if is_close else 1 / sample.least_chance
 
 
 def _sample_target(sample: Sample, unknowns: float, _value: float) -> float:
