@@ -136,6 +136,10 @@ class Dense:
         dense.take_columns(x.T, picks, out)
         return self.of(out.T)
 
+    def choose(self, terms: Indices) -> Self:
+        rows = self.values[self.start : self.stop]
+        return self.of(rows.take(terms, axis=1) if rows.flags.c_contiguous else rows[:, terms])
+
     def stack(self, others: Sequence[Self]) -> Self:
         return self.of(np.concatenate([d.values[d.start : d.stop] for d in (self, *others)]))
 
