@@ -113,13 +113,17 @@ def path(X, y):
     )
 
 
-def cross_validation(X, y):
-    """Each on its defaults, but scikit-learn's scored by log loss too."""
+def cross_validation(X, y, same_grid=False):
+    """Each on its defaults (20 values of C against 10), but scikit-learn's scored by log loss too.
+
+    With `same_grid`, both take scikit-learn's grid, on the columns as they are.
+    """
     peer = linear_model.LogisticRegressionCV(
         l1_ratios=(0.0,), scoring="neg_log_loss", use_legacy_attributes=False
     )
+    options = {"Cs": np.logspace(-4, 4, 10), "standardize": False} if same_grid else {}
     return Contest(
-        ours=lambda: LogisticRegressionCV().fit(X, y),
+        ours=lambda: LogisticRegressionCV(**options).fit(X, y),
         peers={"scikit-learn": partial(peer.fit, X, y)},
         input_bytes=X.nbytes,
     )
@@ -153,6 +157,16 @@ def wide_path():
 @workload("Cross-validated ridge, 100k × 100, independent", goal=10)
 def long_cross_validation():
     return cross_validation(*normal(100_000, 100))
+
+
+@workload("Cross-validated ridge, 100k × 100, independent, same grid", goal=10)
+def same_grid_cross_validation():
+    return cross_validation(*normal(100_000, 100), same_grid=True)
+
+
+@workload("Cross-validated ridge, 700 × 8", goal=10)
+def small_cross_validation():
+    return cross_validation(*normal(700, 8))
 
 
 @workload("Cross-validated ridge, 100k × 100, correlated", goal=10)
