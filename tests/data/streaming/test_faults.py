@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 import tempfile
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -127,8 +128,11 @@ def test_temporary_files_are_gone_afterwards(tmp_path, monkeypatch, ending):
     seen = []
 
     def held():
-        links = (link for link in Path("/proc/self/fd").iterdir() if link.is_symlink())
-        return [link for link in links if str(folder) in str(link.readlink())]
+        targets = []
+        for link in Path("/proc/self/fd").iterdir():
+            with suppress(FileNotFoundError):  # Closed since it was listed.
+                targets.append(str(link.readlink()))
+        return [target for target in targets if str(folder) in target]
 
     def look():
         seen.append(held())
@@ -139,7 +143,11 @@ def test_temporary_files_are_gone_afterwards(tmp_path, monkeypatch, ending):
     during_passes(monkeypatch, look)
     with suppress(DataError, KeyboardInterrupt):
         fit(tmp_path / "a.csv.gz")
-    gc.collect()
+    for _ in range(100):  # A pool's thread may not yet have let go of its last task.
+        gc.collect()
+        if not held():
+            break
+        time.sleep(0.05)
     assert seen[0]
     assert not held()
 
