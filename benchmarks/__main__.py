@@ -30,7 +30,7 @@ def show(result: Result) -> None:
     for peer in result.peers:
         print(line(peer, peer.gap is None or peer.gap <= PEER_GAP))
     met = result.accurate and result.ratio >= result.workload.goal
-    verdict = f"{result.ratio:.1f}× (goal {result.workload.goal:g}×{'' if met else ', SHORT'})"
+    verdict = f"{result.ratio:.3g}× (goal {result.workload.goal:.3g}×{'' if met else ', SHORT'})"
     print(
         f"  {verdict if result.rival else 'no accurate peer ran'}; peak memory {memory(result)}\n"
     )
@@ -43,8 +43,8 @@ def markdown(results: list[Result]) -> None:
         if rival := result.rival:
             print(
                 f"| {result.workload.name} | {duration(result.ours.seconds)} "
-                f"| {rival.name}, {duration(rival.seconds)} | {result.ratio:.1f}× "
-                f"| {result.workload.goal:g}× | {memory(result)} |"
+                f"| {rival.name}, {duration(rival.seconds)} | {result.ratio:.3g}× "
+                f"| {result.workload.goal:.3g}× | {memory(result)} |"
             )
 
 

@@ -136,7 +136,12 @@ def sparse_text():
     generator = np.random.default_rng(0)
     X = sparse.random_array((200_000, 50_000), density=0.001, rng=generator, format="csr")
     y = labels(X @ generator.normal(size=50_000) * 0.4, generator)
-    return fits(X, y, C=1, solvers=("lbfgs", "newton-cg"))
+    contest = fits(X, y, C=1, solvers=("lbfgs", "newton-cg"))
+    for tol in (1e-5, 1e-6):  # Neither is accurate at its default tolerance.
+        for solver in ("lbfgs", "newton-cg"):
+            peer = linear_model.LogisticRegression(solver=solver, tol=tol)
+            contest.peers[f"scikit-learn {solver}, tol={tol:g}"] = partial(peer.fit, X, y)
+    return contest
 
 
 @workload("Small fit, 700 × 8", goal=2)

@@ -36,10 +36,10 @@ def warn(message: object, category: type[OddsmithWarning] = DataWarning) -> None
     warnings.warn(str(message), category, stacklevel=level)
 
 
-def progress(message: str) -> None:
-    """Say what is under way, if anyone listens."""
+def progress(message: str, *values: object) -> None:
+    """Say what is under way, if anyone listens. Only then are any `values` formatted into it."""
     if listener := _progress.get():
-        listener(message)
+        listener(message.format(*values) if values else message)
 
 
 def option(in_python: str, in_command: str) -> str:

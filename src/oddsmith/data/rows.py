@@ -56,6 +56,8 @@ class MemoryRows:
 
     @property
     def n_rows(self) -> int:
+        if self.whole is not None:
+            return self.whole.n_rows
         return sum(block.n_rows for block in self.blocks)
 
     def sum(self, statistic: Callable[[Block], S]) -> S:

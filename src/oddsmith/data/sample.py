@@ -119,7 +119,7 @@ def _merged(blocks: list[Block]) -> list[Block]:
     cells = sum(block.n_rows * (block.x.width + 4) for block in blocks)
     if cells / len(blocks) > 1 << 16:
         return blocks
-    size = -(-len(blocks) // max(1, 2 * round(cells / (1 << 19))))
+    size = -(-len(blocks) // max(1, 2 * int(cells / (1 << 19))))
     merged = []
     while blocks:  # Each is let go once it is copied.
         merged.append(stack(blocks[:size]))

@@ -52,6 +52,14 @@ class Sparse:
         out[:, moved + 1] -= np.outer(out[:, 0], origin[moved])
         return out
 
+    def gram_times(self, weight: Floats, origin: Floats, line: Floats) -> Floats:
+        """`gram` times a line of coefficients, without forming it."""
+        out, stored = np.zeros(self.n_terms + 1), (self.values, self.columns, self.starts)
+        constant = float(line[0] - line[1:] @ origin)
+        out[0] = sparse.add_gram_times(*stored, weight, constant, line[1:], out[1:])
+        out[1:] -= out[0] * origin
+        return out
+
     def squares(self, weight: Floats, origin: Floats) -> Floats:
         out = np.zeros(self.n_terms + 1)
         out[0] = weight.sum()

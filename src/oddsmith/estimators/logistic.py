@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import fields, replace
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from oddsmith.models.logistic.online import continue_logistic
 from oddsmith.models.model import Model, event_position
 from oddsmith.numeric.types import Floats
 
-_SETTINGS = tuple(field.name for field in fields(LogisticSettings))
+_SETTINGS = attrgetter(*(field.name for field in fields(LogisticSettings)))
 
 
 class FittedLogistic(Summarizing):
@@ -227,7 +228,7 @@ class LogisticRegression(FittedLogistic):
         return replace(super()._table_options(), formula=self.formula)
 
     def _settings(self) -> LogisticSettings:
-        return LogisticSettings(*(getattr(self, name) for name in _SETTINGS))
+        return LogisticSettings(*_SETTINGS(self))
 
     def _generator(self, rows_seen: int) -> np.random.Generator:
         seed = self.random_state

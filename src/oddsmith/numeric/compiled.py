@@ -5,13 +5,14 @@ share a file.
 """
 
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -22,6 +23,7 @@ from oddsmith.numeric.types import Floats
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_LONGEST_WAIT = 60  # Seconds.
 _ABSENT: Floats = np.empty(0)
 
 
@@ -43,7 +45,9 @@ def _in_turn(compile_: Callable[[Any], Any], lock: Path, signature: Any) -> Any:
     Two that save different signatures at once may take the same file name, and from then on one
     signature would run the other's code. Numba's own lock comes first, as it does for a callee.
     """
-    with global_compiler_lock, FileLock(lock, mode=0o666):
+    with global_compiler_lock, ExitStack() as held:
+        with suppress(Timeout):  # Its holder is stopped, and must not stop every other process.
+            held.enter_context(FileLock(lock, timeout=_LONGEST_WAIT, mode=0o666))
         return compile_(signature)
 
 

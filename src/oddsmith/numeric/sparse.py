@@ -31,6 +31,29 @@ def add_sums(values: Matrix, columns: Indices, starts: Indices, by: Floats, out:
             out[np.uintp(columns[at])] += values[at] * factor
 
 
+@reduction
+def add_gram_times(
+    values: Matrix,
+    columns: Indices,
+    starts: Indices,
+    by: Floats,
+    constant: float,
+    slopes: Floats,
+    out: Floats,
+) -> float:
+    """With r = by·(constant + X·slopes), add Xᵀr to `out` and return Σ r, in one read of X."""
+    total = 0.0
+    for i in range(by.size):
+        first, stop, factor = np.uintp(starts[i]), np.uintp(starts[i + 1]), constant
+        for at in range(first, stop):
+            factor += values[at] * slopes[np.uintp(columns[at])]
+        factor *= by[i]
+        total += factor
+        for at in range(first, stop):
+            out[np.uintp(columns[at])] += values[at] * factor
+    return total
+
+
 @kernel
 def add_squares(values: Matrix, columns: Indices, starts: Indices, by: Floats, out: Floats) -> None:
     """Add the diagonal of Xᵀ·diag(by)·X to `out`."""

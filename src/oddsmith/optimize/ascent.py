@@ -84,7 +84,7 @@ def ascend(
             reached, length = _stretch(objective, point, move, reached)
         point, earlier_gain = reached, move.gain
         steps.append(Step(point.loglik, length, point.coef if record else None))
-        progress(f"Step {iteration}: log-likelihood {point.loglik:,.4f}")
+        progress("Step {}: log-likelihood {:,.4f}", iteration, point.loglik)
     return Outcome(point.coef, False, steps, point)
 
 

@@ -9,19 +9,25 @@ from oddsmith.optimize.ascent import Move, Point
 from oddsmith.optimize.newton import Curvature, left_by_newton
 
 _MOST_PRODUCTS = 250
+_SETTLED = 0.01  # Of the objective. After a smaller gain, the diagonal has hardly changed.
 
 
 class ConjugateNewton:
-    """`model_at` gives, for a point, the product with H and a preconditioner."""
+    """`model_at` gives, for a point, the product with H and a preconditioner, which it reuses if
+    it is handed one."""
 
     def __init__(
-        self, model_at: Callable[[Floats], tuple[Callable[[Floats], Floats], Curvature]]
+        self,
+        model_at: Callable[
+            [Floats, Curvature | None], tuple[Callable[[Floats], Floats], Curvature]
+        ],
     ) -> None:
         self._model_at = model_at
         self._first_size = 0.0
+        self._guide: Curvature | None = None
 
     def __call__(self, point: Point, target: float) -> Move:
-        times, guide = self._model_at(point.coef)
+        times, guide = self._model_at(point.coef, self._guide)
         change, residual = np.zeros_like(point.coef), point.gradient
         heading = guide.solve(residual)
         size = float(np.vdot(residual, heading))
@@ -41,4 +47,5 @@ class ConjugateNewton:
                 break
             heading = steered + size / earlier * heading
         gain = float(np.vdot(point.gradient, change))
+        self._guide = guide if gain < _SETTLED * abs(point.value) else None
         return Move(change, gain, size * guide.slack + left_by_newton(gain, point.loglik))

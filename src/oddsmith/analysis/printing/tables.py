@@ -34,7 +34,7 @@ def p_value(value: float) -> str:
 
 
 def as_text(table: pl.DataFrame, formats: Formats | None = None) -> str:
-    """Aligned columns under a ruled header. `formats` overrides how a column's cells are written."""
+    """Aligned columns under a ruled header. `formats` says how to write a column."""
     columns = []
     for cells, numeric in _columns(table, formats):
         width = max(map(_width, cells))

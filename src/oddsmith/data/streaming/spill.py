@@ -32,7 +32,7 @@ class Spill:
         buffers: list[pickle.PickleBuffer] = []
         pickler = _Pickler(pickled, 5, buffer_callback=buffers.append)
         pickler.dump(value)
-        pieces = [pickled.getbuffer(), *(buffer.raw() for buffer in buffers)]
+        pieces = [memoryview(pickled.getvalue()), *(buffer.raw() for buffer in buffers)]
         return partial(_load, *self._write(pieces, _ALIGNMENT), pickler.views)
 
     def put_lines(self, lines: Sequence[Array]) -> Callable[[], Array]:

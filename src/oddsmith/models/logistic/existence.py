@@ -88,7 +88,7 @@ def _survey(
     if doubtful and (aliased := _aliased_or_none(problem)) is not None:
         return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
     if sampled:
-        found.start, point = start.or_sampled(sampled.start), sampled.objective(sampled.start.coef)
+        found.start, point = start.or_sampled(sampled.start), sampled.point
         finite = step_rules_out(problem, sampled.objective, hessian, point)
     else:
         steps = min(_TRIAL_STEPS, problem.settings.step_limit)

@@ -15,6 +15,7 @@ import numpy as np
 from oddsmith.data.block import Block
 from oddsmith.data.dense import Dense
 from oddsmith.data.rows import Rows
+from oddsmith.data.sparse import Sparse
 from oddsmith.models.logistic.products import grams, runs
 from oddsmith.numeric import logit
 from oddsmith.numeric.compiled import optional
@@ -136,7 +137,10 @@ def information_times(
     vector: Floats, local_of: Callable[[Block], Floats], origin: Floats, block: Block
 ) -> Floats:
     """−∇²ℓ·vector, without forming the matrix."""
-    local, change = local_of(block), block.x.scores(vector, origin)
+    local = local_of(block)
+    if len(vector) == 1 and isinstance(block.x, Sparse):
+        return block.x.gram_times(local[0], origin, vector[0])[None]
+    change = block.x.scores(vector, origin)
     change *= local
     if len(vector) > 1:
         change -= local * change.sum(axis=0)

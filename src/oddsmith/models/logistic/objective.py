@@ -108,14 +108,18 @@ class Objective:
             return matrix
         return matrix.take(self.positions, axis=0).take(self.positions, axis=1)
 
-    def local_model(self, coef: Floats) -> tuple[Callable[[Floats], Floats], Curvature]:
-        """The product with −∇², and a diagonal stand-in for its inverse."""
+    def local_model(
+        self, coef: Floats, guide: Curvature | None = None
+    ) -> tuple[Callable[[Floats], Floats], Curvature]:
+        """The product with −∇², and a diagonal stand-in for its inverse, unless one is given."""
         local_of = remembered(self.rows, partial(likelihood.local_weights, coef, self.origin))
 
         def times(vector: Floats) -> Floats:
             product = partial(likelihood.information_times, vector, local_of, self.origin)
             return (self.rows.sum(product) + self.pull(vector)) * self.free
 
+        if guide is not None:
+            return times, guide
         sums = self.rows.sum(partial(_curvature_sums, local_of, self.origin))
         spread = Spread.from_sums(sums, self.origin)
         # A ridge bounds the curvature from below, and so how far off the diagonal can be.

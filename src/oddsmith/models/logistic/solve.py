@@ -116,7 +116,8 @@ def _curvature(objective: Objective, rough: bool, coef: Floats) -> Curvature:
 class SampleFit(NamedTuple):
     start: Start
     objective: Objective  # On the largest sample.
-    hessian: Hessian
+    point: Point  # Its last evaluation, just short of the start.
+    hessian: Hessian  # At that point.
 
 
 def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleFit:
@@ -135,11 +136,13 @@ def fit_samples(problem: Problem, objective: Objective, coef: Floats) -> SampleF
             steadied, direction, steadied(start.coef), target, _SAMPLE_STEPS, extent=problem.reach
         )
         largest = sample is problem.samples[-1]
-        hessian = (plain if largest else steadied).hessian(outcome.coef, rough=True)
+        hessian = (plain if largest else steadied).hessian(outcome.last.coef, rough=True)
         curvature = Curvature(hessian.solve, _slack(sample, hessian) if largest else 2.0)
         stages = [*start.stages, Stage(sample.rows.n_rows, outcome.steps)]
         start = Start(outcome.coef, None if hessian.factor.damped else curvature, stages)
-    return SampleFit(start, plain, hessian)
+    last = outcome.last
+    gradient = last.gradient + (steadied.pull(last.coef) - plain.pull(last.coef)) * plain.free
+    return SampleFit(start, plain, last._replace(gradient=gradient), hessian)
 
 
 def _slack(sample: Sample, hessian: Hessian) -> float:
