@@ -10,8 +10,8 @@ import polars as pl
 from scipy import sparse
 
 from benchmarks.harness import Contest, workload
+from benchmarks.peers import fits, loss, peers
 from benchmarks.workloads.data import normal
-from benchmarks.workloads.logistic import fits, loss, peers
 from oddsmith import LogisticRegression
 
 SOLVERS = ("lbfgs", "newton-cholesky")

@@ -22,7 +22,7 @@ S = TypeVar("S", bound=Addable)
 T = TypeVar("T")
 
 _BLOCK_CELLS = 1 << 20
-_SMALLEST_SPLIT = 1 << 17  # Cells. Below it, waking a second thread costs more than it saves.
+_SMALLEST_SPLIT = 1 << 18  # Cells. Below it, waking a second thread costs more than it saves.
 _LONGEST_BLOCK = 1 << 16  # Rows. It bounds the per-row temporaries of a narrow design.
 
 

@@ -60,8 +60,8 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     estimator : classifier
         Any that has `predict_proba`. `fit` fits a clone of it.
     costs : mapping, optional
-        `{actual: cost of getting it wrong}` or `{(actual, predicted): cost}`. An error that is not
-        listed costs 1, and a right answer 0.
+        `{actual: cost of getting it wrong}` or `{(actual, predicted): cost}`. Unless listed,
+        mistakes cost 1 and right answers nothing.
     priors : mapping or sequence, optional
         The class rates to correct the probabilities to. Classes that are left out share the rest
         in their training proportions.
