@@ -8,8 +8,9 @@ import pickle
 import time
 
 import dask.array as da
-from distributed import Client, LocalCluster, wait
+from distributed import Client, wait
 
+from benchmarks.cluster import two_workers
 from oddsmith import GaussianDiscriminantAnalysis, LogisticRegression
 
 
@@ -45,13 +46,7 @@ def main():
     parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--partitions", type=int, default=8)
     asked = parser.parse_args()
-    cluster = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    )
+    cluster = two_workers()
     with cluster, Metered(cluster) as client:
         X, y = simulated(client, asked.rows, asked.partitions)
         for model in (LogisticRegression(), GaussianDiscriminantAnalysis()):

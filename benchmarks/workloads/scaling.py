@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from benchmarks.cluster import two_workers
 from benchmarks.harness import Contest, workload
 from benchmarks.workloads import data
 from oddsmith import DataFile, LogisticRegression
@@ -47,15 +48,9 @@ def csv():
 def cluster():
     """dask-ml is no dependency of the benchmarks: install it to see it here."""
     import dask.array as da
-    from distributed import Client, LocalCluster, wait
+    from distributed import Client, wait
 
-    workers = LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        scheduler_kwargs={"dashboard": False},
-    )
+    workers = two_workers()
     client = Client(workers)
     atexit.register(workers.close)
     atexit.register(client.close)

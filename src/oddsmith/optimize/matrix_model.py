@@ -13,11 +13,10 @@ from oddsmith.numeric import coordinate
 from oddsmith.numeric.factor import cholesky
 from oddsmith.numeric.types import Floats
 from oddsmith.optimize.ascent import Point
-from oddsmith.optimize.newton import left_by_newton
+from oddsmith.optimize.newton import STALE_SLACK, left_by_newton
 from oddsmith.optimize.proximal import Penalty
 
 _MOST_ROUNDS = 100
-_STALE_SLACK = 4.0
 _LEAST_SHRINKAGE = 0.02  # One lucky step says little about the next.
 _FREE_STEPS = 2  # What a penalty takes even with the exact matrix.
 
@@ -53,7 +52,7 @@ class MatrixModel:
         if not self._cost:
             return reached, left_by_newton(gain, point.loglik)
         shrinkage = gain / max(self._gains[-2], 1e-300) if len(self._gains) > 1 else 1.0
-        return reached, gain * _STALE_SLACK * min(max(10 * shrinkage, _LEAST_SHRINKAGE), 1.0)
+        return reached, gain * STALE_SLACK * min(max(10 * shrinkage, _LEAST_SHRINKAGE), 1.0)
 
     def _lost(self) -> bool:
         """Whether the last steps gained so evenly that the matrix must be far off."""

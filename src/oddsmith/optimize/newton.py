@@ -18,7 +18,7 @@ from oddsmith.optimize.ascent import Move, Point
 _PAIRS = 12
 _NEWTON_PASSES = 3  # What a new H still needs.
 _FRESH_SLACK = 1.1  # Up to this, a curvature is that of one point, and grows stale.
-_STALE_SLACK = 4.0
+STALE_SLACK = 4.0
 
 
 class Curvature(NamedTuple):
@@ -81,7 +81,7 @@ class Newton:
                 return Move(change, gain, left_by_newton(gain, point.loglik))
             return Move(change, gain, gain * curvature.slack)
         # The slack bounds the distance now, and the move shrinks it as the last ones did.
-        bound = gain * (_STALE_SLACK if curvature.slack <= _FRESH_SLACK else curvature.slack)
+        bound = gain * (STALE_SLACK if curvature.slack <= _FRESH_SLACK else curvature.slack)
         return Move(change, gain, bound * min(1.0, 10 * self._shrinkage(2)))
 
     def _shrinkage(self, steps: int) -> float:
