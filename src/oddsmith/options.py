@@ -28,7 +28,7 @@ class TermOptions:
     features: Iterable[str] | None = None
     exclude: Iterable[str] | None = None
     categorical: Iterable[str | int] | int | None = None
-    missing: str = "indicator"
+    missing: str = "auto"
     weight_kind: str = "auto"
 
 

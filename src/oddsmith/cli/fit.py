@@ -125,12 +125,13 @@ def _fitted(
         comparison = compare_models(data, event=event, costs=costs, priors=priors)
         assert isinstance(comparison.winner, Spec)
         spec = replace(comparison.winner, event=event)
+        data = data.under(spec.method.gap_rule)
     else:
-        data = training_data(inputs, options, thread_count())
+        data = training_data(inputs, spec.terms, thread_count())
     kind = options.weight_kind
     if method.robust and kind_of(data.rows, data.counts, kind, robust=True) == "sampling":
         # The fit, and the saved model, take the weights as the summary will.
-        options = replace(options, weight_kind="sampling")
+        options = replace(data.encoding.options, weight_kind="sampling")
         data = replace(data, encoding=replace(data.encoding, options=options))
     progress("Fitting")
     model = fitting.fit(replace(spec, decision=rule.options(data.encoding.classes)), data)

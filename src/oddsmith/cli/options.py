@@ -95,9 +95,9 @@ class Columns:
     ] = None
     weight_kind: Annotated[WeightKind, flag("KIND", WEIGHT_KIND, panel=_COLUMNS)] = None
     missing: Annotated[
-        Literal["indicator", "drop", "raise"],
-        flag("HOW", "indicator (fill and mark gaps; the default), drop or raise.", panel=_COLUMNS),
-    ] = "indicator"
+        Literal["auto", "indicator", "drop", "raise"],
+        flag("HOW", "For gaps: auto (the default), indicator, drop or raise.", panel=_COLUMNS),
+    ] = "auto"
 
     def check(self, formula: str | None) -> None:
         if formula is not None and (self.features or self.exclude):

@@ -18,7 +18,7 @@ from oddsmith.design.describe import dropped_notes
 from oddsmith.design.labels import find_classes, refuse_no_rows
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
-from oddsmith.design.settings import TermSettings
+from oddsmith.design.settings import GapRule, TermSettings
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread
 from oddsmith.io.parts import Encoded, OnePart, Part, Parts, Positions, StoredRows
@@ -142,6 +142,18 @@ class Dataset(Weighted):
         mask = self.mask.narrowed(choice)
         parts, encoding = _learnt(self.source, options, self.encoding.classes, mask)
         return _labelled(encoding, parts, "training", self.mask)
+
+    def under(self, gap_rule: GapRule) -> "Dataset":
+        """The same rows for a method with this rule. With gaps, their terms are learnt again."""
+        encoding = self.encoding
+        if (options := encoding.options.under(gap_rule)) is encoding.options:
+            return self
+        is_whole = not (self.mask and self.mask.choices)
+        if self.source and is_whole and options.missing == "auto" and encoding.schema.has_gaps:
+            with collecting():
+                parts, encoding = _learnt(self.source, options, encoding.classes, _ALL_ROWS)
+                return _labelled(encoding, parts, "training")
+        return replace(self, encoding=replace(encoding, options=options))
 
     def in_units_of(self, unit: float, *, lazily: bool = False) -> "Dataset":
         """The rows with their weights divided by `unit`: `lazily`, anew at each pass."""

@@ -37,6 +37,7 @@ class ProfilePlan:
     columns: tuple[str, ...]  # Those offered, less the unnamed ones.
     categorical: frozenset[str]
     missing: str
+    marks_gaps: bool
     notation: Notation
     from_array: bool
     weight_kind: str
@@ -60,7 +61,7 @@ class ProfilePlan:
         wanted = categorical.union(named)
         columns = tuple(name for name in offered if name in wanted or not _UNNAMED.fullmatch(name))
         reading = table.notation, table.is_array, options.weight_kind
-        return cls(offered, columns, categorical, options.missing, *reading)
+        return cls(offered, columns, categorical, options.missing, options.marks_gaps, *reading)
 
 
 def _named(table: Table, name: str | int) -> str:
@@ -158,7 +159,7 @@ def _decide(plan: ProfilePlan, profile: TableProfile, kinds: Mapping[str, Kind])
         missing = missing_of(kind, profile.columns[name])
         _check_missing(name, missing, plan)
         cases = missing.rows if sampling else missing.cases
-        marked = plan.missing == "indicator" and cases >= FEWEST_MISSING
+        marked = plan.marks_gaps and cases >= FEWEST_MISSING
         if isinstance(feature, Category) and len(feature.levels) == 1 and not marked:
             left_out.append(LeftOut(name, "one level"))
             continue
@@ -200,7 +201,7 @@ def _check_missing(name: str, missing: MissingCells, plan: ProfilePlan) -> None:
             "table, where gaps are filled and counted."
         )
     if missing.rows and plan.missing == "raise":
-        others = option('missing="indicator" or "drop"', "--missing indicator or drop")
+        others = option('missing="auto" or "drop"', "--missing auto or drop")
         raise DataError(
             f"`{name}` has {counted(missing.rows, 'missing value')}, the first at {missing.first}. "
             f"Fill the gaps, or use {others}."

@@ -71,8 +71,8 @@ class Cases:
         rows = np.flatnonzero(self.weight)
         return replace(self, table=self.table.take(rows), weight=self.weight.take(rows))
 
-    def block(self, x: Design, y: Codes | None = None) -> Block:
-        return Block(x, y, self.weight, self.offset, self.group)
+    def block(self, x: Design, y: Codes | None = None, missing: Mask | None = None) -> Block:
+        return Block(x, y, self.weight, self.offset, self.group, missing=missing)
 
 
 def _incomplete(table: Table, inputs: Inputs, features: Iterable[Feature]) -> Mask:

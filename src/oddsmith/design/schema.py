@@ -65,6 +65,11 @@ class Schema:
     def categories(self) -> Sequence[Category]:
         return [] if self.takes_arrays else [c for c in self.columns if isinstance(c, Category)]
 
+    @property
+    def has_gaps(self) -> bool:
+        """In the training rows."""
+        return not self.takes_arrays and any(column.n_missing for column in self.columns)
+
     # The design's columns
 
     @cached_property
@@ -108,6 +113,17 @@ class Schema:
     def marked(self) -> Mapping[str, MissingIndicator]:
         """For each raw column that has one, the indicator of its missing values."""
         return {name: term for term in self.missing_indicators for name in term.marked}
+
+    @cached_property
+    def touched(self) -> Sequence[Indices]:
+        """For each raw column, the design's positions that a gap in it makes unknown."""
+        if self.takes_arrays:
+            return list(np.arange(self.width)[:, None])
+        found: dict[str, list[int]] = {name: [] for name in self.named}
+        for term, span in self.spans:
+            for name in () if isinstance(term, MissingIndicator) else term.columns:
+                found[name] += span
+        return [np.array(positions, np.intp) for positions in found.values()]
 
     @cached_property
     def layout(self) -> Layout:
@@ -174,7 +190,7 @@ class Schema:
     @property
     def learns_only_levels(self) -> bool:
         """Whether any rows that hold every level would have been given the same terms."""
-        return self.takes_arrays or (self.is_raw and not any(c.n_missing for c in self.columns))
+        return self.takes_arrays or (self.is_raw and not self.has_gaps)
 
     def widened(self, ranges: Bounds) -> "Schema":
         """With training ranges that take in these ranges of the design's columns too."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from oddsmith.checks import check_choice
 from oddsmith.errors import ParameterError
 from oddsmith.options import Settings, TermOptions
 
-MISSING = ("indicator", "drop", "raise")
+# Under missing="auto" a gap takes its expected value, is integrated out, or is a level.
+GapRule: TypeAlias = Literal["expected", "marginal", "level"]
+
+MISSING = ("auto", "indicator", "drop", "raise")
 WEIGHT_KINDS = ("auto", "frequency", "sampling")
 
 
@@ -18,6 +22,7 @@ class TermSettings(TermOptions, Settings):
     features: tuple[str, ...] | None = None  # None: every column that has no other role.
     exclude: tuple[str, ...] = ()
     categorical: tuple[str | int, ...] = ()
+    gap_rule: GapRule = "expected"  # The method's, and no option. A `Spec` sets it.
 
     def __post_init__(self) -> None:
         check_choice("weight_kind", self.weight_kind, WEIGHT_KINDS)
@@ -28,6 +33,18 @@ class TermSettings(TermOptions, Settings):
             self.features = _column_names("features", self.features)
             if not self.features:
                 raise ParameterError("features names no column. Name some, or leave it out.")
+
+    def under(self, gap_rule: GapRule) -> Self:
+        if gap_rule == self.gap_rule:
+            return self
+        other = object.__new__(type(self))  # The options have been checked.
+        vars(other).update(vars(self), gap_rule=gap_rule)
+        return other
+
+    @property
+    def marks_gaps(self) -> bool:
+        """Whether a column with enough gaps gets the term `column[missing]`."""
+        return self.missing == "indicator" or (self.missing, self.gap_rule) == ("auto", "expected")
 
 
 def _as_list(named: object) -> list[object]:

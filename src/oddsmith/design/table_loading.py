@@ -69,7 +69,7 @@ def labelled_table(
     y = cases.target.codes_in(classes, cases.weight)
     cleaned = checked_clean(schema, cases.table, part.threads)
     warn_of_novelty(schema, cleaned, cases.weight, missing=tell_filled)
-    return cases.block(design_of(schema, cleaned, part.threads), y), cases
+    return cases.block(design_of(schema, cleaned, part.threads), y, cleaned.missing), cases
 
 
 def scoring_table(schema: Schema, part: Part) -> Block:
@@ -81,7 +81,8 @@ def scoring_table(schema: Schema, part: Part) -> Block:
     table = matched_table(schema, inputs)
     cleaned = checked_clean(schema, table, part.threads)
     warn_of_novelty(schema, cleaned)
-    return Cases.unlabelled(table, part).block(design_of(schema, cleaned, part.threads))
+    x = design_of(schema, cleaned, part.threads)
+    return Cases.unlabelled(table, part).block(x, None, cleaned.missing)
 
 
 def _cases(part: Part, table: Table, mask: RowMask) -> Cases:

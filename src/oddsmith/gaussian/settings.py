@@ -1,12 +1,13 @@
 """Gaussian discriminant analysis as a `Method`: its checked options, and their fits."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
 from oddsmith.checks import check_choice, check_count, check_flag, check_fraction
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.settings import GapRule
 from oddsmith.errors import ParameterError
 from oddsmith.gaussian.fit import fit_gaussian
 from oddsmith.gaussian.result import GaussianFit
@@ -19,6 +20,8 @@ from oddsmith.typedefs import Floats, Labels, Priors
 
 @dataclass(kw_only=True)
 class GaussianSettings(GaussianOptions, Settings):
+    gap_rule: ClassVar[GapRule] = "expected"
+
     def __post_init__(self) -> None:
         check_choice("covariance", self.covariance, ("shared", "per_class"))
         check_flag("unbiased", self.unbiased)

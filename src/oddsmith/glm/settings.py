@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from oddsmith.checks import (
     check_positive,
 )
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.settings import GapRule
 from oddsmith.errors import ParameterError
 from oddsmith.glm.families import Family, logit_family
 from oddsmith.glm.fit import fit_logistic
@@ -29,6 +30,8 @@ _STEP_LIMITS = {"newton": 200, "gradient_ascent": 100_000, "stochastic_ascent": 
 
 @dataclass(kw_only=True)
 class LogisticSettings(LogisticOptions, Settings):
+    gap_rule: ClassVar[GapRule] = "expected"
+
     def __post_init__(self) -> None:
         check_positive("C", self.C, infinite=True)
         check_fraction("l1_ratio", self.l1_ratio)

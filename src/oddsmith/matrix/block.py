@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.matrix.design_matrix import Design
-from oddsmith.typedefs import Codes, Floats, Indices
+from oddsmith.typedefs import Codes, Floats, Indices, Mask
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +17,7 @@ class Block:
     offset: Floats | None = None  # One a row, or predictors × rows.
     group: Indices | None = None  # The cluster or fold of each row.
     start: int = 0  # The first row's position among all rows.
+    missing: Mask | None = None  # The schema's raw columns × rows. None stands for no gap.
 
     @property
     def n_rows(self) -> int:
@@ -40,11 +41,13 @@ class Block:
 
     def cut(self, start: int, stop: int) -> "Block":
         y, weight, offset, group = (v if v is None else v[..., start:stop] for v in self._vectors)
-        return Block(self.x.cut(start, stop), y, weight, offset, group, self.start + start)
+        missing = None if self.missing is None else self.missing[:, start:stop]
+        return Block(self.x.cut(start, stop), y, weight, offset, group, self.start + start, missing)
 
     def take(self, rows: Indices) -> "Block":
         y, weight, offset, group = (None if v is None else v.take(rows, -1) for v in self._vectors)
-        return Block(self.x.take(rows), y, weight, offset, group, self.start)
+        missing = None if self.missing is None else self.missing.take(rows, -1)
+        return Block(self.x.take(rows), y, weight, offset, group, self.start, missing)
 
     @property
     def _vectors(self) -> tuple[np.ndarray | None, ...]:
@@ -59,4 +62,12 @@ def stack(blocks: Sequence[Block]) -> Block:
     vectors = zip(*(block._vectors for block in blocks), strict=True)
     y, weight, offset, group = (None if v[0] is None else np.concatenate(v, -1) for v in vectors)
     x = first.x.stack([block.x for block in others])
-    return Block(x, y, weight, offset, group, first.start)
+    return Block(x, y, weight, offset, group, first.start, _stacked_gaps(blocks))
+
+
+def _stacked_gaps(blocks: Sequence[Block]) -> Mask | None:
+    height = next((len(block.missing) for block in blocks if block.missing is not None), None)
+    if height is None:
+        return None
+    masks = [np.zeros((height, b.n_rows), bool) if b.missing is None else b.missing for b in blocks]
+    return np.concatenate(masks, -1)

@@ -14,6 +14,8 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
     """Learn the terms, tune, fit and decide. A `Dataset` has its terms already."""
     if isinstance(data, Inputs):
         data = training_data(data, spec.terms, run.threads)
+    else:
+        data = data.under(spec.method.gap_rule)
     event, method, tuned = event_position(data.encoding.classes, spec.event), spec.method, None
     if spec.decision is not None:
         spec.decision.before_fitting(data, event)

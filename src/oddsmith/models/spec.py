@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from oddsmith.design.dataset import Dataset
-from oddsmith.design.settings import TermSettings
+from oddsmith.design.settings import GapRule, TermSettings
 from oddsmith.models.decision import DecisionOptions
 from oddsmith.typedefs import Floats, Label
 
@@ -27,6 +27,10 @@ class Run(NamedTuple):
 
 class Method(Protocol[F]):
     """A kind of model with its settings: `LogisticSettings` or `GaussianSettings`."""
+
+    @property
+    def gap_rule(self) -> GapRule:
+        """What missing="auto" means to it."""
 
     def fit(self, data: Dataset, run: Run, /) -> F: ...
 
@@ -62,3 +66,7 @@ class Spec(Generic[F]):
     tuning: Tuning | None = None
     event: Label | None = None  # By default, the second class.
     decision: DecisionOptions | None = None
+
+    def __post_init__(self) -> None:
+        if self.terms.gap_rule != self.method.gap_rule:
+            object.__setattr__(self, "terms", self.terms.under(self.method.gap_rule))

@@ -129,6 +129,8 @@ class Fold:
         with the settings of all rows."""
         data = self.resampling.data
         terms = terms or data.encoding.options
+        if terms.missing != "auto" or not data.encoding.schema.has_gaps:
+            terms = terms.under(data.encoding.options.gap_rule)  # The rule changes no term.
         for settings, found in self._encoded:
             if settings == terms:
                 return found
@@ -176,7 +178,8 @@ class Fold:
         inputs = data.source.inputs
         schema, exclude = data.encoding.schema, (*terms.exclude, *inputs.named_columns)
         words = [f.name for f in schema.categories if f.source == "text"]
-        if (is_own := terms == data.encoding.options) and terms.formula is None:
+        is_own = terms == data.encoding.options.under(terms.gap_rule)
+        if is_own and terms.formula is None:
             exclude += tuple(c.name for c in schema.left_out if c.reason != "unnamed")
         terms = replace(terms, categorical=(*terms.categorical, *words), exclude=exclude)
         try:

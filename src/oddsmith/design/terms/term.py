@@ -4,9 +4,11 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
 from oddsmith.design.columns import Cleaned, Feature, Values
 from oddsmith.matrix.design_matrix import Bounds
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, Mask
 
 if TYPE_CHECKING:
     from oddsmith.io.table import Table
@@ -20,6 +22,15 @@ class CleanTable:
     columns: Mapping[str, Cleaned]
     source: "Table"  # It counts the rows, and names one in a message.
     cache: dict[Hashable, list[Floats]] = field(default_factory=dict)  # For what terms share.
+
+    @property
+    def missing(self) -> Mask | None:
+        """Columns × rows, if there is any gap."""
+        masks = [column.missing for column in self.columns.values()]
+        if all(mask is None for mask in masks):
+            return None
+        none = np.zeros(self.source.n_rows, bool)
+        return np.array([none if mask is None else mask for mask in masks])
 
 
 class Term(Protocol):

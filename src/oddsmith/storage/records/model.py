@@ -99,8 +99,10 @@ class ModelRecord(Record, frozen=True):
     def of(cls, model: Model[Fit]) -> Self:
         encoding, roles, counts = model.encoding, model.encoding.roles, model.counts
         tuning = None if model.tuning is None else options_of(model.tuning)
+        terms = options_of(encoding.options)
+        del terms["gap_rule"]  # It is the method's.
         return cls(
-            spec=SpecRecord(options_of(encoding.options), options_of(model.fit.settings), tuning),
+            spec=SpecRecord(terms, options_of(model.fit.settings), tuning),
             classes=LabelArray(model.classes),
             event=model.event,
             roles=RolesRecord(roles.target, roles.weight, roles.offset),
@@ -114,11 +116,13 @@ class ModelRecord(Record, frozen=True):
         spec, counts, terms = self.spec, self.counts, TermSettings(**arguments(self.spec.terms))
         need(isinstance(terms.formula, str | None), "formula", "is no text")
         roles = Roles(self.roles.target, self.roles.weight, self.roles.offset)
+        fit = self.fit.restored(arguments(spec.method))
+        terms = terms.under(fit.settings.gap_rule)
         return Model(
             Encoding(self.schema.restored(), self.classes.value, roles, terms),
             ClassCounts(counts.rows, counts.weights, counts.weighted, counts.fractional),
             self.event,
-            self.fit.restored(arguments(spec.method)),
+            fit,
             None if self.decision is None else self.decision.restored(self.event),
             None if spec.tuning is None else _search(spec.tuning),
         )
