@@ -53,9 +53,9 @@ def test_verify_catches_a_wrong_export(refused, monkeypatch, to, fault):
         monkeypatch.setattr(scoring_graph, "_choices", lambda _, *rest: choices(None, *rest))
     else:
 
-        def nudged(model, terms):
+        def nudged(model, *others):
             fit = replace(model.fit, coef=model.fit.coef * (1 + 1e-7))
-            return scores(replace(model, fit=fit), terms)
+            return scores(replace(model, fit=fit), *others)
 
         monkeypatch.setattr(scoring_graph, "_scores", nudged)
     assert "disagrees with the model" in refused(f"export m.json --to {to} --verify p.csv -o out")

@@ -1,3 +1,4 @@
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -80,3 +81,20 @@ def test_too_many_columns_for_the_database():
 def test_another_librarys_model_is_refused():
     with pytest.raises(ExportError, match="GaussianNB is not an oddsmith model"):
         to_sql(BayesDecision(GaussianNB()).fit(*two_normals()), table="t", dialect="duckdb")
+
+
+def test_each_variable_has_a_named_line_that_no_column_can_shadow():
+    X, y = two_normals()
+    columns = {"a": X[:, 0], "Effect_a": X[:, 1], "kind (x)": ["p", "q\nr"] * 500}
+    frame = pl.DataFrame(columns)
+    model = LogisticRegression().fit(frame, y)
+    text = to_sql(model, table="rows", dialect="duckdb", keep=["Effect_a"])
+    for name in ("effect_a_2", "effect_Effect_a", "effect_kind_x", "log_odds_True"):
+        assert text.count(f' AS "{name}"') == 1
+    assert max(map(len, text.splitlines())) < 160
+    database = duckdb.connect()
+    database.execute('CREATE TABLE rows (a DOUBLE, Effect_a DOUBLE, "kind (x)" TEXT)')
+    database.executemany("INSERT INTO rows VALUES (?, ?, ?)", frame.head(20).rows())
+    kept, _, _, scored = zip(*database.sql(text).fetchall(), strict=True)
+    np.testing.assert_array_equal(kept, X[:20, 1])
+    np.testing.assert_allclose(scored, model.predict_proba(frame.head(20))[:, 1], atol=1e-12)

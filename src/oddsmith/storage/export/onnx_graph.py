@@ -18,6 +18,7 @@ from oddsmith.storage.export.steps import (
     Constant,
     Level,
     Lookup,
+    Named,
     Node,
     NumberInput,
     ScoringGraph,
@@ -156,6 +157,8 @@ class _Graph:
                 )
             case Sum():
                 return self._sum(step)
+            case Named(_, (argument,)):
+                return self.values[argument]
         assert isinstance(step, Call)
         return self._call(step.operation, *(self.values[other] for other in step.arguments))
 

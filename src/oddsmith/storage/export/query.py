@@ -1,6 +1,7 @@
 """A SELECT in stages. A value that is needed twice becomes a column of the earliest stage that can
 compute it, and is passed on for as long as a later one needs it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from oddsmith.errors import ExportError, listed
 from oddsmith.storage.export.dialects import SqlDialect
 
+LINE_BREAK = "\0"  # No name or literal holds it, so indenting cannot change one.
+_LONGEST_NAME = 56  # Bytes. PostgreSQL keeps 63.
 _DEEPEST = 8  # SQLite's parser gives up on deeply nested brackets.
 
 
@@ -33,17 +36,18 @@ class Query:
         taken, self._prefix = [name.lower() for name in (*table, *names)], "s"
         while any(name.startswith(self._prefix) and name[-1].isdigit() for name in taken):
             self._prefix += "_"
+        self._taken = {name.casefold() for name in taken}
         self._stages: dict[str, int] = {}  # Where each column first stands. The table is stage 0.
         self._stored: dict[str, Sql] = {}
 
     def column(self, name: str) -> Sql:
         return self._reference(self.dialect.quoted(name), 0)
 
-    def stored(self, value: Sql) -> Sql:
+    def stored(self, value: Sql, title: str | None = None) -> Sql:
         """The value as a column of its own, unless it is as cheap to repeat."""
         if not (value.depth and value.columns):
             return value
-        name = f"{self._prefix}{len(self._stored) + 1}"
+        name = f"{self._prefix}{len(self._stored) + 1}" if title is None else self._free(title)
         self._stored[name] = value
         return self._reference(name, 1 + max(self._stages[column] for column in value.columns))
 
@@ -68,6 +72,16 @@ class Query:
         head = f"WITH {', '.join(reversed(stages))}\n" if stages else ""
         return head + self._select(lines, last, "")
 
+    def _free(self, title: str) -> str:
+        """A quoted name of letters, digits and underscores, which no other column has."""
+        stem = re.sub(r"\W+", "_", title).strip("_")
+        name = stem = stem.encode()[:_LONGEST_NAME].decode(errors="ignore")
+        copy = 1
+        while name.casefold() in self._taken:
+            name = f"{stem}_{(copy := copy + 1)}"
+        self._taken.add(name.casefold())
+        return self.dialect.quoted(name)
+
     def _reference(self, name: str, stage: int) -> Sql:
         # SQLite takes an unknown name in quotes for text, but not after a table's name.
         self._stages.setdefault(name, stage)
@@ -83,6 +97,7 @@ class Query:
                 f"{self.dialect.most_columns:,}. Fit a model with fewer terms, or export to ONNX."
             )
         columns = ",\n".join(f"{indent}  {line}" for line in lines)
+        columns = columns.replace(LINE_BREAK, f"\n{indent}    ")
         return f"{indent}SELECT\n{columns}\n{indent}FROM {self._source(source)} AS t"
 
 

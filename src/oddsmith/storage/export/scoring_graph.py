@@ -1,6 +1,6 @@
 """A model as steps: terms, scores, probabilities and the decision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from oddsmith.notices import warn
 from oddsmith.storage.export.steps import (
     Choice,
     Constant,
+    Named,
     Node,
     NumberInput,
     ScoringGraph,
@@ -26,12 +27,16 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     _check_size(model.fit.score_form, target)
     _warn_of_notation(model)
     terms = Terms.of(model.encoding.schema, target)
-    inputs, scores = list(terms.inputs.values()), _scores(model, terms)
+    inputs, scores = list(terms.inputs.values()), _scores(model, terms, target)
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
         scores = [call("add", scores[0], inputs[-1])]
-    probabilities = _softmax([Constant(0.0), *scores] if len(scores) == 1 else scores)
     decision, classes = model.decision, model.classes
+    if len(scores) == 1:
+        scores = [Constant(0.0), Named(f"log_odds_{classes[1]}", (scores[0],))]
+    else:
+        scores = [Named(f"score_{c}", (score,)) for c, score in zip(classes, scores, strict=True)]
+    probabilities = _softmax(scores, classes.tolist())
     labels = _alike((decision.labels(classes) if decision else classes).tolist())
     choices = _choices(decision, labels, probabilities)
     return ScoringGraph(inputs, terms.matrix, classes.tolist(), labels, probabilities, choices)
@@ -68,13 +73,19 @@ def _check_size(form: ScoreForm, target: Format) -> None:
         )
 
 
-def _scores(model: Model[Fit], terms: Terms) -> list[Node]:
+def _scores(model: Model[Fit], terms: Terms, target: Format) -> list[Node]:
     """The log-odds, or each class's log posterior up to a constant."""
     coef, origin, distances = model.fit.score_form
     constants = coef[:, 0]
     if model.decision is not None and (shift := model.decision.shift) is not None:
         constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
-    scores = [terms.sum(row[1:], origin, c) for row, c in zip(coef, constants, strict=True)]
+    scores = []
+    for row, constant, label in zip(coef, constants, model.classes[-len(coef) :], strict=True):
+        if target.is_for_reading:
+            effects = terms.effects(row[1:], origin)
+            scores.append(sum_of_effects(effects, constant, None if len(coef) == 1 else label))
+        else:
+            scores.append(terms.sum(row[1:], origin, constant))
     for k, (centre, scale, factors) in enumerate(distances):
         parts = [] if scale is None else [terms.sum(-0.5 * scale**2, centre, squared=True)]
         for sign, factor in factors:
@@ -84,13 +95,28 @@ def _scores(model: Model[Fit], terms: Terms) -> list[Node]:
     return scores
 
 
-def _softmax(scores: Sequence[Node]) -> list[Node]:
+def sum_of_effects(
+    effects: Iterable[tuple[str, Node]], constant: float, label: Label | None
+) -> Node:
+    """A score with a named step for each variable. `label` is its class, if there are several."""
+    suffix = "" if label is None else f"_on_{label}"
+    named = [Named(f"effect_{name}{suffix}", (effect,)) for name, effect in effects]
+    return Sum(named, np.ones(len(named)), constant)
+
+
+def _softmax(scores: Sequence[Node], classes: Sequence[Label]) -> list[Node]:
     """Less the largest score, nothing overflows. Rows that the model refuses get no value."""
     ones = np.ones(len(scores))
-    top = call("provided", call("largest", *scores), Sum(scores, ones))
-    odds = [call("exp", call("subtract", score, top)) for score in scores]
-    total = Sum(odds, ones)
-    return [call("divide", value, total) for value in odds]
+    top = Named("top_score", (call("provided", call("largest", *scores), Sum(scores, ones)),))
+    odds = [
+        Named(f"odds_{label}", (call("exp", call("subtract", score, top)),))
+        for label, score in zip(classes, scores, strict=True)
+    ]
+    total = Named("total_odds", (Sum(odds, ones),))
+    return [
+        Named(f"probability_{label}", (call("divide", value, total),))
+        for label, value in zip(classes, odds, strict=True)
+    ]
 
 
 def _choices(

@@ -9,7 +9,7 @@ import numpy as np
 from oddsmith.errors import ParameterError
 from oddsmith.models.model import Fit, Model
 from oddsmith.storage.export.dialects import PATTERNS, dialect_named
-from oddsmith.storage.export.query import Query, Sql, check_distinct, combined
+from oddsmith.storage.export.query import LINE_BREAK, Query, Sql, check_distinct, combined
 from oddsmith.storage.export.scoring_graph import describe
 from oddsmith.storage.export.spellings import foreign_capitals, text_keys, value_keys
 from oddsmith.storage.export.steps import (
@@ -18,6 +18,7 @@ from oddsmith.storage.export.steps import (
     Constant,
     Level,
     Lookup,
+    Named,
     Node,
     NumberInput,
     Sum,
@@ -25,9 +26,11 @@ from oddsmith.storage.export.steps import (
 )
 from oddsmith.storage.export.terms import Format
 
-SQL = Format("SQL", {*PATTERNS, "divide"}, most_weights=1_000_000)
+SQL = Format("SQL", {*PATTERNS, "divide"}, most_weights=1_000_000, is_for_reading=True)
 
 _RUN = 50  # Operands in one sum or call. Databases limit the depth of a chain, and arguments.
+_MOST_NAMED = 500  # Each takes a column, and databases limit those.
+_WIDEST = 80  # Characters in a sum or a CASE, past which each part has a line.
 _BOOLEANS = {"True": ("true", "1", "1.0"), "False": ("false", "0", "0.0")}
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"(?=\.|\Z)|([^.]+)')
 
@@ -65,6 +68,24 @@ def _needs(step: Node) -> Sequence[Node]:
     return step.arguments
 
 
+def _title(step: Node) -> str | None:
+    match step:
+        case Named(name):
+            return name
+        case Level():
+            return f"level_{step.name}"
+        case NumberInput(name):
+            return f"number_{name}"
+        case Call("fill", [NumberInput(name), _]):
+            return f"filled_{name}"
+    return None
+
+
+def _joined(parts: Sequence[str], joint: str = "") -> str:
+    line = (joint if joint == ", " else f" {joint}").join(parts)
+    return line if len(line) <= _WIDEST else f"{LINE_BREAK}{joint}".join(parts)
+
+
 class _Writer:
     def __init__(self, query: Query, results: Sequence[Node]) -> None:
         self.query, self.dialect = query, query.dialect
@@ -72,9 +93,13 @@ class _Writer:
         self._tests: dict[Level, list[str]] = {}
         steps = in_order(results, _needs)
         uses = Counter(results) + Counter(other for step in steps for other in _needs(step))
+        is_short = sum(isinstance(step, Named) for step in steps) <= _MOST_NAMED
         for step in steps:
             value = self._value(step)
-            self.values[step] = query.stored(value) if uses[step] > 1 else query.shallow(value)
+            if uses[step] > 1 or (is_short and isinstance(step, Named)):
+                self.values[step] = query.stored(value, _title(step))
+            else:
+                self.values[step] = query.shallow(value)
 
     def prediction(self, choices: Sequence[Choice]) -> Sql:
         cases, parts = [], []
@@ -85,7 +110,7 @@ class _Writer:
                 f"WHEN {value.text} {'<' if choice.below else '>='} {bar.text} THEN {label}"
             )
             parts += [value, bar]
-        prediction = combined(f"CASE {' '.join(cases)} END", parts)
+        prediction = combined(_joined(["CASE", *cases, "END"]), parts)
         is_float = isinstance(choices[0].label, float)
         return self._apply("double", prediction) if is_float else prediction
 
@@ -101,6 +126,8 @@ class _Writer:
                 return self._lookup(step)
             case Sum():
                 return self._sum(step)
+            case Named(_, (argument,)):
+                return self.values[argument]
         assert isinstance(step, Call)
         arguments = [self.values[argument] for argument in step.arguments]
         if step.operation == "largest":
@@ -150,7 +177,7 @@ class _Writer:
 
     def _lookup(self, step: Lookup) -> Sql:
         source, values = step.arguments[0], step.values.tolist()
-        key = self.values[source] = self.query.stored(self.values[source])
+        key = self.values[source] = self.query.stored(self.values[source], _title(source))
         tests = [f"= {position}" for position in range(len(values))]
         default = values[-1]
         if isinstance(source, Level):
@@ -161,7 +188,7 @@ class _Writer:
             if value != default
         ]
         text = self.dialect.literal(default)
-        text = f"CASE {' '.join(cases)} ELSE {text} END" if cases else text
+        text = _joined(["CASE", *cases, f"ELSE {text} END"]) if cases else text
         return self._apply("double", combined(text, [key]))
 
     def _level_tests(self, step: Level) -> list[str]:
@@ -192,7 +219,7 @@ class _Writer:
                     f"{self.dialect.literal(weight)} * {part.text}", part.columns, part.depth
                 )
             parts.append(part)
-        total = self._grouped(parts or [Sql("0")], " + ", "({0})", alone=False)
+        total = self._grouped(parts or [Sql("0")], "+ ", "({0})", alone=False)
         return total if total.columns else self._apply("double", total)
 
     def _grouped(self, parts: list[Sql], joint: str, pattern: str, *, alone: bool = True) -> Sql:
@@ -204,4 +231,4 @@ class _Writer:
             )
         if len(parts) == 1 and alone:
             return parts[0]
-        return combined(pattern.format(joint.join(part.text for part in parts)), parts)
+        return combined(pattern.format(_joined([part.text for part in parts], joint)), parts)

@@ -85,6 +85,14 @@ class Call(Node):
     arguments: Sequence[Node]
 
 
+@dataclass(frozen=True, eq=False)
+class Named(Node):
+    """Its argument, on a line of its own in SQL, so that a reviewer can follow the query."""
+
+    name: str
+    arguments: tuple[Node]
+
+
 @dataclass(frozen=True)
 class Choice:
     """Predict `label` if `value` is at least `bar`, or with `below`, if it is under it."""

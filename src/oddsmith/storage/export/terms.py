@@ -1,7 +1,7 @@
 """A schema as steps: from the raw columns to the model's terms."""
 
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce, singledispatch
 from typing import Self
@@ -27,6 +27,7 @@ class Format:
     name: str
     operations: Container[str]  # Those of a formula that it can express.
     most_weights: int
+    is_for_reading: bool = False  # Then each variable has a step, and not a column of a matrix.
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Terms:
     positions: Indices  # Of the numbers among the terms.
     categories: Sequence[tuple[Level, range]]
     matrix: Sequence[Node]  # The inputs, if they come as one array.
+    variables: Mapping[str, Sequence[int]]  # The positions of each among the terms.
 
     @classmethod
     def of(cls, schema: Schema, target: Format) -> Self:
@@ -70,7 +72,21 @@ class Terms:
             else:
                 categories += [(level, span) for level in steps if isinstance(level, Level)]
         matrix = numbers if schema.takes_arrays else ()
-        return cls(inputs, numbers, schema.layout.number_terms, categories, matrix)
+        return cls(
+            inputs, numbers, schema.layout.number_terms, categories, matrix, schema.variables
+        )
+
+    def effects(self, weights: Floats, centres: Floats) -> Iterator[tuple[str, Node]]:
+        """Each variable's part of a `sum`, if it has any."""
+        levels = {span.start: (level, span) for level, span in self.categories if span}
+        numbers = dict(zip(self.positions.tolist(), self.numbers, strict=True))
+        for name, positions in self.variables.items():
+            own = [at for at in positions if at in numbers and weights[at]]
+            if own:
+                yield name, Sum([numbers[at] for at in own], weights[own], 0.0, centres[own])
+            for level, span in (levels[at] for at in positions if at in levels):
+                if weights[span].any():
+                    yield name, _by_level(level, weights[span], centres[span], squared=False)
 
     def sum(
         self, weights: Floats, centres: Floats, constant: float = 0.0, *, squared: bool = False
