@@ -110,7 +110,6 @@ def _fitted(
     from oddsmith.design.weights import kind_of
     from oddsmith.kernels.threads import thread_count
     from oddsmith.models import fitting
-    from oddsmith.models.model import event_position
     from oddsmith.models.spec import Spec
 
     spec, comparison = method.spec(options, event), None
@@ -120,7 +119,7 @@ def _fitted(
         data = data_to_compare(inputs, options, thread_count())
         classes = data.encoding.classes
         if asked := rule.options(classes):
-            asked.before_fitting(data, event_position(classes, event))
+            asked.before_fitting(data, data.encoding.event(event))
         costs, priors = rule.costs(classes), rule.priors()
         comparison = compare_models(data, event=event, costs=costs, priors=priors)
         assert isinstance(comparison.winner, Spec)

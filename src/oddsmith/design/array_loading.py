@@ -18,6 +18,7 @@ from oddsmith.design.labels import (
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
 from oddsmith.io.inputs import as_vector
+from oddsmith.io.order import Order, declared_order, merged_order
 from oddsmith.io.parts import Part, Parts
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
@@ -26,7 +27,7 @@ from oddsmith.matrix.rows import MemoryRows
 from oddsmith.typedefs import Labels, Mask
 
 
-def learn_array(parts: Parts, classes: Labels | None) -> tuple[Schema, Labels]:
+def learn_array(parts: Parts, classes: Labels | None) -> tuple[Schema, Labels, Order]:
     profile = parts.sum(_ArrayProfile.of)
     if not profile.n_rows:
         raise refuse_no_rows(0, 0)
@@ -35,7 +36,7 @@ def learn_array(parts: Parts, classes: Labels | None) -> tuple[Schema, Labels]:
         if len(classes) < len(labels):
             check_weighted(len(classes), labels[~np.isin(labels, classes)].tolist())
     refuse_one_class(classes, profile.n_rows)
-    return Schema.of_array(profile.bounds), classes
+    return Schema.of_array(profile.bounds), classes, profile.order
 
 
 def labelled_array(schema: Schema, classes: Labels, part: Part, *, check: bool) -> Block:
@@ -79,6 +80,7 @@ class _ArrayProfile:
     weighted: Labels  # Those of the labels that have weight.
     n_rows: int
     bounds: Bounds
+    order: Order
 
     @classmethod
     def of(cls, part: Part) -> Self:
@@ -92,13 +94,16 @@ class _ArrayProfile:
                 f"X has {x.n_terms:,} columns, which need more memory than this process can get. "
                 "Remove the empty ones, hash into fewer, or allow more memory."
             ) from None
-        return cls(labels, labels if used is None else labels[used], x.n_rows, bounds)
+        weighted = labels if used is None else labels[used]
+        return cls(labels, weighted, x.n_rows, bounds, declared_order(part.inputs.y))
 
     def __add__(self, other: Self) -> "_ArrayProfile":
         labels = find_classes(np.concatenate([self.labels, other.labels]))[0]
         weighted = np.union1d(self.weighted, other.weighted)
         n_rows, bounds = self.n_rows + other.n_rows, self.bounds + other.bounds
-        return _ArrayProfile(labels, weighted, n_rows, bounds)
+        return _ArrayProfile(
+            labels, weighted, n_rows, bounds, merged_order(self.order, other.order)
+        )
 
 
 def _check_width(x: Design) -> None:

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from oddsmith.design.array_loading import array_block, labelled_array, learn_array
 from oddsmith.design.arrays import checked_bounds
 from oddsmith.design.describe import dropped_notes
-from oddsmith.design.labels import find_classes, refuse_no_rows
+from oddsmith.design.labels import class_order, event_position, find_classes, refuse_no_rows
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
 from oddsmith.design.settings import GapRule, TermSettings
@@ -27,7 +27,7 @@ from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows, changed
 from oddsmith.notices import collecting, warn
-from oddsmith.typedefs import Indices, Labels
+from oddsmith.typedefs import Indices, Label, Labels
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,6 +45,16 @@ class Encoding:
     classes: Labels
     roles: Roles = field(default_factory=Roles)
     options: TermSettings = field(default_factory=TermSettings)
+    order: tuple[int, ...] = ()  # The classes' positions, in the order that the target declared.
+
+    @property
+    def ranked(self) -> Sequence[int]:
+        """The classes' positions, with first the one that the others are compared with."""
+        return self.order or range(len(self.classes))
+
+    def event(self, label: Label | None = None) -> int:
+        """The position of the event, which need not be named."""
+        return event_position(self.classes, label, self.order)
 
     def rows(self, inputs: Inputs, threads: int = 1) -> Rows:
         """Every row, in order, for scoring. A NaN in an array is left for its score to reveal."""
@@ -181,7 +191,9 @@ def training_data(
         parts, encoding = _learnt(parts, options, named, _ALL_ROWS)
         with collecting():  # The profile has told of all that there is.
             return _labelled(encoding, parts, "training")
-    return _labelled(Encoding(*learn_array(parts, named), options=options), parts, "training")
+    schema, labels, order = learn_array(parts, named)
+    encoding = Encoding(schema, labels, options=options, order=class_order(labels, order))
+    return _labelled(encoding, parts, "training")
 
 
 def _parts(inputs: Inputs, threads: int, *, rather_whole: bool = False) -> Parts:
@@ -197,8 +209,8 @@ def _learnt(
 ) -> tuple[Parts, Encoding]:
     from oddsmith.design.table_loading import learn_table
 
-    parts, schema, classes, roles = learn_table(parts, options, classes, mask)
-    return parts, Encoding(schema, classes, roles, options)
+    parts, schema, classes, roles, order = learn_table(parts, options, classes, mask)
+    return parts, Encoding(schema, classes, roles, options, class_order(classes, order))
 
 
 @dataclass(slots=True)

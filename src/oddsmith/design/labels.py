@@ -6,9 +6,11 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.errors import DataError, counted, listed, suggestion
+from oddsmith.io.order import Order
+from oddsmith.io.spelling import fold
 from oddsmith.kernels import codes as labels
 from oddsmith.notices import option, warn
-from oddsmith.typedefs import Codes, Indices, Labels, Mask
+from oddsmith.typedefs import Codes, Indices, Label, Labels, Mask
 
 
 def find_classes(y: Labels) -> tuple[Labels, Codes]:
@@ -108,6 +110,25 @@ def class_position(classes: Labels, label: object, role: str) -> int:
     if spellings.count(_spelling(label)) == 1:
         return spellings.index(_spelling(label))
     raise DataError(f"{role} `{label}` is not one of the classes. {suggestion(label, known)}")
+
+
+def class_order(classes: Labels, declared: Order) -> tuple[int, ...]:
+    """The classes' positions in a declared order, or none if that does not cover them all."""
+    if not declared:
+        return ()
+    ranks: dict[object, int] = {}
+    for rank, label in reversed(list(enumerate(declared))):
+        ranks[fold(str(label))] = rank
+    ranks.update((label, rank) for rank, label in enumerate(declared))
+    found = [ranks.get(x, ranks.get(fold(str(x)), -1)) for x in classes.tolist()]
+    return () if -1 in found else tuple(np.argsort(found, kind="stable").tolist())
+
+
+def event_position(classes: Labels, event: Label | None, order: Sequence[int] = ()) -> int:
+    """By default the second class, in the declared `order` if there is one."""
+    if event is None:
+        return order[1] if order else 1
+    return class_position(classes, event, "The event")
 
 
 def _spelling(label: object) -> str:

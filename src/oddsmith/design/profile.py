@@ -19,6 +19,7 @@ from oddsmith.io.notation import (
     parse_dates,
     parse_numbers,
 )
+from oddsmith.io.order import merged_order
 from oddsmith.io.table import Place, Table
 from oddsmith.typedefs import Floats, Mask
 
@@ -120,7 +121,7 @@ class ColumnProfile:
             readings,
             self.missing + other.missing,
             self.tally + other.tally,
-            tuple(dict.fromkeys(self.order + other.order)),
+            merged_order(self.order, other.order),
             self.by_value or other.by_value,
             self.mixed or other.mixed or {self.source, other.source} == {"number", "text"},
         )

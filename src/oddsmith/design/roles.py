@@ -13,6 +13,7 @@ from oddsmith.errors import DataError
 from oddsmith.forks import require_polars
 from oddsmith.io.columns import Column, as_words, column_of
 from oddsmith.io.inputs import Inputs, as_vector
+from oddsmith.io.order import declared_order
 from oddsmith.io.parts import Part
 from oddsmith.io.table import Table
 from oddsmith.matrix.block import Block
@@ -49,6 +50,7 @@ class Cases:
             )
         labels = _column(table, inputs.y, "y", as_text=table.text_labels)
         target = Target.of(labels, table, _name(inputs.y, "y"))
+        target = replace(target, order=target.order or declared_order(inputs.y))
         dropped = target.codes < 0
         without_target = int(np.count_nonzero(dropped))
         if complete is not None:

@@ -21,6 +21,7 @@ from oddsmith.design.settings import TermSettings
 from oddsmith.design.target import StrayLabelError, Strays, are_numbers
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Roles
+from oddsmith.io.order import Order
 from oddsmith.io.parts import OnePart, Part, Parts
 from oddsmith.io.sources import header_of
 from oddsmith.io.table import Table, as_table
@@ -31,8 +32,8 @@ from oddsmith.typedefs import Labels
 
 def learn_table(
     parts: Parts, options: TermSettings, classes: Labels | None, mask: RowMask
-) -> tuple[Parts, Schema, Labels, Roles]:
-    """The schema, classes and roles, and the parts to encode: a formula may name their target."""
+) -> tuple[Parts, Schema, Labels, Roles, Order]:
+    """The parts to encode, as a formula may name their target, and all that is learnt of them."""
     header = header_of(parts.inputs.X)
     if isinstance(parts, OnePart):  # So that all passes share the parsed columns.
         parts = OnePart(replace(parts.inputs, X=header), parts.threads)
@@ -54,7 +55,7 @@ def learn_table(
     announce(schema)
     names = (inputs.y, inputs.weight, inputs.offset)
     roles = (header.names[header.position(n)] if isinstance(n, str) else None for n in names)
-    return parts, schema, classes, Roles(*roles)
+    return parts, schema, classes, Roles(*roles), labels.order
 
 
 def labelled_table(

@@ -16,6 +16,7 @@ from oddsmith.design.profile import refuse_infinity
 from oddsmith.errors import DataError, listed
 from oddsmith.io.columns import Column, Numbers, Words, as_words
 from oddsmith.io.notation import parse_numbers
+from oddsmith.io.order import Order, merged_order
 from oddsmith.io.spelling import OUTER_SPACES, fold
 from oddsmith.io.table import Table
 from oddsmith.notices import warn
@@ -30,6 +31,7 @@ class Target:
 
     labels: Labels
     codes: Indices
+    order: Order = ()  # What the column's type declares.
 
     @classmethod
     def of(cls, column: Column, table: Table, name: str) -> Self:
@@ -43,7 +45,7 @@ class Target:
         labels = (
             np.array(words.spellings.to_list(), object) if words.labels is None else words.labels
         )
-        return cls(labels, words.codes)
+        return cls(labels, words.codes, tuple(labels.tolist()) if words.source == "ordered" else ())
 
     def take(self, rows: Indices) -> Self:
         return replace(self, codes=self.codes.take(rows))
@@ -131,6 +133,7 @@ class LabelWeights:
     dtype: np.dtype[Any]
     rows: int
     fractional: bool = False
+    order: Order = ()
 
     @classmethod
     def of(cls, target: Target, weight: Floats | None) -> Self:
@@ -141,7 +144,7 @@ class LabelWeights:
         for label, total in pairs:
             weights[label] += total
         fractional = weight is not None and bool((weight != np.floor(weight)).any())
-        return cls(weights, target.labels.dtype, len(target.codes), fractional)
+        return cls(weights, target.labels.dtype, len(target.codes), fractional, target.order)
 
     def __add__(self, other: Self) -> "LabelWeights":
         weights = self.weights.copy()
@@ -150,7 +153,8 @@ class LabelWeights:
         if len(weights) > _MOST_SPELLINGS:
             check_classes(np.array(list(weights), object))
         fractional = self.fractional or other.fractional
-        return LabelWeights(weights, np.result_type(*dtypes), self.rows + other.rows, fractional)
+        rows, order = self.rows + other.rows, merged_order(self.order, other.order)
+        return LabelWeights(weights, np.result_type(*dtypes), rows, fractional, order)
 
     @property
     def mixed(self) -> bool:

@@ -17,7 +17,7 @@ from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.io.inputs import Inputs, as_vector, is_unread
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, shifted
-from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Costs, Data, Floats, Label, Labels, Priors, Probabilistic, Vector
 
 if TYPE_CHECKING:
@@ -96,7 +96,8 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     abstain_label : default "abstain"
         What `predict` gives for no answer.
     event : label, optional
-        The class that thresholds speak of. By default the estimator's event, or the second class.
+        The class that thresholds speak of. By default the estimator's event, or the second class
+        in sorted or declared order.
     trained_priors : mapping or sequence, optional
         The class rates that another library's classifier carries, where they cannot be worked out.
 
@@ -151,7 +152,7 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         foreign.check_classifier(self.estimator)
-        inputs = Inputs(X, y, sample_weight)
+        given = inputs = Inputs(X, y, sample_weight)
         if not foreign.is_own(self.estimator):
             inputs = foreign.without_names(inputs)
         fitted = clone(self.estimator)
@@ -159,7 +160,8 @@ class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             inputs.X, inputs.y, **foreign.weight_argument(fitted, inputs.weight), **fit_params
         )
         classes, inner = np.asarray(fitted.classes_), foreign.inner_model(fitted)
-        event = inner.event if inner and self.event is None else event_position(classes, self.event)
+        event = foreign.event(classes, self.event, given)
+        event = inner.event if inner and self.event is None else event
         carried, shares = foreign.training_rates(fitted, inputs, self.trained_priors)
         if carried is None and self.priors is not None:
             raise foreign.unknown_rates(fitted)

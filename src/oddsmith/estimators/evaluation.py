@@ -19,7 +19,7 @@ from oddsmith.matrix.rows import MemoryRows
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model, evaluate_scored
 from oddsmith.metrics.totals import Scored, given_forecast
 from oddsmith.models.decision import complete_priors
-from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Data, Label, Priors, Probabilistic, Vector
 
 
@@ -64,7 +64,7 @@ def evaluate(
     """
     inputs = Inputs(X, y, sample_weight, offset, weight_kind=weight_kind)
     if own := own_model(model):
-        own = own if event is None else replace(own, event=event_position(own.classes, event))
+        own = own if event is None else replace(own, event=own.encoding.event(event))
         return evaluate_model(own, own.encoding.weighted_as_fitted(inputs), threads_of(model))
     if y is None:
         raise DataError("y is None. Give the labels, or the name of their column.")
@@ -72,7 +72,7 @@ def evaluate(
     decision = last.decision_ if isinstance(last, BayesDecision) else None
     inner = foreign.inner_model(model)
     speaker = decision or inner
-    position = speaker.event if speaker and event is None else event_position(classes, event)
+    position = speaker.event if speaker and event is None else foreign.event(classes, event, inputs)
     rows = probability_rows(model, inputs)
     if weight_kind is None:
         weight_kind = inner.encoding.options.weight_kind if inner else "auto"

@@ -11,15 +11,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from oddsmith.design.arrays import as_weights
-from oddsmith.design.labels import codes_in
+from oddsmith.design.labels import class_order, codes_in, event_position
 from oddsmith.errors import DataError, ParameterError, suggestion
 from oddsmith.io.inputs import Inputs, as_vector
+from oddsmith.io.order import declared_order
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.dense import Dense
 from oddsmith.models.decision import complete_priors
 from oddsmith.models.model import Fit, Model
-from oddsmith.typedefs import Floats, Labels, Priors, Vector
+from oddsmith.typedefs import Floats, Label, Labels, Priors, Vector
 
 # Options that move the class rates, each with the value that leaves them alone.
 _REBALANCING: dict[str, Any] = {
@@ -164,6 +165,14 @@ def unknown_rates(estimator: object) -> ParameterError:
         "known here. Pass them as trained_priors=: the classes' shares of the training rows, "
         "after any weights, class weights and resampling."
     )
+
+
+def event(classes: Labels, label: Label | None, inputs: Inputs) -> int:
+    """The event's position, for a classifier that keeps no record of the target's order."""
+    y, table = inputs.y, nw.from_native(inputs.X, eager_only=True, pass_through=True)
+    if isinstance(y, str) and isinstance(table, nw.DataFrame) and y in table.columns:
+        y = table[y].to_native()
+    return event_position(classes, label, class_order(classes, declared_order(y)))
 
 
 def without_names(inputs: Inputs) -> Inputs:

@@ -10,7 +10,7 @@ from oddsmith.estimators.base import Classifier
 from oddsmith.estimators.decision import BayesDecision
 from oddsmith.gaussian import GaussianSettings
 from oddsmith.glm import LogisticSettings
-from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.models.model import Fit, Model
 from oddsmith.notices import warn
 from oddsmith.storage.envelope import damaged, read_document
 from oddsmith.storage.model_file import (
@@ -104,7 +104,7 @@ def _rebuilt(
         need(name != "estimator" and "__" not in name, name, "is no parameter")
     estimator: Classifier[Fit] = _implied_estimator(model).set_params(**parameters)
     own_event = of_rule.get("event") is not None
-    event = event_position(model.classes, estimator.event) if own_event else model.event
+    event = model.encoding.event(estimator.event) if own_event else model.event
     estimator._model = replace(model, event=event, decision=None)
     if model.decision is None:
         return estimator
@@ -122,7 +122,7 @@ def _implied_estimator(model: Model[Fit]) -> Classifier[Fit]:
         for key, value in arguments(options_of(settings)).items():
             if key in defaults and _text(key, value) not in (None, "[]", _text(key, defaults[key])):
                 setattr(estimator, key, value)
-    estimator.event = None if model.event == 1 else spec.event
+    estimator.event = None if model.event == model.encoding.event() else spec.event
     return estimator
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import DataTypeError
 from oddsmith.forks import polars_lost
+from oddsmith.io.order import declared_order
 from oddsmith.typedefs import Floats, Indices, Labels, Mask
 
 _SHORT = 64  # Rows. Up to here a Python loop beats a call into Polars or pandas.
@@ -107,6 +108,14 @@ def column_of(vector: object, name: str) -> Column:
     return _from_numpy(np.asarray(vector), name)
 
 
+def from_arrow(array: Any) -> pl.Series:
+    """Polars would drop the order of a dictionary, so an ordered one becomes an Enum."""
+    if not (order := declared_order(array)):
+        return pl.Series(array)
+    text = pl.Series(array.cast(array.type.value_type)).cast(pl.String)
+    return text.cast(pl.Enum(pl.Series(order).cast(pl.String)))
+
+
 def _text(spellings: Sequence[object] | NDArray[np.str_]) -> pl.Series:
     return pl.Series(spellings, dtype=pl.String)
 
@@ -174,7 +183,7 @@ def _from_pandas(series: Any, name: str, pandas: Any) -> Column:
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(series.to_numpy(), name)
     if isinstance(dtype, pandas.ArrowDtype):
-        return _from_polars(pl.Series(series.array.__arrow_array__()), name)
+        return _from_polars(from_arrow(series.array.__arrow_array__()), name)
     if dtype.kind in "iuf":
         if not series.hasnans:
             return Numbers(np.asarray(series.to_numpy()))

@@ -14,7 +14,7 @@ import polars as pl
 
 from oddsmith.errors import DataError, DataTypeError, listed, suggestion
 from oddsmith.forks import require_polars
-from oddsmith.io.columns import Column, Numbers, Words, column_of
+from oddsmith.io.columns import Column, Numbers, Words, column_of, from_arrow
 from oddsmith.io.inputs import is_dask
 from oddsmith.io.notation import Notation
 from oddsmith.io.text import among, normalized, trimmed
@@ -184,19 +184,10 @@ def as_table(X: Any) -> Table:
             matrix=lambda positions: X.iloc[:, positions].to_numpy(),
         )
     if hasattr(X, "column_names"):  # Arrow, which allows a name twice.
-        return Table(X.column_names, X.num_rows, lambda position: _from_arrow(X.column(position)))
+        return Table(X.column_names, X.num_rows, lambda position: from_arrow(X.column(position)))
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return as_table(pl.DataFrame(X))
     return _array_table(X)
-
-
-def _from_arrow(array: Any) -> pl.Series:
-    series = pl.Series(array)
-    if getattr(array.type, "ordered", False):
-        chunks = getattr(array, "chunks", [array])
-        levels = dict.fromkeys(str(x) for chunk in chunks for x in chunk.dictionary.to_pylist())
-        return series.cast(pl.String).cast(pl.Enum(list(levels)))
-    return series
 
 
 def _array_table(X: Any) -> Table:

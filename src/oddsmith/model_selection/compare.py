@@ -29,7 +29,7 @@ from oddsmith.io.sources import whole_table
 from oddsmith.metrics.evaluation import SAMPLING_NOTE, Evaluation
 from oddsmith.model_selection.validation import Candidate, Judging, Trial, run_trials
 from oddsmith.models.decision import DecisionOptions
-from oddsmith.models.model import Fit, event_position
+from oddsmith.models.model import Fit
 from oddsmith.models.spec import Method, Spec
 from oddsmith.notices import warn
 from oddsmith.resampling.loop import Resampling
@@ -70,7 +70,7 @@ def compare_models(
         models = {name: Spec(data.encoding.options, method) for name, method in METHODS.items()}
     if not models:
         raise ParameterError("There are no models to compare. Name at least one.")
-    position, options, target = event_position(data.encoding.classes, event), None, None
+    position, options, target = data.encoding.event(event), None, None
     if costs is not None or priors is not None:
         options = DecisionOptions(costs, priors)
         target = options.before_fitting(data, position).priors

@@ -65,6 +65,8 @@ class PenaltyPath:
     l1_ratio : float
     scale : ndarray of shape (terms,)
         What the penalty multiplied each slope by: its term's standard deviation, or 1.
+    order : tuple of int
+        The classes' positions in the order that the target declared, if it did.
     """
 
     Cs: Floats
@@ -74,6 +76,7 @@ class PenaltyPath:
     classes: Labels
     l1_ratio: float
     scale: Floats
+    order: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         return (
@@ -123,8 +126,9 @@ def penalty_path(data: Dataset, settings: LogisticSettings, Cs: int | ArrayLike)
     _warn_of_unconverged(np.array([fit.converged for fit in fits]))
     coefs, classes = np.array([fit.coef for fit in fits]), data.encoding.classes
     slopes, intercepts = coefs[..., 1:], coefs[..., 0]
+    labels = list(data.names), classes
     return PenaltyPath(
-        grid, slopes, intercepts, list(data.names), classes, path.l1_ratio, path.scale
+        grid, slopes, intercepts, *labels, path.l1_ratio, path.scale, data.encoding.order
     )
 
 

@@ -19,7 +19,7 @@ from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.metrics.totals import Scored, Totals, judge, ranked_classes
 from oddsmith.models.decision import Decision, DecisionOptions
 from oddsmith.models.fitting import fit
-from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import Run, Spec
 from oddsmith.notices import collecting, showing_progress
 from oddsmith.resampling.loop import Fold, Resampling
@@ -43,7 +43,7 @@ def cross_validate(model: Model[Fit], inputs: Inputs, cv: int = 5, threads: int 
         terms = replace(terms, features=tuple(model.encoding.schema.column_names), exclude=())
     with collecting():
         data = training_data(inputs, terms, threads)
-    event = event_position(data.encoding.classes, spec.event)
+    event = data.encoding.event(spec.event)
     candidates = {
         "model": replace(spec, terms=terms, tuning=spec.tuning and spec.tuning.for_other_rows())
     }

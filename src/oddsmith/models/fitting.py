@@ -4,7 +4,7 @@ from typing import cast
 
 from oddsmith.design.dataset import Dataset, training_data
 from oddsmith.io.inputs import Inputs
-from oddsmith.models.model import Fit, Model, event_position
+from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import F, Method, Run, Spec
 
 _PLAIN = Run()
@@ -16,7 +16,7 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
         data = training_data(data, spec.terms, run.threads)
     else:
         data = data.under(spec.method.gap_rule)
-    event, method, tuned = event_position(data.encoding.classes, spec.event), spec.method, None
+    event, method, tuned = data.encoding.event(spec.event), spec.method, None
     if spec.decision is not None:
         spec.decision.before_fitting(data, event)
     if spec.tuning is not None:
@@ -29,6 +29,6 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
 
 def partial_fit(spec: Spec[F], batch: Dataset, earlier: Model[Fit] | None, run: Run) -> Model[F]:
     """The model after one more batch."""
-    event = event_position(batch.encoding.classes, spec.event)
+    event = batch.encoding.event(spec.event)
     counts = batch.counts if earlier is None else earlier.counts + batch.counts
     return Model(batch.encoding, counts, event, spec.method.partial_fit(batch, earlier, run))

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from oddsmith.design.arrays import refuse_values
 from oddsmith.design.dataset import Dataset, Encoding, Weighted
-from oddsmith.design.labels import class_position
 from oddsmith.errors import DataError
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
@@ -20,7 +19,7 @@ from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
 from oddsmith.models.spec import Method, Spec, Tuned, Tuning
 from oddsmith.notices import option
-from oddsmith.typedefs import Floats, Indices, Label, Labels, Matrix
+from oddsmith.typedefs import Floats, Indices, Labels, Matrix
 
 _RUN_CELLS, _SHORTEST_RUN = 1 << 17, 2048
 
@@ -201,10 +200,6 @@ def refuse_other_rows(mismatch: str | None) -> None:
             "training data again, with the same weights and offset. To judge the model on "
             f"other rows, use {option('`evaluate`', '`oddsmith evaluate`')}."
         )
-
-
-def event_position(classes: Labels, event: Label | None) -> int:
-    return 1 if event is None else class_position(classes, event, "The event")
 
 
 def finite_scores(fit: Scorer, block: Block) -> Floats:

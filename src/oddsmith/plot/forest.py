@@ -84,7 +84,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     for position, part in enumerate(series):
         ends = part.select("low", "high").to_numpy().T
         # A class keeps the colour that it has in other plots, where the first class counts too.
-        look = position + ("class" in drawn)
+        look = model.encoding.ranked[position + 1] if "class" in drawn else 0
         dots = style.dots(ax, style.dodged(rows, position, len(series)), part["ratio"], ends, look)
         key.append((short(model.classes[look], 14), dots))
     separated = set(odds.separated)
@@ -102,7 +102,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
         notes.append("†\N{NO-BREAK SPACE}separates the classes.")
     whose = f"of {outcome(model, model.event)}"
     if len(series) > 1:
-        whose = f"against {outcome(model, 0)}"
+        whose = f"against {outcome(model, model.encoding.ranked[0])}"
     return style.finish(ax, f"Odds {whose}", " ".join(notes), x="Odds ratio (log scale)")
 
 

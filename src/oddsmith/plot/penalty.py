@@ -5,9 +5,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from oddsmith.checks import check_positive
+from oddsmith.design.labels import event_position
 from oddsmith.errors import ParameterError
 from oddsmith.model_selection.tune import PenaltyPath
-from oddsmith.models.model import event_position
 from oddsmith.plot import style
 from oddsmith.plot.text import compact, short
 from oddsmith.typedefs import Label
@@ -43,7 +43,7 @@ def penalty_path(
         )
     if C is not None:
         check_positive("C", C)
-    position = event_position(path.classes, event)
+    position = event_position(path.classes, event, path.order)
     slopes = (
         path.coefs[:, position] if len(path.classes) > 2 else path.coefs[:, 0] * (2 * position - 1)
     )

@@ -188,6 +188,8 @@ class Fold:
                     return self._shared(data.relearnt(terms, split.trains_on))
                 training, test = self.inputs(partial(rows_of, inputs.X))
                 learnt = training_data(training, terms, self.threads, data.encoding.classes)
+                if order := data.encoding.order:
+                    learnt = replace(learnt, encoding=replace(learnt.encoding, order=order))
                 test = replace(test, group=None)
                 return learnt, learnt.encoding.labelled(test, self.threads).rows
         except (DataError, ParameterError):

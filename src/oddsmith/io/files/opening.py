@@ -6,7 +6,7 @@ import io
 import math
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -22,8 +22,10 @@ from oddsmith.io.files.content import Content, encoding_of, head_of, opened, tex
 from oddsmith.io.files.delimited import read_delimited
 from oddsmith.io.files.dialect import sniff
 from oddsmith.io.files.excel import read_workbook
+from oddsmith.io.files.parquet_order import dictionary_orders, in_order
 from oddsmith.io.files.reading_options import ReadOptions
 from oddsmith.io.memory import caps_address_space
+from oddsmith.io.order import Order
 from oddsmith.io.scratch import Copy
 from oddsmith.io.table import LONG, Table, adjacent_columns
 
@@ -108,10 +110,16 @@ class File:
         """The whole of a `plain` file."""
         if self.format == "parquet":
             frame = pl.read_parquet(self.content, glob=False, hive_partitioning=False)
-            return parquet_table(frame, options)
+            return self.parquet_table(frame, options)
         if self.format == "workbook":
             return read_workbook(self.content, self.name, options)
         return read_delimited(self.content, sniff(self.content, self.name, options))
+
+    def parquet_table(self, frame: pl.DataFrame, options: ReadOptions) -> Table:
+        """From some of the file's rows."""
+        if pl.Categorical in frame.dtypes:
+            frame = frame.with_columns(in_order(frame[n], o) for n, o in self._orders.items())
+        return Table(frame.columns, frame.height, frame.to_series, options.notation(untyped=False))
 
     @contextmanager
     def scan(self) -> Iterator[pl.LazyFrame]:
@@ -143,6 +151,10 @@ class File:
         finally:
             self.check()
 
+    @cached_property
+    def _orders(self) -> Mapping[str, Order]:
+        return dictionary_orders(self.content, self.parquet_shape[0], self.name)
+
     @property
     def _head(self) -> bytes:
         """Not cached: a pattern may match thousands of files."""
@@ -173,10 +185,6 @@ def packed(table: Table) -> Table:
     return replace(
         table, series=columns.__getitem__, matrix=partial(adjacent_columns, vectors, floats)
     )
-
-
-def parquet_table(frame: pl.DataFrame, options: ReadOptions) -> Table:
-    return Table(frame.columns, frame.height, frame.to_series, options.notation(untyped=False))
 
 
 def _stamp(path: Path) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from oddsmith.errors import DataError, listed
 from oddsmith.io.files.content import opened
 from oddsmith.io.files.delimited import locate_row, read_delimited
 from oddsmith.io.files.dialect import CsvDialect, sniff
-from oddsmith.io.files.opening import File, explained, parquet_table
+from oddsmith.io.files.opening import File, explained
 from oddsmith.io.files.reading_options import ReadOptions
 from oddsmith.io.memory import chunk_share
 from oddsmith.io.scratch import allow_copies
@@ -86,7 +86,7 @@ def _cut_parquet(file: File, options: ReadOptions) -> _Cut:
     step = chunk_rows(len(schema))
     chunks = [partial(_parquet_chunk, file, options, at, step) for at in range(0, size or 1, step)]
     kinds = {name: _kind(dtype) for name, dtype in schema.items() if dtype != pl.Null}
-    return _Cut(file, parquet_table(pl.DataFrame(schema=schema), options), [*chunks], kinds)
+    return _Cut(file, file.parquet_table(pl.DataFrame(schema=schema), options), [*chunks], kinds)
 
 
 def _kind(dtype: pl.DataType) -> str:
@@ -98,7 +98,7 @@ def _kind(dtype: pl.DataType) -> str:
 def _parquet_chunk(file: File, options: ReadOptions, first: int, length: int) -> Table:
     with file.unchanged(), file.scan() as query:
         frame = query.slice(first, length).collect()
-    table = parquet_table(frame, options)
+    table = file.parquet_table(frame, options)
     return replace(table, locate=lambda row: f"row {first + row} of {file.name}")
 
 

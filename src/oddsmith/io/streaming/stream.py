@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
+from oddsmith.io.order import declared_order, merged_order
 from oddsmith.io.table import Table
 from oddsmith.notices import progress
 
@@ -39,6 +40,9 @@ def _joined(tables: list[Table], names: Sequence[str], as_text: bool, position: 
     pieces = [table.series(at) for table, at in zip(tables, own, strict=True)]
     if as_text or any(piece.dtype == pl.String for piece in pieces):
         pieces = [(t.text or t.series)(at) for t, at in zip(tables, own, strict=True)]
+    if all(isinstance(piece.dtype, pl.Enum) for piece in pieces):
+        levels = pl.Enum(reduce(merged_order, map(declared_order, pieces)))
+        pieces = [piece.cast(pl.String).cast(levels) for piece in pieces]
     frames: list[pl.DataFrame] = [piece.to_frame("values") for piece in pieces]
     return pl.concat(frames, how="vertical_relaxed").to_series()
 

@@ -69,7 +69,7 @@ class Odds:
 
     def drawn(self, most: int) -> pl.DataFrame:
         """The strongest terms that a plot has room for, in the model's order."""
-        classes = self.model.classes[1:_MOST_CLASSES].tolist()
+        classes = self.model.classes.take(self.model.encoding.ranked[1:_MOST_CLASSES]).tolist()
         rows = self._of_strongest(min(most, _MOST_DOTS // len(classes)))
         return rows.filter(pl.col("class").is_in(classes)) if "class" in rows else rows
 

@@ -94,6 +94,7 @@ class ModelRecord(Record, frozen=True):
     schema: SchemaRecord
     fit: FitRecord
     decision: DecisionRecord | None
+    order: tuple[Count, ...] = ()  # The classes' positions, if the target declared an order.
 
     @classmethod
     def of(cls, model: Model[Fit]) -> Self:
@@ -110,6 +111,7 @@ class ModelRecord(Record, frozen=True):
             schema=SchemaRecord.of(encoding.schema),
             fit=_RECORDS[type(model.fit)].of(cast("Any", model.fit)),
             decision=None if model.decision is None else DecisionRecord.of(model.decision),
+            order=encoding.order,
         )
 
     def restored(self) -> Model[Fit]:
@@ -119,7 +121,7 @@ class ModelRecord(Record, frozen=True):
         fit = self.fit.restored(arguments(spec.method))
         terms = terms.under(fit.settings.gap_rule)
         return Model(
-            Encoding(self.schema.restored(), self.classes.value, roles, terms),
+            Encoding(self.schema.restored(), self.classes.value, roles, terms, self.order),
             ClassCounts(counts.rows, counts.weights, counts.weighted, counts.fractional),
             self.event,
             fit,
@@ -134,6 +136,7 @@ class ModelRecord(Record, frozen=True):
         need(all(x is not None and _is_label(x) for x in labels), "classes", "holds no labels")
         need(np.array_equal(np.unique(classes), classes), "classes", "is not sorted and distinct")
         need(self.event < len(labels), "event", "is no class")
+        need(sorted(self.order) in ([], [*range(len(labels))]), "order", "is none of the classes")
         check_sizes("counts", len(labels), self.counts.rows, self.counts.weights)
         self.schema.check(model.encoding.schema)
         self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema.width)
