@@ -120,9 +120,9 @@ def test_it_is_tested_as_one_variable_and_counts_in_marginal_effects():
     frame, estimator = table(), LogisticRegression()
     estimator._model = model = fitted(Hinges("x", KNOTS), frame)
     summary, A, y = estimator.summary(frame), by_hand(frame), frame["y"].to_numpy()
-    full, without = (sm.Logit(y, columns).fit(disp=0) for columns in (A, A[:, :4]))
-    row = summary.tests().filter(variable="hinges(x)").row(0, named=True)
-    assert (row["df"], row["statistic"]) == (3, pytest.approx(2 * (full.llf - without.llf)))
+    full, without = (sm.Logit(y, columns).fit(disp=0) for columns in (A, A[:, [0, 2, 3]]))
+    row = summary.tests().filter(variable="x").row(0, named=True)
+    assert (row["df"], row["statistic"]) == (4, pytest.approx(2 * (full.llf - without.llf)))
     coef, p = model.fit.coef[0], full.predict()
     slopes = coef[1] + (A[:, 4:] > 0) @ coef[4:]
     effect = summary.effects().filter(variable="x")["estimate"].item()

@@ -5,42 +5,54 @@
     design-based    M = n/(n − 1)·Σ (w·s)(w·s)ᵀ         over n rows with sampling weights
 
 w is a row's weight and c its class weight, which is no frequency: it enters M squared.
-The design is one stratum, sampled with replacement.
+The design is sampled with replacement. For strata, see `clusters`.
 
 Written out, the covariance of nearly collinear terms has huge entries that must cancel. So it is
 held as a factor, and M is taken in the coordinates where H is the identity.
 
-White (1982), Maximum likelihood estimation of misspecified models, Econometrica. Binder (1983), On
-the variances of asymptotically normal estimators from complex surveys.
+White (1982), Maximum likelihood estimation of misspecified models, Econometrica. Korn and
+Graubard (1990), Simultaneous testing of regression coefficients with complex survey data.
 """
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from oddsmith.errors import DataError
+from oddsmith.inference.clusters import Totals, centred, corrections, keys_and_strata, memberships
 from oddsmith.inference.fitted import Fitted, LinearPredictor
+from oddsmith.inference.wald import Degrees, wald
+from oddsmith.linalg import span
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.compressed import with_constant
 from oddsmith.matrix.dense import Dense
 from oddsmith.typedefs import Floats, Indices
 
-if TYPE_CHECKING:
-    from scipy.sparse import csc_array
-
-Errors = Literal["model", "robust", "cluster", "design"]
+Errors = Literal["model", "robust", "cluster", "design", "stratified", "stratified_cluster"]
 
 
-class CoefCovariance(NamedTuple):
+@dataclass(frozen=True)
+class CoefCovariance:
+    """All that tests and intervals know of the estimates' uncertainty.
+
+    Its methods take contrasts: rows over the flattened coefficients. For the gradients of other
+    quantities, they are the delta method.
+    """
+
     root: Floats  # Its Gram matrix is the covariance of the flattened coefficients.
     kind: Errors
     n_clusters: int | None = None
     df: int | None = None  # Of Student's t, where that replaces the normal distribution.
     untested: tuple[int, ...] = ()  # Separated terms, which have no test.
+    n_strata: int | None = None
+    notes: tuple[str, ...] = ()  # Sentences on what else the errors allow for.
+    trusts_likelihood: bool = True  # Whether likelihood ratios give tests and intervals.
 
     @property
     def unknown(self) -> tuple[int, ...]:
@@ -48,40 +60,115 @@ class CoefCovariance(NamedTuple):
         return () if self.kind == "model" else self.untested
 
     def errors(self, contrasts: Floats) -> Floats:
-        """The standard error of each contrast. For a gradient, that is the delta method."""
         parts = contrasts @ self.root.T
         errors: Floats = np.sqrt(np.vecdot(parts, parts))
         return errors
+
+    def degrees(self, contrasts: Floats) -> Degrees:  # noqa: ARG002
+        return self.df
+
+    def wald(self, values: Floats, contrasts: Floats, level: float) -> dict[str, Floats]:
+        return wald(values, self.errors(contrasts), level, self.degrees(contrasts))
+
+    def term_columns(self, contrasts: Floats) -> dict[str, Floats]:  # noqa: ARG002
+        """Further columns for the table of terms."""
+        return {}
+
+    def joint_test(self, values: Floats, contrasts: Floats) -> tuple[float, float]:
+        """Wald's statistic W and its p-value, for q contrasts being 0 at once.
+
+        On d degrees of freedom, W·(d − q + 1)/(d·q) is F(q, d − q + 1), as Hotelling's T² is. For
+        one contrast that is Student's t. With fewer degrees than contrasts there is no test.
+        """
+        from scipy.special import chdtrc, fdtrc
+
+        root, count, degrees = self.root @ contrasts.T, len(values), self.degrees(contrasts)
+        df = math.inf if degrees is None else float(np.min(degrees))
+        if df <= count - 1 or not (basis := span(root.T @ root)).independent.all():
+            return math.nan, math.nan
+        statistic, rest = float(values @ basis.solve(values)), df - count + 1
+        if df == math.inf:
+            return statistic, float(chdtrc(count, statistic))
+        return statistic, float(fdtrc(count, rest, statistic * rest / (df * count)))
 
 
 def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     if kind == "model":
         shrunk = fitted.model.fit.method == "shrunk"
         return CoefCovariance(fitted.whitener, kind, untested=fitted.separated if shrunk else ())
-    meat, n_clusters = _whitened_meat(fitted, kind)
-    df = (n_clusters or fitted.problem.n_rows) - 1 if fitted.weight_kind == "sampling" else None
+    score = _Score(fitted.predictor, fitted.class_factors, fitted.weight_kind == "sampling")
+    meat, df, n_clusters, n_strata = _MEATS[kind](fitted, score)
+    meat = meat if fitted.is_delicate else fitted.whitener @ meat @ fitted.whitener.T
     upper, order, rank, _ = lapack.dpstrf(meat)  # With pivots, as few clusters make it singular.
     root = np.triu(upper[:rank]) @ fitted.whitener[order - 1]
-    return CoefCovariance(root, kind, n_clusters, df, fitted.separated)
+    untested = fitted.separated
+    return CoefCovariance(root, kind, n_clusters, df, untested, n_strata, trusts_likelihood=False)
 
 
-def _whitened_meat(fitted: Fitted, kind: Errors) -> tuple[Floats, int | None]:
-    rows, whitener = fitted.data.rows, fitted.whitener
-    score, n_clusters = _Score(fitted.predictor, fitted.class_factors, kind == "design"), None
-    if kind == "cluster":
-        scores = rows.sum(score.by_cluster).merged().totals[0]
-        if (n_clusters := len(scores)) < 2:
-            raise DataError("Clustered errors need at least two clusters, and every row is in one.")
-        scores = scores @ whitener.T if fitted.is_delicate else scores
-        meat = scores.T @ scores
-    elif fitted.is_delicate:
-        meat = rows.sum(partial(score.whitened_products, whitener))
-    else:
-        meat = rows.sum(score.products)
-    if kind != "robust":
-        count = n_clusters or fitted.problem.n_rows
-        meat = meat * (count / (count - 1))
-    return meat if fitted.is_delicate else whitener @ meat @ whitener.T, n_clusters
+class _Meat(NamedTuple):
+    matrix: Floats  # Whitened already, if the fit is delicate.
+    df: int | None = None
+    n_clusters: int | None = None
+    n_strata: int | None = None
+
+
+def _of_cases(fitted: Fitted, score: "_Score") -> _Meat:
+    if fitted.is_delicate:
+        return _Meat(fitted.data.rows.sum(partial(score.whitened_products, fitted.whitener)))
+    return _Meat(fitted.data.rows.sum(score.products))
+
+
+def _of_sample(fitted: Fitted, score: "_Score") -> _Meat:
+    drawn = fitted.data.rows.n_rows
+    return _Meat(_of_cases(fitted, score).matrix * drawn / (drawn - 1), fitted.problem.n_rows - 1)
+
+
+def _of_strata(fitted: Fitted, score: "_Score") -> _Meat:
+    """Each case is a cluster. There may be too many to hold, so M is Σ s·sᵀ less the means'."""
+    strata, totals, sizes, counted = _totals(fitted, score)
+    factors = corrections(strata, sizes)
+    products = _of_cases(fitted, replace(score, by_stratum=(strata, factors))).matrix
+    means = totals.T @ (totals * (factors / np.maximum(sizes, 1))[:, None])
+    n_strata = int(np.count_nonzero(counted))
+    return _Meat(products - means, _checked(int(counted.sum()) - n_strata), None, n_strata)
+
+
+def _of_clusters(is_stratified: bool, fitted: Fitted, score: "_Score") -> _Meat:
+    strata, totals, sizes, counted = _totals(fitted, score)
+    n_clusters, n_strata = int(np.count_nonzero(counted)), len(np.unique(strata[counted > 0]))
+    strata, totals = strata[sizes > 0], totals[sizes > 0]
+    if is_stratified:
+        totals = centred(strata, totals)
+    elif len(totals) > 1:
+        totals = totals * math.sqrt(len(totals) / (len(totals) - 1))
+    df = _checked(n_clusters - n_strata)
+    return _Meat(totals.T @ totals, df, n_clusters, n_strata if is_stratified else None)
+
+
+def _totals(fitted: Fitted, score: "_Score") -> tuple[Indices, Floats, Floats, Floats]:
+    """For each cluster: its stratum, its scores' total, its cases, and those that have weight."""
+    found = fitted.data.rows.sum(score.by_cluster).merged()
+    totals, (sizes, counted) = found.sums[0][:, :-2], found.sums[0][:, -2:].T
+    totals = totals @ fitted.whitener.T if fitted.is_delicate else totals
+    return found.strata[0], totals, sizes, counted
+
+
+def _checked(df: int) -> int:
+    if df < 1:
+        raise DataError(
+            "Clustered errors need at least two clusters (of one stratum, if there are strata), "
+            "and every row with weight is in one."
+        )
+    return df
+
+
+_MEATS: dict[Errors, Callable[[Fitted, "_Score"], _Meat]] = {
+    "robust": _of_cases,
+    "design": _of_sample,
+    "stratified": _of_strata,
+    "cluster": partial(_of_clusters, False),
+    "stratified_cluster": partial(_of_clusters, True),
+}
 
 
 @dataclass(frozen=True)
@@ -91,6 +178,7 @@ class _Score:
     predictor: LinearPredictor
     class_factors: Floats
     is_sampled: bool
+    by_stratum: tuple[Indices, Floats] | None = None  # The strata in order, and a factor for each.
 
     def products(self, block: Block) -> Floats:
         (family, coef, origin), residuals = self.predictor, self._residuals(block)
@@ -111,51 +199,30 @@ class _Score:
             out += scores @ scores.T
         return out
 
-    def by_cluster(self, block: Block) -> "_Totals":
-        if block.weight is not None and not block.weight.all():
-            block = block.take(np.flatnonzero(block.weight))
-        assert block.group is not None
-        names, memberships = _memberships(block.group, self._residuals(block) * block.weights())
+    def by_cluster(self, block: Block) -> Totals:
+        """The last two columns count the cases that were drawn, and those that have weight."""
+        weights = block.weights()
+        cases = [np.ones(len(weights)), weights > 0] if self.is_sampled else [weights, weights]
+        keys, strata, (*members_of, drawn, counted) = memberships(
+            *keys_and_strata(block), np.vstack([self._residuals(block) * weights, *cases])
+        )
         origin = self.predictor.origin
         if isinstance(block.x, Dense):
             x, ones = block.x.array(), np.ones((block.n_rows, 1))
             x = x - origin if origin.any() else x
-            totals = [members @ columns for members in memberships for columns in (ones, x)]
+            totals = [members @ columns for members in members_of for columns in (ones, x)]
         else:
             design = with_constant(block.x, origin)
-            totals = [(members.tocsr() @ design).toarray() for members in memberships]
-        return _Totals((names,), (np.hstack(totals),))
+            totals = [(members.tocsr() @ design).toarray() for members in members_of]
+        sums = np.column_stack([*totals, drawn.sum(axis=1), counted.sum(axis=1)])
+        return Totals((keys,), (strata,), (sums,))
 
     def _residuals(self, block: Block) -> Floats:
         return self.predictor.residuals(block) * self.class_factors.take(block.codes)
 
     def _weights(self, block: Block) -> Floats:
-        return block.weights() ** 2 if self.is_sampled else block.weights()
-
-
-@dataclass(frozen=True)
-class _Totals:
-    """Sums by cluster, in pieces that are merged once they outgrow the first."""
-
-    clusters: tuple[Indices, ...]
-    totals: tuple[Floats, ...]
-
-    def __add__(self, other: "_Totals") -> "_Totals":
-        both = _Totals(self.clusters + other.clusters, self.totals + other.totals)
-        return both.merged() if sum(map(len, both.clusters)) > 2 * len(both.clusters[0]) else both
-
-    def merged(self) -> "_Totals":
-        if len(self.clusters) == 1:
-            return self
-        clusters = np.concatenate(self.clusters)
-        names, (members,) = _memberships(clusters, np.ones((1, len(clusters))))
-        return _Totals((names,), (members @ np.concatenate(self.totals),))
-
-
-def _memberships(cluster: Indices, values: Floats) -> tuple[Indices, list["csc_array"]]:
-    """The clusters, and for each row of `values` a sparse clusters × rows matrix of them."""
-    from scipy.sparse import csc_array
-
-    names, codes = np.unique(cluster, return_inverse=True)
-    starts, shape = np.arange(len(codes) + 1), (len(names), len(codes))
-    return names, [csc_array((row, codes, starts), shape) for row in values]
+        weights = block.weights() ** 2 if self.is_sampled else block.weights()
+        if self.by_stratum is None:
+            return weights
+        strata, factors = self.by_stratum
+        return weights * factors.take(np.searchsorted(strata, keys_and_strata(block)[1]))

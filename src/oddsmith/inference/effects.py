@@ -4,7 +4,6 @@ Errors come from the delta method, with the rows held as they are.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -18,21 +17,19 @@ from oddsmith.inference.changes import Variable, formula_changes, plain_changes
 from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import table_of
 from oddsmith.inference.fitted import Fitted
-from oddsmith.inference.term_table import wald
-from oddsmith.io.inputs import Inputs
+from oddsmith.inference.wald import untested
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import ColumnStats, origin_for
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import Rows
-from oddsmith.notices import collecting
 from oddsmith.typedefs import Floats, Indices
 
 _MOST_CELLS = 1 << 27
 
 
 def marginal_effects(
-    fitted: Fitted, covariance: CoefCovariance | None, level: float, inputs: Inputs, threads: int
+    fitted: Fitted, covariance: CoefCovariance | None, level: float
 ) -> pl.DataFrame:
     model, coef, family = fitted.model, fitted.coef, fitted.fit.family.as_logit()
     schema = model.encoding.schema
@@ -41,20 +38,13 @@ def marginal_effects(
             f"Marginal effects take up to {_MOST_CELLS**0.5:,.0f} estimates, and there are "
             f"{coef.size:,}."
         )
-    raw, rows = schema.raw, fitted.data.rows
-    if not schema.is_raw:
-        unexpanded = replace(model, encoding=replace(model.encoding, schema=raw))
-        with collecting():  # The summary has given them.
-            rows = unexpanded.labelled(inputs, threads, as_fitted=True).rows
+    raw, rows = schema.raw, fitted.raw_rows
     changes = plain_changes if schema.is_raw else partial(formula_changes, schema)
     variables = _variables(raw, rows)
     sums = rows.sum(partial(changes, variables, fitted.predictor))
     sums = sums.reshape(-1, 1 + coef.size) / fitted.data.counts.weights.sum()
     values, gradients = family.event_sign(model.event) * sums[:, 0], sums[:, 1:]
-    errors, df = np.full(len(values), np.nan), None
-    if covariance is not None:
-        df = covariance.df
-        errors = covariance.errors(gradients)
+    tested = covariance.wald(values, gradients, level) if covariance else untested(values)
     labels = [
         label for v in variables for label in _labels(v, raw) for _ in range(family.n_predictors)
     ]
@@ -64,7 +54,7 @@ def marginal_effects(
     }
     if family.n_reference:
         columns["class"] = model.classes.tolist() * (len(labels) // family.n_predictors)
-    table = table_of({**columns, "estimate": values, **wald(values, errors, level, df)})
+    table = table_of({**columns, "estimate": values, **tested})
     return _without_unknowns(table, fitted, covariance)
 
 

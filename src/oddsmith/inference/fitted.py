@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
@@ -21,9 +21,11 @@ from oddsmith.glm.optimum import Optimum
 from oddsmith.glm.problem import class_factors
 from oddsmith.glm.strategy import MOST_FACTORED
 from oddsmith.inference.estimates import PENALTY_NOTE
+from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Model, refuse_other_rows
-from oddsmith.notices import warn
+from oddsmith.notices import collecting, warn
 from oddsmith.typedefs import Floats
 
 _HIGHER = 1e-3  # Of the objective. A smaller excess over the maximum changes no result.
@@ -80,10 +82,17 @@ class LinearPredictor(NamedTuple):
 class Fitted(Optimum):
     model: Model[LogisticFit]
     weight_kind: WeightKind
+    inputs: Inputs | None = None  # What `data` was read from.
+    threads: int = 1
 
     @classmethod
     def of(
-        cls, model: Model[LogisticFit], data: Dataset, weight_kind: WeightKind = "frequency"
+        cls,
+        model: Model[LogisticFit],
+        data: Dataset,
+        weight_kind: WeightKind = "frequency",
+        inputs: Inputs | None = None,
+        threads: int = 1,
     ) -> Self:
         """Refuse rows that the model was not fitted on."""
         if model.fit.method == "online":
@@ -91,13 +100,29 @@ class Fitted(Optimum):
                 "A summary needs the optimum on one set of rows, and `partial_fit` only moves "
                 "toward it. Call `fit` on all the rows first."
             )
-        fitted = cls(model.fit, data, model, weight_kind)
+        fitted = cls(model.fit, data, model, weight_kind, inputs, threads)
         refuse_other_rows(model.count_mismatch(data) or fitted.mismatch())
         return fitted
 
     @property
     def predictor(self) -> LinearPredictor:
         return LinearPredictor(self.fit.family.as_logit(), self.coef, self.problem.origin)
+
+    @cached_property
+    def raw_rows(self) -> Rows:
+        """The same rows with a plain term for each raw column, whatever the formula."""
+        schema = self.model.encoding.schema
+        return self.data.rows if schema.is_raw else self.raw_rows_of(self.inputs)
+
+    def raw_rows_of(self, inputs: Inputs | None) -> Rows:
+        """From the training rows with other roles, such as another grouping."""
+        assert inputs is not None
+        encoding = self.model.encoding
+        if not encoding.schema.is_raw:
+            encoding = replace(encoding, schema=encoding.schema.raw)
+        with collecting():  # The summary has given them.
+            model = replace(self.model, encoding=encoding)
+            return model.labelled(inputs, self.threads, as_fitted=True).rows
 
     @cached_property
     def multistart(self) -> Multistart | None:

@@ -19,7 +19,7 @@ from oddsmith.design.arrays import refuse_values
 from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import table_of
 from oddsmith.inference.fitted import Fitted, LinearPredictor
-from oddsmith.inference.term_table import quantile
+from oddsmith.inference.wald import reach
 from oddsmith.kernels.csr import quadratic_forms
 from oddsmith.matrix.basis import runs, written_out
 from oddsmith.matrix.block import Block
@@ -46,8 +46,8 @@ def prediction_intervals(
     links, errors = predictor.family.event_sign(fitted.model.event) * links.ravel(), errors.ravel()
     if covariance.unknown:
         errors = np.full(len(links), np.nan)
-    reach = quantile(level, covariance.df) * errors
-    ends = {"probability": expit(links), "low": expit(links - reach), "high": expit(links + reach)}
+    half = reach(errors, level, covariance.df)
+    ends = {"probability": expit(links), "low": expit(links - half), "high": expit(links + half)}
     return table_of({**labels, **ends, "link": links, "link_std_error": errors})
 
 

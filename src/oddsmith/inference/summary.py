@@ -22,7 +22,8 @@ from oddsmith.inference.collinearity import variance_inflation
 from oddsmith.inference.covariance import CoefCovariance, Errors, covariance
 from oddsmith.inference.estimates import FORMATS, fit_notes, odds_units, reading_notes, title
 from oddsmith.inference.fitted import Fitted
-from oddsmith.inference.goodness import fit_statistics, variable_tests
+from oddsmith.inference.goodness import fit_statistics
+from oddsmith.inference.joint_tests import variable_tests
 from oddsmith.inference.notes import quotable
 from oddsmith.inference.term_table import term_table
 from oddsmith.io.inputs import Inputs
@@ -62,8 +63,6 @@ class Summary(Result):
     interval: str
     _fitted: Fitted
     _covariance: CoefCovariance | None
-    _inputs: Inputs
-    _threads: int
 
     @property
     def model(self) -> Model[LogisticFit]:
@@ -87,7 +86,7 @@ class Summary(Result):
     @property
     def errors(self) -> Errors | None:
         """Where the errors come from: "model", "robust", "cluster" or "design"."""
-        return self._covariance and self._covariance.kind
+        return self._covariance.kind if self._covariance else None
 
     @property
     def error_note(self) -> str:
@@ -105,7 +104,7 @@ class Summary(Result):
         return odds_units(self.model, self._fitted.problem.bounds)
 
     def tests(self) -> pl.DataFrame:
-        """Test each variable, or each term of a formula, by refitting without it.
+        """Test each column, and each interaction, by refitting without every term that holds it.
 
         Under Firth's method both fits keep the full model's penalty. With sampling weights, and
         with robust or clustered errors, the likelihood is not trusted, so the tests are Wald's.
@@ -133,9 +132,7 @@ class Summary(Result):
         require_polars("A table of effects")
         from oddsmith.inference.effects import marginal_effects
 
-        return marginal_effects(
-            self._fitted, self._covariance, self.level, self._inputs, self._threads
-        )
+        return marginal_effects(self._fitted, self._covariance, self.level)
 
     def predict_interval(self, X: Data, *, offset: Vector | None = None) -> pl.DataFrame:
         """The probability of the event in each row of `X`, with its confidence interval.
@@ -154,7 +151,7 @@ class Summary(Result):
         from oddsmith.inference import per_row
 
         errors = self._needed("intervals")
-        rows = self.model.rows(Inputs(X, offset=offset), self._threads)
+        rows = self.model.rows(Inputs(X, offset=offset), self._fitted.threads)
         return per_row.prediction_intervals(self._fitted, errors, rows, self.level)
 
     def diagnostics(self) -> pl.DataFrame:
@@ -262,7 +259,8 @@ def summarize(
     check_flag("robust", robust)
     data = data or model.labelled(inputs, threads, as_fitted=True)
     asked = model.encoding.weight_kind_for(inputs)
-    fitted = Fitted.of(model, data, kind_of(data.rows, data.counts, asked, robust=robust))
+    weight_kind = kind_of(data.rows, data.counts, asked, robust=robust)
+    fitted = Fitted.of(model, data, weight_kind, inputs, threads)
     if fitted.weight_kind == "ambiguous" and not fitted.without_errors:
         raise AmbiguousWeightsError
     if fitted.weight_kind != "sampling" and fitted.unit != 1:
@@ -277,9 +275,7 @@ def summarize(
     interval = _interval(interval, model.fit, kind)
     errors = None if fitted.without_errors else covariance(fitted, kind)
     terms = term_table(fitted, errors, level, interval)
-    return Summary(
-        terms, fit_statistics(fitted), float(level), interval, fitted, errors, inputs, threads
-    )
+    return Summary(terms, fit_statistics(fitted), float(level), interval, fitted, errors)
 
 
 def _interval(chosen: str | None, fit: LogisticFit, kind: Errors) -> str:

@@ -1,8 +1,5 @@
 """The table of terms: estimates with their errors, tests and intervals."""
 
-import math
-from statistics import NormalDist
-
 import numpy as np
 import polars as pl
 
@@ -10,65 +7,48 @@ from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import Reported, odds, table_of
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.profile_likelihood import profile
+from oddsmith.inference.wald import quantile, two_tails, untested
 from oddsmith.typedefs import Floats, Indices, Mask
 
 _LEANING = 0.5  # A correlation.
 
 
-def quantile(level: float, df: int | None = None) -> float:
-    """How many standard errors an interval reaches to each side: normal, or Student's t."""
-    if df is None:
-        return -NormalDist().inv_cdf((1 - level) / 2)
-    from scipy.special import stdtrit
-
-    return -float(stdtrit(df, (1 - level) / 2))
-
-
-def _two_tails(z: Floats, df: int | None = None) -> Floats:
-    """The normal's need no scipy.special, whose import would slow every run of the command."""
-    if df is None:
-        return np.array([math.erfc(abs(value) / math.sqrt(2)) for value in z.tolist()])
-    from scipy.special import stdtr
-
-    tails: Floats = 2 * stdtr(df, -np.abs(z))
-    return tails
-
-
-def wald(values: Floats, errors: Floats, level: float, df: int | None = None) -> dict[str, Floats]:
-    """The columns `std_error`, `z`, `p_value`, `low` and `high`."""
-    z = np.divide(values, errors, out=np.full(len(values), np.nan), where=errors > 0)
-    reach = quantile(level, df) * errors
-    return {
-        "std_error": errors,
-        "z": z,
-        "p_value": _two_tails(z, df),
-        "low": values - reach,
-        "high": values + reach,
-    }
+def inferred(
+    fitted: Fitted,
+    covariance: CoefCovariance | None,
+    values: Floats,
+    rows: Floats,
+    level: float,
+    interval: str,
+) -> dict[str, Floats]:
+    """The columns of `wald` for the contrasts `rows`, with the kind of interval asked for."""
+    if covariance is None:
+        return untested(values)
+    columns = covariance.wald(values, rows, level)
+    if interval == "profile" and len(rows):
+        firth = fitted.model.fit.method == "firth"
+        found = profile(fitted, rows, quantile(level), with_tests=firth)
+        columns["low"], columns["high"] = found.low, found.high
+        if firth:
+            columns["p_value"] = two_tails(np.sqrt(found.drops))
+    return columns
 
 
 def term_table(
     fitted: Fitted, covariance: CoefCovariance | None, level: float, interval: str
 ) -> pl.DataFrame:
     reported = Reported.of(fitted.model)
-    values, errors = reported.values, np.full(len(reported.values), np.nan)
-    if covariance is None:
-        columns = wald(values, errors, level)
-    else:
-        known = ~np.isnan(values)
+    values, known = reported.values, ~np.isnan(reported.values)
+    columns = untested(values)
+    if covariance is not None:
         rows = reported.sign * contrasts(fitted, reported.positions[known])
-        errors[known] = covariance.errors(rows)
-        columns = wald(values, errors, level, covariance.df)
-        if interval == "profile":
-            firth = fitted.model.fit.method == "firth"
-            found = profile(fitted, rows, quantile(level), with_tests=firth)
-            columns["low"][known], columns["high"][known] = found.low, found.high
-            if firth:
-                columns["p_value"][known] = _two_tails(np.sqrt(found.drops))
+        found = inferred(fitted, covariance, values[known], rows, level, interval)
+        for name, column in (found | covariance.term_columns(rows)).items():
+            columns.setdefault(name, np.full(len(values), np.nan))[known] = column
         if covariance.untested:
-            untested = np.flatnonzero(known)[_set_by_prior(fitted, rows, reported.positions[known])]
+            by_prior = np.flatnonzero(known)[_set_by_prior(fitted, rows, reported.positions[known])]
             for name in columns if covariance.unknown else ("z", "p_value"):
-                columns[name][untested] = np.nan
+                columns[name][by_prior] = np.nan
     ratios = {
         "odds_ratio": odds(values),
         "odds_ratio_low": odds(columns["low"]),

@@ -1,12 +1,12 @@
 """A summary's sentences, and its table as it is printed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
 from oddsmith.design.describe import row_notes
-from oddsmith.errors import listed
+from oddsmith.errors import counted, listed
 from oddsmith.glm.families import Binomial
 from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import readable
@@ -80,20 +80,29 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
         )
         if isinstance(fit.family, Binomial):
             notes.append(f"For inference, use {option('firth=True', '--firth')}.")
-    if covariance.n_clusters is not None:
-        notes.append(f"Errors allow for dependence within {covariance.n_clusters:,} clusters.")
-        if covariance.n_clusters < _FEW_CLUSTERS:
-            notes.append("With so few clusters they tend to be too small.")
-    elif covariance.kind == "robust":
-        notes.append("Errors are robust (HC0).")
-    if covariance.df is not None:
-        notes.append(
-            f"Errors are design-based, with Student's t on {covariance.df:,} degrees of freedom. "
-            "The likelihood takes the weights at a mean of 1, and has no AIC or BIC."
-        )
+    notes += [*_sandwich_notes(covariance), *covariance.notes]
+    if fitted.weight_kind == "sampling":
+        notes.append("The likelihood takes the weights at a mean of 1, and has no AIC or BIC.")
     if fit.settings.class_weight is not None:
         notes.append(
             "Class weights are no frequencies, so the errors come from the sandwich, and the "
             "weighted likelihood has no AIC or BIC."
         )
     return notes
+
+
+def _sandwich_notes(covariance: CoefCovariance) -> Iterator[str]:
+    if covariance.kind == "robust":
+        yield "Errors are robust (HC0)."
+    elif covariance.kind != "model":
+        n_clusters, n_strata, how = covariance.n_clusters, covariance.n_strata, "are design-based"
+        if n_clusters is not None:
+            how = f"allow for dependence within {n_clusters:,} clusters"
+        strata = f" in {counted(n_strata, 'stratum', 'strata')}" if n_strata else ""
+        degrees = counted(covariance.df or 0, "degree")
+        yield f"Errors {how}{strata}, with Student's t on {degrees} of freedom."
+        if n_clusters is not None and n_clusters < _FEW_CLUSTERS:
+            yield (
+                "With so few clusters, intervals may still be too narrow for a column that varies "
+                "mostly between clusters, or if a few clusters hold most rows."
+            )
