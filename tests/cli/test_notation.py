@@ -75,7 +75,7 @@ def test_compact_dates_follow_the_calendar():
 def test_levels_and_classes_that_look_alike_are_named(run):
     cities = ["New York", "New\xa0York"] * 200
     write("a.csv", x=range(400), city=cities, y=[*LABELS[:350], *["yes."] * 50])
-    said = run("fit a.csv -t y").stderr
+    said = " ".join(run("fit a.csv -t y").output.split())
     assert "'yes' and 'yes.' look alike" in said
     assert r"'New York' and 'New\xa0York' look alike" in said
 

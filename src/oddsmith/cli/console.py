@@ -66,6 +66,13 @@ def note(line: str) -> None:
     _voice.notes.append(line)
 
 
+def leave_unsaid(notes: Iterable[str]) -> None:
+    """Drop from the warnings so far each sentence that the result holds itself."""
+    from oddsmith.inference.notes import unsaid
+
+    _voice.warnings = dict.fromkeys(unsaid(_voice.warnings, notes))
+
+
 def print_result(result: Any, as_json: bool = False) -> None:
     """Print a result's own text, or else its `to_dict` as strict JSON, with the warnings."""
     from oddsmith.document.results import plain

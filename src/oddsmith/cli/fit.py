@@ -1,5 +1,6 @@
 """`oddsmith fit`."""
 
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -74,6 +75,8 @@ def fit(
     options = replace(columns.options(source), formula=method.formula)
     if method.cluster is not None:  # So that fitting the saved model again leaves it out too.
         options = replace(options, exclude=(*options.exclude, method.cluster))
+    if (strata := method.strata) and not _is_named(strata, options):
+        options = replace(options, exclude=(*options.exclude, strata))
     model, dataset, comparison = _fitted(inputs, options, columns.event, method, rule)
     summary, left_out = None, None
     progress("Working out the summary")
@@ -96,7 +99,15 @@ def fit(
         report_model(model, inputs, report, thread_count(), comparison, summary)
         console.note(f"Wrote the report to {report}")
     overview = Overview(model, summary, comparison, left_out, is_brief=markdown)
+    if not as_json:
+        console.leave_unsaid(overview.notes)
     console.print_result(overview.to_markdown().rstrip() if markdown else overview, as_json)
+
+
+def _is_named(column: str, options: "TermSettings") -> bool:
+    """Whether the user asks for it as a feature."""
+    in_formula = re.search(rf"(?<!\w){re.escape(column)}(?!\w)", options.formula or "")
+    return bool(in_formula) or column in (options.features or ())
 
 
 def _fitted(
@@ -128,7 +139,8 @@ def _fitted(
     else:
         data = training_data(inputs, spec.terms, thread_count())
     kind = options.weight_kind
-    if method.robust and kind_of(data.rows, data.counts, kind, robust=True) == "sampling":
+    is_survey = method.robust or method.strata is not None
+    if is_survey and kind_of(data.rows, data.counts, kind, robust=True) == "sampling":
         # The fit, and the saved model, take the weights as the summary will.
         options = replace(data.encoding.options, weight_kind="sampling")
         data = replace(data, encoding=replace(data.encoding, options=options))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from oddsmith.models.spec import Spec
 
 _PANEL, _INFERENCE = "Model", "Inference"
-_OF_SUMMARY = ("level", "interval", "robust")
+_OF_SUMMARY = ("level", "interval", "robust", "strata")
 _UNPENALISED = ("solver", "firth", "on_separation", "cluster", *_OF_SUMMARY)
 _APPLIES_TO = {
     **dict.fromkeys(("penalty", "offset", *_UNPENALISED), ("logistic",)),
@@ -78,6 +78,9 @@ class MethodFlags:
     cluster: Annotated[
         str | None, flag("COL", "Cluster the standard errors by this column.", panel=_INFERENCE)
     ] = None
+    strata: Annotated[
+        str | None, flag("COL", "A survey's strata, for design-based errors.", panel=_INFERENCE)
+    ] = None
 
     def check(self) -> None:
         """Refuse mistaken options before the data is read."""
@@ -92,8 +95,10 @@ class MethodFlags:
             raise ParameterError(f"{others[0]} does not go with --penalty. Leave one out.")
         if self.firth and self.on_separation:
             raise ParameterError("--on-separation does not go with --firth. Leave one out.")
-        if self.interval == "profile" and (self.robust or self.cluster):
-            raise ParameterError("--robust and --cluster need --interval wald. Leave one out.")
+        if self.interval == "profile" and (self.robust or self.cluster or self.strata):
+            raise ParameterError(
+                "--strata, --robust and --cluster need --interval wald. Leave one out."
+            )
         if self.level is not None and not 0 < self.level < 1:
             raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
         _fraction("--shrinkage", self.shrinkage)

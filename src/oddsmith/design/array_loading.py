@@ -24,7 +24,7 @@ from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.design_matrix import Bounds, Design
 from oddsmith.matrix.rows import MemoryRows
-from oddsmith.typedefs import Labels, Mask
+from oddsmith.typedefs import Indices, Labels, Mask
 
 
 def learn_array(parts: Parts, classes: Labels | None) -> tuple[Schema, Labels, Order]:
@@ -54,13 +54,21 @@ def array_block(x: Design, part: Part) -> Block:
     inputs, n_rows = part.inputs, x.n_rows
     weight = as_weights(inputs.weight, n_rows)
     offset = None if inputs.offset is None else as_finite_vector(inputs.offset, "offset", n_rows)
-    if inputs.group is None:
-        return Block(x, None, weight, offset)
-    names, group = np.unique(as_vector(inputs.group, "The grouping", n_rows), return_inverse=True)
+    group = None if inputs.group is None else _groups(part, n_rows)
+    if inputs.strata is not None:
+        from oddsmith.design.strata import with_strata
+
+        group = with_strata(group, part, n_rows, None)
+    return Block(x, None, weight, offset, group)
+
+
+def _groups(part: Part, n_rows: int) -> Indices:
+    given = as_vector(part.inputs.group, "The grouping", n_rows)
+    names, group = np.unique(given, return_inverse=True)
     if part.number is not None:  # A rank would mean another group in another part.
         hashes = (blake2b(str(name).encode(), digest_size=8).digest() for name in names.tolist())
         group = np.frombuffer(b"".join(hashes), np.int64).take(group)
-    return Block(x, None, weight, offset, group)
+    return group
 
 
 def _labelled(x: Design, part: Part) -> tuple[Block, Labels, Mask | None]:

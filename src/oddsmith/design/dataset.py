@@ -196,6 +196,13 @@ def training_data(
     return _labelled(encoding, parts, "training")
 
 
+def strata_of(inputs: Inputs, threads: int = 1) -> dict[int, str]:
+    """The name of each stratum, by the code that blocks hold."""
+    from oddsmith.design.strata import stratum_names
+
+    return stratum_names(_parts(inputs, threads))
+
+
 def _parts(inputs: Inputs, threads: int, *, rather_whole: bool = False) -> Parts:
     if not is_unread(inputs.X):
         return OnePart(inputs, threads)

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.design.clean import as_numbers, clean_column
 from oddsmith.design.columns import Feature, union
+from oddsmith.design.strata import with_strata
 from oddsmith.design.target import Target
 from oddsmith.errors import DataError
 from oddsmith.forks import require_polars
@@ -102,7 +103,7 @@ def _vectors(
         _check_range(values, least, rows, name)
         return values
 
-    group = None
+    group: Indices | None = None
     if inputs.group is not None:
         require_polars("Grouping rows")
         words = as_words(column(inputs.group, "The grouping", as_text=True))
@@ -113,6 +114,8 @@ def _vectors(
         else:
             ranks = names.rank("dense").to_numpy()
             group = np.unique(ranks.take(words.codes), return_inverse=True)[1]
+    if inputs.strata is not None:
+        group = with_strata(group, part, table.n_rows, kept)
     return (
         numbers(inputs.weight, "sample_weight", 0),
         numbers(inputs.offset, "offset", -np.inf),

@@ -38,6 +38,8 @@ def matched_table(schema: Schema, inputs: Inputs) -> Table:
     roles = (inputs.y, inputs.weight, inputs.offset, inputs.group)
     taken = {table.position(role) for role in roles if isinstance(role, str)}
     free = [position for position in range(len(table.names)) if position not in taken]
+    if isinstance(inputs.strata, str) and len(free) > len(schema.input_names):
+        free = [position for position in free if position != table.position(inputs.strata)]
     expected = schema.column_names if len(free) == len(schema.column_names) else schema.input_names
     if len(free) != len(expected):
         raise DataError(

@@ -73,6 +73,7 @@ class FittedLogistic(Classifier[LogisticFit]):
         interval: str | None = None,
         robust: bool = False,
         cluster: Vector | None = None,
+        strata: Vector | None = None,
         sample_weight: Vector | None = None,
         offset: Vector | None = None,
         weight_kind: str | None = None,
@@ -94,9 +95,11 @@ class FittedLogistic(Classifier[LogisticFit]):
             Use sandwich (HC0) errors. Class weights imply them.
         cluster : vector or column name, optional
             Use errors that allow for dependence among the rows that share a value.
+        strata : vector or column name, optional
+            A survey's strata. Clusters are nested in them; without any, each row is one.
         weight_kind : {"auto", "frequency", "sampling"}, optional
-            By default the model's. Sampling weights get design-based errors. With `robust`,
-            "auto" takes whole weights as sampling weights too, except in a table of counts.
+            By default the model's. Sampling weights get design-based errors. With `robust` or
+            `strata`, "auto" takes whole weights as such too, except in a table of counts.
 
         Returns
         -------
@@ -116,7 +119,13 @@ class FittedLogistic(Classifier[LogisticFit]):
         threads = thread_count(self.n_jobs)
         with printing_progress(self.verbose):
             return summarize(
-                self.model_, inputs, level=level, interval=interval, robust=robust, threads=threads
+                self.model_,
+                inputs,
+                level=level,
+                interval=interval,
+                robust=robust,
+                strata=strata,
+                threads=threads,
             )
 
 

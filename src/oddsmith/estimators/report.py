@@ -26,6 +26,7 @@ def report(
     interval: str | None = None,
     robust: bool = False,
     cluster: Vector | None = None,
+    strata: Vector | None = None,
 ) -> None:
     """Write one HTML file that opens with the findings in plain words, then tables and plots.
 
@@ -43,7 +44,7 @@ def report(
     sample_weight, offset : vector or column name, optional
     weight_kind : {"auto", "frequency", "sampling"}, optional
         By default the model's.
-    level, interval, robust, cluster : optional
+    level, interval, robust, cluster, strata : optional
         As in `summary`, for the estimates of a logistic model on its training rows.
 
     Examples
@@ -57,7 +58,9 @@ def report(
     if path is None:
         raise ParameterError('Name the file to write, as in path="report.html".')
     asked: dict[str, Any] = {"level": level, "interval": interval, "robust": robust or None}
-    asked = {name: value for name, value in asked.items() if value is not None}
+    asked = {
+        name: value for name, value in (asked | {"strata": strata}).items() if value is not None
+    }
     if isinstance(model, Comparison):
         if asked or any(
             each is not None for each in (X, y, sample_weight, offset, cluster, weight_kind)
@@ -82,7 +85,7 @@ def report(
         summary = view_of(own).summary(inputs, threads=threads, **asked)
         if summary is None:
             raise ParameterError(
-                "A Gaussian model has no standard errors. Leave out level, interval, robust and "
-                "cluster."
+                "A Gaussian model has no standard errors. Leave out level, interval, robust, "
+                "cluster and strata."
             )
     report_model(own, inputs, path, threads, summary=summary)

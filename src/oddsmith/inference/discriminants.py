@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from oddsmith.design.describe import aliased_note, row_notes
+from oddsmith.design.describe import aliased_note, row_notes, training_notes
 from oddsmith.document.formats import number
 from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, TitledTable
 from oddsmith.errors import counted, listed
 from oddsmith.gaussian import GaussianFit
-from oddsmith.inference.notes import Note, quotable, rows_phrase, titled
+from oddsmith.inference.notes import Note, quotable, rows_phrase, titled, unsaid
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Model
@@ -108,7 +108,7 @@ def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
     return GaussianSummary(
         title=titled(fit.name, model.encoding.roles.target),
         event=classes[model.event],
-        notes=(*_opening(model), *(note.text for note in fit_notes(model))),
+        notes=tuple(unsaid([*_opening(model), *(note.text for note in fit_notes(model))])),
         priors=pl.DataFrame(
             {
                 "class": classes,
@@ -191,6 +191,7 @@ def _opening(model: Model[GaussianFit]) -> list[str]:
         f"Used {rows} and {counted(model.encoding.schema.width, 'term')}.",
         *row_notes(model.encoding.schema),
         f"The event is `{model.classes[model.event]}`.",
+        *training_notes(model.encoding.schema),
     ]
 
 

@@ -1,7 +1,7 @@
 """What can be said of a logistic model without its data: estimates, and how to read them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,15 +9,16 @@ import numpy as np
 import polars as pl
 
 from oddsmith.design.columns import Category, Number
-from oddsmith.design.describe import row_notes
+from oddsmith.design.describe import row_notes, training_notes
 from oddsmith.document.formats import Formats, p_value
 from oddsmith.document.results import Result
-from oddsmith.document.tree import Document, Node, Notes, TitledTable
+from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import counted, listed
 from oddsmith.glm import LogisticFit, messages
-from oddsmith.inference.notes import Note, quotable
+from oddsmith.inference.notes import Note, quotable, rows_phrase, unsaid
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.models.model import Model
+from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices
 
 INTERCEPT = "(Intercept)"
@@ -35,6 +36,7 @@ _METHODS = {
     "online": "stochastic ascent on batches",
 }
 _MOST_BASES = 20
+_FEW_EVENTS = 5  # Of the rarest class, for each slope.
 _MOST_LOG_ODDS = 30.0  # Per unit. Past it, an odds ratio says nothing.
 
 
@@ -137,6 +139,28 @@ def fit_notes(model: Model[LogisticFit]) -> Iterator[Note]:
         yield Note(f"An offset is added to the log-odds of `{model.classes[1]}`.")
 
 
+def closing_notes(model: Model[LogisticFit], opening: Iterable[str], *last: str) -> list[str]:
+    """What was done to the data and to the fit, if the opening has not said it."""
+    notes = [*training_notes(model.encoding.schema), *(note.text for note in fit_notes(model))]
+    return unsaid([*notes, *last], opening)
+
+
+def few_events(model: Model[LogisticFit]) -> str | None:
+    """Vittinghoff and McCulloch (2007), Relaxing the rule of ten events per variable, find bias
+    and poor coverage to be common below 5."""
+    fit, counts = model.fit, model.counts
+    sizes = counts.rows if model.has_sampling_weights else counts.weights
+    n_slopes, rarest = model.encoding.schema.width - len(fit.aliased), int(sizes.argmin())
+    if fit.method != "likelihood" or sizes[rarest] >= _FEW_EVENTS * n_slopes:
+        return None
+    remedy = option("firth=True", "--firth") if len(sizes) == 2 else "a penalty"
+    return (
+        f"There are few events for each coefficient: {counted(sizes[rarest], 'case')} of "
+        f"`{model.classes[rarest]}` for {counted(n_slopes, 'slope')}. Odds ratios then tend to "
+        f"lie too far from 1, and tests may mislead. Consider fewer terms, or {remedy}."
+    )
+
+
 def _cautions(model: Model[LogisticFit]) -> Iterator[str]:
     fit, terms, settings = model.fit, model.encoding.schema.names, model.fit.settings
     if not fit.converged and fit.method != "online":
@@ -157,6 +181,8 @@ def _cautions(model: Model[LogisticFit]) -> Iterator[str]:
         )
     if fit.aliased:
         yield messages.aliased([terms[term] for term in fit.aliased])
+    if few := few_events(model):
+        yield few
     if settings.class_weight is not None:
         moved = "intercept" if model.scorer is not fit else "intercept and the probabilities"
         yield f"Class weights have moved the {moved} away from the classes' real rates."
@@ -181,13 +207,21 @@ class Estimates(Result):
     model: Model[LogisticFit]
 
     @property
+    def notes(self) -> list[str]:
+        return [*self._opening, *closing_notes(self.model, self._opening)]
+
+    @property
     def document(self) -> Document:
-        model = self.model
-        opening = " ".join([*reading_notes(model), *row_notes(model.encoding.schema)])
+        model, opening = self.model, self._opening
         terms = readable(estimates(model), odds_units(model), {"odds_ratio": "estimate"})
-        notes = Notes([note.text for note in fit_notes(model)])
-        nodes: list[Node] = [title(model), opening, TitledTable("Terms", terms, FORMATS), notes]
-        return Document(nodes, quotable(model))
+        table, notes = TitledTable("Terms", terms, FORMATS), Notes(closing_notes(model, opening))
+        return Document([title(model), " ".join(opening), table, notes], quotable(model))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"terms": estimates(self.model).to_dicts()}
+        return {"terms": estimates(self.model).to_dicts(), "notes": self.notes}
+
+    @property
+    def _opening(self) -> list[str]:
+        model = self.model
+        rows = rows_phrase(model.counts, "sampling" if model.has_sampling_weights else None)
+        return [*reading_notes(model), f"Used {rows}.", *row_notes(model.encoding.schema)]

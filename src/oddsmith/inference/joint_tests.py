@@ -6,6 +6,7 @@ their origins. Nelder (1977), A reformulation of linear models, calls this margi
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -17,9 +18,12 @@ from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import table_of
 from oddsmith.inference.fitted import Fitted, reporting_higher_maximum
 from oddsmith.inference.term_table import contrasts
+from oddsmith.inference.wald import chi_square_tail
 from oddsmith.linalg import Root
 from oddsmith.notices import progress
 from oddsmith.typedefs import Indices
+
+_MOST_REFITTED = 2e7  # Tests × rows × estimates.
 
 
 def hypotheses(schema: Schema) -> Mapping[str, Sequence[int]]:
@@ -42,8 +46,6 @@ def variable_tests(
     fitted: Fitted, covariance: CoefCovariance, names: Collection[str] | None = None
 ) -> pl.DataFrame:
     """Likelihood-ratio tests, or Wald tests where the errors do not trust the likelihood."""
-    from scipy.special import chdtrc
-
     fit, every = fitted.model.fit, hypotheses(fitted.model.encoding.schema)
     tested = {name: terms for name, terms in every.items() if names is None or name in names}
     positions = {name: _free_positions(fitted, terms) for name, terms in tested.items()}
@@ -56,7 +58,7 @@ def variable_tests(
         if not covariance.trusts_likelihood:
             return _wald(fitted, covariance, own)
         drop = drop_at_zero(fitted, contrasts(fitted, own))
-        return drop, chdtrc(len(own), drop)
+        return drop, chi_square_tail(drop, len(own))
 
     results = np.full((len(tested), 2), np.nan)
     with reporting_higher_maximum():
@@ -72,6 +74,16 @@ def variable_tests(
             "test": pl.Series([kind] * len(tested), dtype=pl.String),
         }
     )
+
+
+def printed_tests(fitted: Fitted, covariance: CoefCovariance) -> pl.DataFrame:
+    """Those of the variables of several terms. On long data, where a refit for each would delay
+    the printing and the two kinds of test agree, they are Wald's."""
+    every = hypotheses(fitted.model.encoding.schema)
+    names = {name for name, terms in every.items() if len(terms) > 1}
+    if len(names) * fitted.problem.n_rows * fitted.coef.size > _MOST_REFITTED:
+        covariance = replace(covariance, trusts_likelihood=False)
+    return variable_tests(fitted, covariance, names)
 
 
 def _free_positions(fitted: Fitted, terms: Sequence[int]) -> Indices:

@@ -1,6 +1,7 @@
 """What is said of a model of any kind, in the same words wherever it is shown."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from oddsmith.errors import counted
@@ -11,6 +12,7 @@ _WEIGHT_KINDS: dict[str | None, str] = {
     "frequency": " (weights are frequencies)",
     "sampling": " (weights are sampling weights)",
 }
+_SENTENCE = re.compile(r"(?:`[^`]*`|.)+?(?:\.(?= )|$)", re.DOTALL)
 
 
 class Note(NamedTuple):
@@ -18,6 +20,20 @@ class Note(NamedTuple):
 
     text: str
     is_caution: bool = False
+
+
+def unsaid(notes: Iterable[str], said: Iterable[str] = ()) -> list[str]:
+    """The notes, less each sentence that has been said, or that an earlier note holds."""
+    known, fresh = {sentence for note in said for sentence in _sentences(note)}, []
+    for note in notes:
+        own = _sentences(note)
+        fresh.append(" ".join(sentence for sentence in own if sentence not in known))
+        known.update(own)
+    return [note for note in fresh if note]
+
+
+def _sentences(note: str) -> list[str]:
+    return [sentence.strip() for sentence in _SENTENCE.findall(note)]
 
 
 def rows_phrase(counts: ClassCounts, weight_kind: str | None) -> str:

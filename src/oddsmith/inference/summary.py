@@ -1,7 +1,8 @@
 """The summary of a logistic fit."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -9,25 +10,27 @@ from typing import Any
 import polars as pl
 
 from oddsmith.checks import check_choice, check_flag
-from oddsmith.design.dataset import Dataset
+from oddsmith.design.dataset import Dataset, strata_of
 from oddsmith.design.weights import AmbiguousWeightsError, kind_of
 from oddsmith.document.cells import defused
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, Notes, TitledTable
-from oddsmith.errors import ParameterError
+from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.forks import require_polars
 from oddsmith.glm import LogisticFit
 from oddsmith.inference import wording
+from oddsmith.inference.clusters import LonelyStratumError
 from oddsmith.inference.collinearity import variance_inflation
 from oddsmith.inference.covariance import CoefCovariance, Errors, covariance
-from oddsmith.inference.estimates import FORMATS, fit_notes, odds_units, reading_notes, title
+from oddsmith.inference.estimates import FORMATS, closing_notes, odds_units, reading_notes, title
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.goodness import fit_statistics
-from oddsmith.inference.joint_tests import variable_tests
+from oddsmith.inference.joint_tests import printed_tests, variable_tests
 from oddsmith.inference.notes import quotable
 from oddsmith.inference.term_table import term_table
 from oddsmith.io.inputs import Inputs
 from oddsmith.models.model import Model
+from oddsmith.notices import collecting, option
 from oddsmith.typedefs import Data, Label, Vector
 
 
@@ -85,7 +88,8 @@ class Summary(Result):
 
     @property
     def errors(self) -> Errors | None:
-        """Where the errors come from: "model", "robust", "cluster" or "design"."""
+        """Where the errors come from: "model", "robust", "cluster", "design", "stratified" or
+        "stratified_cluster"."""
         return self._covariance.kind if self._covariance else None
 
     @property
@@ -95,7 +99,7 @@ class Summary(Result):
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on the event, the base levels, the rows and the method."""
+        """Sentences on the event, the base levels, what was done to the data, and the method."""
         return [*self._opening, *self._closing]
 
     @cached_property
@@ -185,8 +189,12 @@ class Summary(Result):
         how = self.level, self.model.fit.method, self.interval, self.errors
         terms = TitledTable("Terms", wording.printed_terms(self.terms, self.units, *how), FORMATS)
         opening, statistics = " ".join(self._opening), wording.fit_sentence(self.fit)
-        nodes: list[Node] = [self.title, opening, terms, statistics, Notes(self._closing)]
-        return Document(nodes, quotable(self.model))
+        nodes: list[Node] = [self.title, opening, terms]
+        if len(tests := self._joint_tests) and tests["p_value"].count():
+            nodes.append(
+                TitledTable("Joint tests, of all terms that hold a variable", tests, FORMATS)
+            )
+        return Document([*nodes, statistics, Notes(self._closing)], quotable(self.model))
 
     def to_csv(self) -> str:
         """`terms` as CSV text, at full precision. No text in it is a spreadsheet formula.
@@ -214,9 +222,11 @@ class Summary(Result):
             "interval": errors and self.interval,
             "errors": errors and errors.kind,
             "n_clusters": errors and errors.n_clusters,
+            "n_strata": errors and errors.n_strata,
             "df": errors and errors.df,
             "weight_kind": self.weight_kind,
             "terms": self.terms.to_dicts(),
+            "tests": self._joint_tests.to_dicts(),
             "fit": self.fit,
             "notes": self.notes,
         }
@@ -228,8 +238,11 @@ class Summary(Result):
 
     @property
     def _closing(self) -> list[str]:
-        notes = [note.text for note in fit_notes(self.model)]
-        return notes if self.error_note in notes else [*notes, self.error_note]
+        return closing_notes(self.model, self._opening, self.error_note)
+
+    @cached_property
+    def _joint_tests(self) -> pl.DataFrame:
+        return printed_tests(self._fitted, self._covariance) if self._covariance else pl.DataFrame()
 
     def _needed(self, wanted: str) -> CoefCovariance:
         if self._covariance is None:
@@ -248,6 +261,7 @@ def summarize(
     level: float = 0.95,
     interval: str | None = None,
     robust: bool = False,
+    strata: Vector | None = None,
     threads: int = 1,
 ) -> Summary:
     """The summary on the training data, given again. `inputs.group` holds the clusters, if any.
@@ -257,6 +271,8 @@ def summarize(
     if not (isinstance(level, Real) and 1e-6 < float(level) < 1):
         raise ParameterError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     check_flag("robust", robust)
+    if strata is not None:
+        inputs, data, robust = replace(inputs, strata=strata), None, True
     data = data or model.labelled(inputs, threads, as_fitted=True)
     asked = model.encoding.weight_kind_for(inputs)
     weight_kind = kind_of(data.rows, data.counts, asked, robust=robust)
@@ -272,10 +288,30 @@ def summarize(
     kind: Errors = "robust" if robust or weighted else "model"
     kind = "design" if fitted.weight_kind == "sampling" else kind
     kind = kind if inputs.group is None else "cluster"
+    if strata is not None:
+        kind = "stratified" if inputs.group is None else "stratified_cluster"
     interval = _interval(interval, model.fit, kind)
-    errors = None if fitted.without_errors else covariance(fitted, kind)
+    with _naming_strata(inputs, threads):
+        errors = None if fitted.without_errors else covariance(fitted, kind)
     terms = term_table(fitted, errors, level, interval)
     return Summary(terms, fit_statistics(fitted), float(level), interval, fitted, errors)
+
+
+@contextmanager
+def _naming_strata(inputs: Inputs, threads: int) -> Iterator[None]:
+    try:
+        yield
+    except LonelyStratumError as error:
+        with collecting():  # The rows have been read once.
+            known = strata_of(inputs, threads)
+        names = sorted(known[code] for code in error.args[0])
+        subject = "stratum {} has" if len(names) == 1 else "strata {} each have"
+        unit = "row" if inputs.group is None else "cluster"
+        raise DataError(
+            f"The {subject.format(listed(names))} only one {unit} among the rows used, so the "
+            "variance within it cannot be estimated. Merge it with a similar stratum, or leave "
+            f"{option('strata', '--strata')} out, which tends to give larger errors."
+        ) from None
 
 
 def _interval(chosen: str | None, fit: LogisticFit, kind: Errors) -> str:
@@ -284,7 +320,7 @@ def _interval(chosen: str | None, fit: LogisticFit, kind: Errors) -> str:
     check_choice("interval", chosen, ("wald", "profile"))
     if chosen == "profile" and kind != "model":
         raise ParameterError(
-            "Profile intervals trust the likelihood, which robust errors, clusters, class "
-            "weights and sampling weights do not. Use Wald intervals with those."
+            "Profile intervals trust the likelihood, which robust errors, clusters, strata, "
+            "class weights and sampling weights do not. Use Wald intervals with those."
         )
     return chosen

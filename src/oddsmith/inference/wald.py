@@ -36,6 +36,15 @@ def two_tails(z: Floats, df: Degrees = None) -> Floats:
     return tails
 
 
+def chi_square_tail(statistic: float, df: int) -> float:
+    """A finite sum, for the same reason. Abramowitz and Stegun (1964), 26.4.4 and 26.4.5."""
+    if not (half := statistic / 2) > 0:
+        return 1.0 if half == 0 else math.nan
+    powers = (df / 2 - step for step in range(1, df // 2 + 1))
+    total = sum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
+    return min(total + df % 2 * math.erfc(math.sqrt(half)), 1.0)
+
+
 def wald(values: Floats, errors: Floats, level: float, df: Degrees = None) -> dict[str, Floats]:
     """The columns `std_error`, `z`, `p_value`, `low` and `high`."""
     z = np.divide(values, errors, out=np.full(len(values), np.nan), where=errors > 0)

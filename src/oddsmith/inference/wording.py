@@ -50,6 +50,8 @@ def rows_sentence(fitted: Fitted) -> str:
     if len(model.classes) == 2:
         events = (counts.rows if fitted.weight_kind == "sampling" else counts.weights)[model.event]
         sentence += f", with {events:,.10g} {'event' if events == 1 else 'events'}"
+    idle = fitted.data.rows.n_rows - int(counts.rows.sum())
+    sentence += f", and not the {counted(idle, 'row')} of weight 0" * (idle > 0)
     return " ".join([f"{sentence}.", *row_notes(model.encoding.schema)])
 
 

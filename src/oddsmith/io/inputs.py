@@ -14,8 +14,21 @@ from oddsmith.typedefs import Indices
 if TYPE_CHECKING:
     from pandas import Index
 
-_ARGUMENTS = {"X": "X", "y": "y", "weight": "sample_weight", "offset": "offset", "group": "groups"}
-ROLES = {"y": "y", "weight": "sample_weight", "offset": "offset", "group": "the grouping"}
+_ARGUMENTS = {
+    "X": "X",
+    "y": "y",
+    "weight": "sample_weight",
+    "offset": "offset",
+    "group": "groups",
+    "strata": "strata",
+}
+ROLES = {
+    "y": "y",
+    "weight": "sample_weight",
+    "offset": "offset",
+    "group": "the grouping",
+    "strata": "strata",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,7 @@ class Inputs:
     offset: Any = None
     group: Any = None
     weight_kind: str | None = None  # For judging a fitted model, in place of its own.
+    strata: Any = None  # For a summary. They may be a feature too.
 
     def __post_init__(self) -> None:
         first = None

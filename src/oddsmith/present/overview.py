@@ -1,7 +1,7 @@
 """A model as `fit` and `show` print it: its estimates, its columns and its decision."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -32,6 +32,10 @@ class Overview(Result):
     is_brief: bool = False  # The results alone, without the columns and the decision.
 
     @property
+    def notes(self) -> Sequence[str]:
+        return (self.summary or view_of(self.model).estimates()).notes
+
+    @property
     def document(self) -> Document:
         model, decision = self.model, self.model.decision
         results = self.comparison, self.summary or view_of(model).estimates(), self.left_out
@@ -59,7 +63,12 @@ class Overview(Result):
         }
 
     def _columns(self) -> Iterator[Node]:
-        notes, roles = column_notes(self.model.encoding.schema), self.model.encoding.roles
+        """How each was read. The notes have told of gaps, and of columns that were left out."""
+        schema, roles = self.model.encoding.schema, self.model.encoding.roles
+        if schema.left_out or any(column.n_missing for column in schema.columns):
+            whole = tuple(replace(column, n_missing=0) for column in schema.columns)
+            schema = replace(schema, columns=whole, terms=(), left_out=())
+        notes = column_notes(schema)
         if treated := [note._asdict() for note in notes if note.treatment]:
             yield TitledTable("", pl.DataFrame(treated[:_MOST_COLUMNS]))
         if len(treated) > _MOST_COLUMNS:

@@ -10,7 +10,7 @@ from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.document.formats import number, p_value
 from oddsmith.document.tree import Node, TitledTable
 from oddsmith.errors import counted, listed
-from oddsmith.inference.estimates import reading_notes
+from oddsmith.inference.estimates import few_events, reading_notes
 from oddsmith.plot import forest
 from oddsmith.present.drawing.odds import Odds
 from oddsmith.present.drawing.review import Review
@@ -78,7 +78,8 @@ def _cautions(review: Review, odds: Odds) -> Iterator[str]:
     if model.fit.method == "penalty" and review.evaluation and review.evaluation.folds:
         yield "If the penalty was chosen on these rows, the figures are a little optimistic."
     rarest = (model.counts.rows if review.weight_kind == "sampling" else model.counts.weights).min()
-    if model.fit.method == "likelihood" and rarest < _ROWS_PER_TERM * n_terms:
+    is_unsaid = model.fit.method == "likelihood" and not few_events(model)
+    if is_unsaid and rarest < _ROWS_PER_TERM * n_terms:
         yield (
             f"The rarest class has {rows(rarest)} for {counted(n_terms, 'term')}, so "
             "the estimates may be too large. A penalty or fewer columns would steady them."
