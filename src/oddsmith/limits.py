@@ -17,3 +17,6 @@ MOST_EXPANDED_TERMS = 10_000  # Of one product or power, before any are subtract
 MOST_FORMULA_PAIRS = 500_000  # Of terms that are multiplied, in all of a formula.
 MOST_DEGREE = 10
 MOST_KNOTS = 100
+MOST_IMPUTATIONS = 1_000
+MOST_IMPUTED_TERMS = 1_000
+MOST_IMPUTED_CELLS = 50_000_000  # Cases × terms. The sampler holds several dense copies.

@@ -44,7 +44,12 @@ class LikelihoodOptions:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LogisticOptions(LikelihoodOptions):
+class ImputationOptions:
+    imputations: int = 20
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LogisticOptions(ImputationOptions, LikelihoodOptions):
     C: float = math.inf
     l1_ratio: float = 0.0
     firth: bool = False

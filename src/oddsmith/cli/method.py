@@ -18,7 +18,7 @@ _PANEL, _INFERENCE = "Model", "Inference"
 _OF_SUMMARY = ("level", "interval", "robust", "strata")
 _UNPENALISED = ("solver", "firth", "on_separation", "cluster", *_OF_SUMMARY)
 _APPLIES_TO = {
-    **dict.fromkeys(("penalty", "offset", *_UNPENALISED), ("logistic",)),
+    **dict.fromkeys(("penalty", "offset", "imputations", *_UNPENALISED), ("logistic",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
     "leave_one_out": ("lda", "qda", "naive-bayes"),
@@ -54,6 +54,9 @@ class MethodFlags:
     solver: Annotated[
         str | None,
         flag("NAME", "newton (the default), gradient-ascent or stochastic-ascent.", panel=_PANEL),
+    ] = None
+    imputations: Annotated[
+        int | None, flag("N", "With --missing multiple, how many. By default 20.", panel=_PANEL)
     ] = None
     shrinkage: Annotated[
         str | None, flag("S", "0 to 1, or auto: toward a diagonal covariance.", panel=_PANEL)
@@ -120,14 +123,17 @@ class MethodFlags:
                 pooling=_fraction("--pooling", self.pooling) or 0.0,
             )
             return Spec(terms, gaussian, event=event)
+        count = LogisticSettings.imputations if self.imputations is None else self.imputations
         if self._penalty is None:
             how = self.on_separation or LogisticSettings.on_separation
-            logistic = LogisticSettings(solver=self._solver, firth=self.firth, on_separation=how)
+            logistic = LogisticSettings(
+                solver=self._solver, firth=self.firth, on_separation=how, imputations=count
+            )
             return Spec(terms, logistic, event=event)
         from oddsmith.model_selection.tune import PENALTIES, Search
 
         search = Search(l1_ratios=PENALTIES[self._penalty])
-        return Spec(terms, LogisticSettings(standardize=True), search, event)
+        return Spec(terms, LogisticSettings(standardize=True, imputations=count), search, event)
 
     def summary(self, model: "Model[Fit]", inputs: "Inputs", data: "Dataset") -> "Summary | None":
         from oddsmith.kernels.threads import thread_count

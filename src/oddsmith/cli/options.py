@@ -95,8 +95,12 @@ class Columns:
     ] = None
     weight_kind: Annotated[WeightKind, flag("KIND", WEIGHT_KIND, panel=_COLUMNS)] = None
     missing: Annotated[
-        Literal["auto", "indicator", "drop", "raise"],
-        flag("HOW", "For gaps: auto (the default), indicator, drop or raise.", panel=_COLUMNS),
+        Literal["auto", "multiple", "indicator", "drop", "raise"],
+        flag(
+            "HOW",
+            "For gaps: auto (the default), multiple, indicator, drop or raise.",
+            panel=_COLUMNS,
+        ),
     ] = "auto"
 
     def check(self, formula: str | None) -> None:

@@ -18,7 +18,7 @@ from oddsmith.design.describe import dropped_notes
 from oddsmith.design.labels import class_order, event_position, find_classes, refuse_no_rows
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
-from oddsmith.design.settings import GapRule, TermSettings
+from oddsmith.design.settings import GapRule, TermSettings, needs_all_rows
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread
 from oddsmith.io.parts import Encoded, OnePart, Part, Parts, Positions, StoredRows
@@ -186,7 +186,10 @@ def training_data(
         option = "exclude" if options.exclude else "features"
         raise ParameterError(f"{option} names columns, and an array has no names. Slice X.")
     named = None if classes is None else find_classes(np.asarray(classes))[0]
-    parts = _parts(inputs, threads, rather_whole=options.formula is not None)
+    imputes = options.missing == "multiple"
+    parts = _parts(inputs, threads, rather_whole=imputes or options.formula is not None)
+    if imputes and not isinstance(parts, OnePart):
+        raise needs_all_rows("these are streamed or on Dask")
     if options.categorical or options.formula is not None or is_table(inputs.X):
         parts, encoding = _learnt(parts, options, named, _ALL_ROWS)
         with collecting():  # The profile has told of all that there is.

@@ -8,12 +8,13 @@ import numpy as np
 
 from oddsmith.checks import check_choice
 from oddsmith.errors import ParameterError
+from oddsmith.notices import option
 from oddsmith.options import Settings, TermOptions
 
 # Under missing="auto" a gap takes its expected value, is integrated out, or is a level.
 GapRule: TypeAlias = Literal["expected", "marginal", "level"]
 
-MISSING = ("auto", "indicator", "drop", "raise")
+MISSING = ("auto", "multiple", "indicator", "drop", "raise")
 WEIGHT_KINDS = ("auto", "frequency", "sampling")
 
 
@@ -45,6 +46,12 @@ class TermSettings(TermOptions, Settings):
     def marks_gaps(self) -> bool:
         """Whether a column with enough gaps gets the term `column[missing]`."""
         return self.missing == "indicator" or (self.missing, self.gap_rule) == ("auto", "expected")
+
+
+def needs_all_rows(instead: str) -> ParameterError:
+    multiple = option('missing="multiple"', "--missing multiple")
+    auto = option('missing="auto"', "--missing auto")
+    return ParameterError(f"{multiple} needs all rows in memory, and {instead}. Use {auto}.")
 
 
 def _as_list(named: object) -> list[object]:

@@ -165,7 +165,8 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
     warm_start : bool, default=False
         Start from the previous fit's coefficients.
     random_state : int, Generator or RandomState, optional
-        Shuffles the stochastic solver's batches.
+        Shuffles the stochastic solver's batches, and seeds the imputations. Without it they have
+        a fixed seed.
     event : label, optional
         The class that summaries, thresholds and plots speak of. By default, the second.
     categorical : list, optional
@@ -174,8 +175,11 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         Use only these columns.
     exclude : list of str, optional
         Columns to leave out, such as a numeric key.
-    missing : {"indicator", "drop", "raise"}, default="indicator"
+    missing : {"auto", "multiple", "indicator", "drop", "raise"}, default="auto"
         What to do with missing values in a table.
+    imputations : int, default=20
+        With ``missing="multiple"``, how many times the gaps are imputed and the model is fitted.
+        `coef_` is the mean of those fits, and `summary` pools them by Rubin's rules.
     weight_kind : {"auto", "frequency", "sampling"}, default="auto"
         Whether `sample_weight` counts cases, or weighs the rows of a sample, as in a survey. The
         scale of sampling weights changes no error, interval or automatic choice. "auto" takes
@@ -224,7 +228,8 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         self
         """
         warm = self.warm_start and self.__sklearn_is_fitted__()
-        generator = self._generator(0) if self.solver == "stochastic_ascent" else None
+        reseeded = self.missing == "multiple" and self.random_state is not None
+        generator = self._generator(0) if reseeded or self.solver == "stochastic_ascent" else None
         run = Run(thread_count(self.n_jobs), self._model.fit.coef if warm else None, generator)
         return self._fit(Inputs(X, y, sample_weight, offset), run)
 

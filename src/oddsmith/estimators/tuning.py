@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from oddsmith.design.dataset import training_data
 from oddsmith.design.settings import TermSettings
+from oddsmith.errors import ParameterError
 from oddsmith.estimators.base import printing_progress
 from oddsmith.estimators.logistic import FittedLogistic, LogisticRegression
 from oddsmith.glm import LogisticFit, LogisticSettings
@@ -15,12 +16,19 @@ from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.model_selection.tune import PenaltyPath, Search, SearchResult, penalty_path
 from oddsmith.models.spec import Spec
-from oddsmith.options import LikelihoodOptions, RunOptions, SearchOptions, TermOptions, with_options
+from oddsmith.options import (
+    ImputationOptions,
+    LikelihoodOptions,
+    RunOptions,
+    SearchOptions,
+    TermOptions,
+    with_options,
+)
 from oddsmith.typedefs import Data, Floats, Indices, Vector
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LogisticRegressionCV(FittedLogistic, LikelihoodOptions, SearchOptions):
+class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions, SearchOptions):
     """Penalised logistic regression, with the penalty chosen by cross-validation.
 
     Parameters
@@ -42,7 +50,7 @@ class LogisticRegressionCV(FittedLogistic, LikelihoodOptions, SearchOptions):
     rule : {"best", "1se"}, default="best"
         "1se" takes the strongest penalty that scores within one standard error of the best.
     fit_intercept, class_weight, tol, max_iter, event, formula, features, exclude, categorical,
-    missing, weight_kind, n_jobs, verbose
+    missing, imputations, weight_kind, n_jobs, verbose
         As in `LogisticRegression`.
 
     Attributes
@@ -171,6 +179,10 @@ def logistic_path(
     """
     model = LogisticRegression(l1_ratio=l1_ratio, standardize=standardize).set_params(**options)
     terms, settings = TermSettings.of(model), LogisticSettings.of(model)
+    if terms.missing == "multiple":
+        raise ParameterError(
+            'A path takes no missing="multiple". Leave it out, or fit a model at each C.'
+        )
     with printing_progress(model.verbose):
         inputs, threads = Inputs(X, y, sample_weight, offset), thread_count(model.n_jobs)
         return penalty_path(training_data(inputs, terms, threads), settings, Cs)

@@ -80,9 +80,10 @@ class Optimum:
         unit = min(self.problem.total_weight / self.problem.n_rows, 1.0)
         if not abs(loglik - fit.loglik) <= _SAME_LOGLIK * (abs(fit.loglik) + unit):
             return f"their log-likelihood is {loglik:,.9g}, not {fit.loglik:,.9g}"
-        can_tell = (
+        can_tell = bool(
             fit.converged and fit.method != "penalty" and 0 < self.free.sum() <= MOST_FACTORED
         )
+        can_tell &= fit.imputed is None  # A mean of optima is no optimum.
         farthest = max(_FARTHEST, 10 * (fit.settings.tol or 0))
         if can_tell and self.newton_decrement > unit * farthest**2:
             return "they would give other estimates"

@@ -30,6 +30,13 @@ class Iteration(NamedTuple):
     coef: Floats | None  # As `LogisticFit.coef`; kept for small models only.
 
 
+class Imputed(NamedTuple):
+    """What is kept of the imputations, whose fits were averaged."""
+
+    seed: int
+    n_separated: int
+
+
 @dataclass(frozen=True)
 class LogisticFit:
     settings: "LogisticSettings"
@@ -44,6 +51,7 @@ class LogisticFit:
     separated: tuple[int, ...] = ()
     column_stats: ColumnStats | None = None  # What `partial_fit` needs to go on.
     history: Sequence[Iteration] = ()
+    imputed: Imputed | None = None
 
     @cached_property
     def family(self) -> Family:

@@ -15,10 +15,11 @@ from oddsmith.checks import (
     check_positive,
 )
 from oddsmith.design.dataset import Dataset
-from oddsmith.design.settings import GapRule
+from oddsmith.design.settings import GapRule, needs_all_rows
 from oddsmith.errors import ParameterError
 from oddsmith.glm.families import Family, logit_family
 from oddsmith.glm.fit import fit_logistic
+from oddsmith.glm.imputation.fit import check_imputations, fit_imputed, imputes, raw_rows
 from oddsmith.glm.online import continue_logistic
 from oddsmith.glm.result import LogisticFit
 from oddsmith.models.model import Fit, Model
@@ -49,18 +50,24 @@ class LogisticSettings(LogisticOptions, Settings):
                 check_positive(name, getattr(self, name))
         if self.max_iter is not None:
             check_count("max_iter", self.max_iter)
+        if self.imputations is not LogisticOptions.imputations:
+            check_imputations(self.imputations)
         self._check_together()
 
     def family(self, n_classes: int) -> Family:
         return logit_family(n_classes)
 
     def fit(self, data: Dataset, run: Run) -> LogisticFit:
+        if imputes(data, self) and (raw := raw_rows(data)):
+            return fit_imputed(data, raw, self, run)
         # A fit that may stop short would keep something of the rows that its start had seen.
         is_exact = self.solver == "newton" and not (self.max_iter or self.tol)
         start = run.start if is_exact or not run.in_fold else None
         return fit_logistic(data, self, start, run.generator)
 
     def partial_fit(self, batch: Dataset, earlier: Model[Fit] | None, run: Run) -> LogisticFit:
+        if batch.encoding.options.missing == "multiple":
+            raise needs_all_rows("`partial_fit` takes them in batches")
         counts = batch.counts if earlier is None else earlier.counts + batch.counts
         fit = cast("LogisticFit | None", earlier and earlier.fit)
         return continue_logistic(

@@ -22,7 +22,12 @@ from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices
 
 INTERCEPT = "(Intercept)"
-FORMATS: Formats = {"z": "{:.2f}".format, "p_value": p_value, "odds_per": "{:,.12g}".format}
+FORMATS: Formats = {
+    "z": "{:.2f}".format,
+    "p_value": p_value,
+    "missing_information": "{:.2f}".format,
+    "odds_per": "{:,.12g}".format,
+}
 PENALTY_NOTE = (
     "The penalty pulls the estimates toward 0 by an unknown amount, so they have no standard "
     "errors or p-values."
@@ -179,6 +184,9 @@ def _cautions(model: Model[LogisticFit]) -> Iterator[str]:
             f"The classes are separated by {listed(terms[term] for term in fit.separated)}: some "
             f"rows are predicted without error, so maximum likelihood has no answer. {remedy}."
         )
+    if fit.imputed and fit.separated:
+        count = f"{fit.imputed.n_separated} of the {settings.imputations}"
+        yield f"The classes are separated in {count} imputations."
     if fit.aliased:
         yield messages.aliased([terms[term] for term in fit.aliased])
     if few := few_events(model):

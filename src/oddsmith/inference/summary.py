@@ -27,6 +27,7 @@ from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.goodness import fit_statistics
 from oddsmith.inference.joint_tests import printed_tests, variable_tests
 from oddsmith.inference.notes import quotable
+from oddsmith.inference.pooling import pooled
 from oddsmith.inference.term_table import term_table
 from oddsmith.io.inputs import Inputs
 from oddsmith.models.model import Model
@@ -43,7 +44,8 @@ class Summary(Result):
     terms : polars.DataFrame
         `term`, `estimate`, `std_error`, `z`, `p_value`, `low`, `high`, `odds_ratio`,
         `odds_ratio_low` and `odds_ratio_high`, all per unit of the term. With more than two
-        classes also `class`, each against the first. What does not exist is null.
+        classes also `class`, each against the first. After multiple imputation also
+        `missing_information`, the fraction that the gaps cost. What does not exist is null.
     fit : mapping
         `n_obs`, `df_residual`, `loglik`, `deviance`, `null_deviance`, `aic`, `bic` and McFadden's
         `pseudo_r2`; for Firth's method also `penalized_loglik`.
@@ -291,10 +293,18 @@ def summarize(
     if strata is not None:
         kind = "stratified" if inputs.group is None else "stratified_cluster"
     interval = _interval(interval, model.fit, kind)
+    analysed = pooled if model.encoding.options.missing == "multiple" else _analysed
     with _naming_strata(inputs, threads):
-        errors = None if fitted.without_errors else covariance(fitted, kind)
+        fitted, errors, statistics = analysed(fitted, kind)
     terms = term_table(fitted, errors, level, interval)
-    return Summary(terms, fit_statistics(fitted), float(level), interval, fitted, errors)
+    return Summary(terms, statistics, float(level), interval, fitted, errors)
+
+
+def _analysed(
+    fitted: Fitted, kind: Errors
+) -> tuple[Fitted, CoefCovariance | None, Mapping[str, float]]:
+    errors = None if fitted.without_errors else covariance(fitted, kind)
+    return fitted, errors, fit_statistics(fitted)
 
 
 @contextmanager
@@ -316,8 +326,14 @@ def _naming_strata(inputs: Inputs, threads: int) -> Iterator[None]:
 
 def _interval(chosen: str | None, fit: LogisticFit, kind: Errors) -> str:
     if chosen is None:
-        return "profile" if fit.method == "firth" and kind == "model" else "wald"
+        is_profiled = fit.method == "firth" and kind == "model" and not fit.imputed
+        return "profile" if is_profiled else "wald"
     check_choice("interval", chosen, ("wald", "profile"))
+    if chosen == "profile" and fit.imputed:
+        raise ParameterError(
+            "Profile intervals need one likelihood, and multiple imputation has one for each "
+            "imputation. Use Wald intervals, which Rubin's rules pool."
+        )
     if chosen == "profile" and kind != "model":
         raise ParameterError(
             "Profile intervals trust the likelihood, which robust errors, clusters, strata, "

@@ -7,7 +7,9 @@ import numpy as np
 
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.settings import GapRule, TermSettings
+from oddsmith.errors import ParameterError
 from oddsmith.models.decision import DecisionOptions
+from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Label
 
 if TYPE_CHECKING:
@@ -70,3 +72,9 @@ class Spec(Generic[F]):
     def __post_init__(self) -> None:
         if self.terms.gap_rule != self.method.gap_rule:
             object.__setattr__(self, "terms", self.terms.under(self.method.gap_rule))
+        if self.terms.missing == "multiple" and self.method.gap_rule != "expected":
+            multiple = option('missing="multiple"', "--missing multiple")
+            raise ParameterError(
+                f"{multiple} pools the coefficients of a logistic or ordinal regression. Leave it "
+                "out: a Gaussian model integrates gaps out, and an additive one gives them a level."
+            )

@@ -170,7 +170,7 @@ def check_size(terms: Iterable[Term]) -> None:
 def _check_finite(
     values: Floats, name: str, inputs: Mapping[str, Floats], rows: CleanTable
 ) -> None:
-    if (finite := np.isfinite(values)).all():
+    if not rows.strict or (finite := np.isfinite(values)).all():
         return
     row, count = int(finite.argmin()), counted(int((~finite).sum()), "row")
     where = " and ".join(f"`{column}` is {given[row]:g}" for column, given in inputs.items())

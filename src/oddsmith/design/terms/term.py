@@ -22,6 +22,7 @@ class CleanTable:
     columns: Mapping[str, Cleaned]
     source: "Table"  # It counts the rows, and names one in a message.
     cache: dict[Hashable, list[Floats]] = field(default_factory=dict)  # For what terms share.
+    strict: bool = True  # Whether a value outside a transform's domain is an error, or gives NaN.
 
     @property
     def missing(self) -> Mask | None:

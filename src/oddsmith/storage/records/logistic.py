@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.glm import LogisticFit, LogisticSettings
-from oddsmith.glm.result import Iteration
+from oddsmith.glm.result import Imputed, Iteration
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
 
@@ -37,6 +37,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     column_stats: ColumnStatsRecord | None
     history: list[tuple[Count, Unbounded, Unbounded]]  # Rows, mean log-likelihood and step.
     history_coef: FloatArray | None
+    imputed: tuple[Count, Count] | None = None  # The seed, and the separated imputations.
 
     @classmethod
     def of(cls, fit: LogisticFit) -> Self:
@@ -55,6 +56,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             column_stats=ColumnStatsRecord(s.total, s.mean, s.variance) if s else None,
             history=[(i.rows, _spelled(i.mean_loglik), _spelled(i.step)) for i in fit.history],
             history_coef=np.array(trail) if trail else None,
+            imputed=fit.imputed,
         )
 
     def restored(self, options: dict[str, Any]) -> LogisticFit:
@@ -76,6 +78,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
                 Iteration(rows, float(loglik), float(step), coef)
                 for (rows, loglik, step), coef in zip(self.history, trail, strict=False)
             ],
+            imputed=Imputed(*self.imputed) if self.imputed else None,
         )
 
     def check(self, _fit: LogisticFit, n_classes: int, width: int) -> None:

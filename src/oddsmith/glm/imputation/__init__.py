@@ -1,0 +1,1 @@
+"""Multiple imputation: completed copies of the training rows, and the mean of their fits."""
