@@ -15,6 +15,7 @@ MOST_FORMULA_CHARACTERS = 100_000
 MOST_FORMULA_TERMS = 5_000  # From interactions and transforms, which are held as dense columns.
 MOST_EXPANDED_TERMS = 10_000  # Of one product or power, before any are subtracted or left out.
 MOST_FORMULA_PAIRS = 500_000  # Of terms that are multiplied, in all of a formula.
+MOST_SET_CELLS = 50_000_000  # Of a matched set's recursion: 45,000 rows, if half are events.
 MOST_DEGREE = 10
 MOST_KNOTS = 100
 MOST_IMPUTATIONS = 1_000

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, ParamSpec, Self, TypeVar
 
 from numpy.typing import ArrayLike
 
-from oddsmith.typedefs import ByClass, CrossValidation, Priors
+from oddsmith.typedefs import ByClass, CrossValidation, Label, Priors
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,14 +33,34 @@ class TermOptions:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LikelihoodOptions:
-    """What all logistic fits share, whoever chooses the penalty."""
+class FitOptions:
+    """What the fits of all families share, whoever chooses the penalty."""
 
     standardize: bool = False
-    fit_intercept: bool = True
-    class_weight: ByClass | str | None = None
     tol: float | None = None
     max_iter: int | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WeightingOptions:
+    class_weight: ByClass | str | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LikelihoodOptions(WeightingOptions, FitOptions):
+    fit_intercept: bool = True
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class PenaltyOptions(FitOptions):
+    C: float = math.inf
+    l1_ratio: float = 0.0
+    on_separation: str = "shrink"
+
+
+@dataclass(eq=False, repr=False)
+class OrderOptions:
+    order: Sequence[Label] | None = None
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -49,11 +69,8 @@ class ImputationOptions:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class LogisticOptions(ImputationOptions, LikelihoodOptions):
-    C: float = math.inf
-    l1_ratio: float = 0.0
+class LogisticOptions(PenaltyOptions, ImputationOptions, LikelihoodOptions):
     firth: bool = False
-    on_separation: str = "shrink"
     solver: str = "newton"
     learning_rate: float | None = None
 

@@ -63,8 +63,8 @@ def bound_along(
         return Certificate(math.inf, step)
     decrement = abs(float(np.vdot(residual, step))) / share * (_ROUGH_SLACK if hessian.rough else 1)
     # The columns' ranges bound every row's change, which often spares reading the rows.
-    drift = math.exp(min(largest_move(objective, coef - hessian.coef), 100))
-    fall = drift * largest_move(objective, step) / share
+    drift = math.exp(min(largest_move(objective, coef - hessian.coef, coef), 100))
+    fall = drift * largest_move(objective, step, coef) / share
     bound = decrement * drift / (1 - fall) if fall < 1 else math.inf
     if bound <= tolerance:
         return Certificate(bound, step)
@@ -78,11 +78,8 @@ def bound_along(
     return Certificate(bound, step, float((_ROUNDING * moving) ** 2 @ factor.diagonal) / share)
 
 
-def largest_move(objective: Objective, change: Floats) -> float:
-    """The most that a change of the coefficients can alter any row's log curvature."""
-    if not objective.family.is_self_concordant:
-        return math.inf
-    return float(objective.family.move_sizes(change).dot(objective.reach))
+def largest_move(objective: Objective, change: Floats, at: Floats | None = None) -> float:
+    return objective.family.largest_move(change, objective.reach, at)
 
 
 @np.errstate(all="ignore")
@@ -112,7 +109,7 @@ def first_order_bound(
         own = slice(family.n_reference, None)
         matrix = rows.sum(partial(family.intercept_information, curvature_of))[own, own]
         step[own, 0] = cholesky(matrix).solve(gradient[own, 0])
-        if not (fall := largest_move(objective, step)) < 1:
+        if not (fall := largest_move(objective, step, coef)) < 1:
             return Certificate(math.inf, step)
         decrement = float(step[:, 0] @ gradient[:, 0]) / (1 - fall)
         gradient = gradient - rows.sum(

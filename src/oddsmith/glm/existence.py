@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from oddsmith.glm.matched import as_pairs
 from oddsmith.glm.objective import Objective
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.quick_separation import (
@@ -90,12 +91,20 @@ def _survey(
         )
     if finite:
         return found
+    if problem.family.couples_rows:
+        return replace(found, separation=_separation_in_sets(problem))
     is_near = suits_complete_search(problem, point.loglik)
     if is_near and separates_completely(problem, objective, point.coef):
         found.separation = _by_every_term(objective, complete=True)
     else:
         found.separation = find_separation(problem, objective, point.coef)
     return found
+
+
+def _separation_in_sets(problem: Problem) -> Separation | None:
+    if (found := survey(as_pairs(problem), None).separation) is None:
+        return None
+    return replace(found, terms=tuple(term for term in found.terms if term < len(problem.origin)))
 
 
 def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:
@@ -118,6 +127,8 @@ def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:
 
 def _survey_wide(problem: Problem, objective: Objective, start: Start) -> Survey:
     """With no Hessian there is no exact test: look at single terms, then at Newton's steps."""
+    if problem.family.couples_rows:
+        return Survey(objective, start, separation=_separation_in_sets(problem), exact=False)
     terms = separating_terms(problem)
     if not terms:
         start.so_far = trial = maximize(problem, objective, start, _WIDE_TRIAL_STEPS)

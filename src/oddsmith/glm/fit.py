@@ -130,7 +130,7 @@ class _Fitter:
         if aliased is None:
             return fit
         positions = tuple(np.flatnonzero(aliased).tolist())
-        warn(messages.aliased([self.data.names[index] for index in positions]))
+        warn(messages.aliased([self.data.names[index] for index in positions], self.problem.family))
         return replace(fit, aliased=positions)
 
 

@@ -47,7 +47,7 @@ def sparsest(coef: Floats, penalty: Penalty) -> Floats:
     With an even number of classes, a term's slopes may shift together until one of the middle two
     is zero, at no cost. Take the end that leaves them smaller.
     """
-    if len(coef) % 2 or penalty.ridge.any() or not penalty.is_elastic_net:
+    if len(coef) % 2 or penalty.ridge.any() or not (penalty.is_elastic_net and penalty.shifts):
         return coef
     slopes = coef[:, 1:]
     low, high = np.sort(slopes, axis=0)[len(coef) // 2 - 1 :][:2]

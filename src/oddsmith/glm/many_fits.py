@@ -15,13 +15,14 @@ from oddsmith.typedefs import Floats
 
 def scores_of_each(coefs: Floats, origin: Floats, block: Block) -> Floats:
     """From fits × predictors × (1 + terms) coefficients, fits × predictors × rows scores."""
-    scores = block.scores(coefs.reshape(-1, coefs.shape[2]), origin)
-    return scores.reshape(*coefs.shape[:2], block.n_rows)
+    scores = block.x.matvec(coefs.reshape(-1, coefs.shape[2]), origin)
+    return block.with_offset(scores.reshape(*coefs.shape[:2], block.n_rows))
 
 
 def evaluate_each(problem: Problem, rows: Rows, coefs: Floats) -> list[Point]:
     """The log-likelihood of these rows, and its gradient, at each of the coefficients."""
     totals = rows.sum(partial(_values_and_grads, problem.family, coefs, problem.origin))
+    totals[:, 1:] *= problem.family.estimated(coefs.shape[2]).ravel()
     return [
         Point(coef, total[0], total[1:].reshape(coef.shape), total[0])
         for coef, total in zip(coefs, totals, strict=True)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from oddsmith.design.describe import aliased_note
 from oddsmith.errors import counted, listed
-from oddsmith.glm.families import Binomial
+from oddsmith.glm.families import Binomial, Family, Logit
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.quick_separation import separating_terms
 from oddsmith.glm.separation import Separation
@@ -23,6 +23,8 @@ def separated(problem: Problem, separation: Separation, terms: Sequence[str]) ->
         return f"{cause} Firth's method was used instead."
     if len(terms) >= min(problem.n_rows - 1, _MANY_TERMS):
         way_out = f"To choose a penalty from the data, use {_cross_validation()}."
+    elif not isinstance(problem.family, Logit):
+        way_out = f"For another penalty, use {option('C', '--penalty')}."
     elif not isinstance(problem.family, Binomial):
         way_out = (
             f"To choose a penalty from the data, use {_cross_validation()}. "
@@ -49,8 +51,11 @@ def _cause(problem: Problem, separation: Separation, terms: Sequence[str]) -> st
     return cause
 
 
-def aliased(names: Sequence[str]) -> str:
-    return aliased_note(names, "given the coefficient 0")
+def aliased(names: Sequence[str], family: Family | None = None) -> str:
+    note = aliased_note(names, "given the coefficient 0")
+    if family is not None and family.couples_rows:
+        note += " Only differences within a group count, so matching removes what its rows share."
+    return note
 
 
 def unchecked(problem: Problem) -> str:

@@ -117,7 +117,16 @@ class Objective:
 
     def information(self, coef: Floats, *, rough: bool = False) -> Floats:
         """−∇² over the free coefficients."""
-        return self.penalised(self.family.information(self.rows, coef, self.origin, rough))
+        family = self.family
+        if not family.shares_slopes:
+            return self.penalised(family.information(self.rows, coef, self.origin, rough))
+        # Written out for every predictor, most of it would be zeros.
+        matrix = self.rows.sum(partial(family.packed_information, coef, self.origin, rough))
+        estimated, last = family.estimated(coef.shape[1]), slice(-coef.shape[1], None)
+        if self.penalty is not None:
+            matrix[last, last] += self.penalty.block_matrix + np.diag(self.penalty.ridge)
+        matrix += np.diag(self._floor[estimated.ravel()])
+        return matrix[np.ix_(self.free[estimated], self.free[estimated])]
 
     def penalised(self, matrix: Floats) -> Floats:
         """The same from −∇²ℓ over all coefficients, which is overwritten."""
@@ -142,7 +151,8 @@ class Objective:
         root = self.rows.sum(partial(self.family.information_root, coef, self.origin, self.free))
         root += Root(np.diag(np.sqrt(self._floor[free])))
         if self.penalty is not None:
-            root += Root.of(np.kron(self._centring, self.penalty.root)[:, free].astype(float))
+            centring = self._centring[-self.family.n_sloped :]
+            root += Root.of(np.kron(centring, self.penalty.root)[:, free].astype(float))
         return root
 
     @cached_property

@@ -84,7 +84,7 @@ class PenaltyCheck:
             yield second_order(partial(self._renewed, objective, problem.rows, 1.0), own, False)
         yield first_order(own, self._wide)
         if factored and objective.can_decompose:
-            moving = np.hstack([objective.free[:, :1], np.ones(problem.shape, bool)[:, 1:]])
+            moving = np.hstack([objective.free[:, :1], self._likelihood.free[:, 1:]])
             own = plain = ActiveSetNewton(
                 replace(self._likelihood, free=moving).root, penalty, moving
             )

@@ -54,11 +54,11 @@ class Problem:
 
     @classmethod
     def of(cls, data: Dataset, settings: "LogisticSettings") -> Self:
+        settings, family, data = settings.prepared(data)
         rows, counts, schema = data.rows, data.counts, data.encoding.schema
         in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
         has_offset = in_memory or bool(data.has_offset)
-        family = settings.family(len(counts.rows))
-        if has_offset and family.n_predictors > 1:
+        if has_offset and family.n_sloped > 1:
             raise DataError(
                 f"An offset adds to the log-odds of two classes, but there are {len(counts.rows)}. "
                 "Leave it out, or use it as a feature."
@@ -99,6 +99,8 @@ class Problem:
 
     @cached_property
     def samples(self) -> list[Subsample]:
+        if self.family.couples_rows:
+            return []
         return growing_samples(self.rows, self.counts, self.bounds)
 
     @cached_property
@@ -127,11 +129,11 @@ class Problem:
         return reach
 
     def objective(self, penalty: Penalty | None = None, aliased: Mask | None = None) -> Objective:
-        free = np.ones(self.shape, bool)
+        free = self.family.estimated(len(self.origin) + 1)
         if not self.settings.fit_intercept:
             free[:, 0] = False
         if aliased is not None:
-            free[:, 1:] = ~aliased
+            free[:, 1:] &= ~aliased
         free[: self.family.n_reference] = False
         return Objective(self.family, self.rows, self.origin, self.reach, free, penalty)
 
@@ -144,7 +146,8 @@ class Problem:
         """These strengths on the slopes, with the terms' own blocks and bounds."""
         strengths = np.zeros((2, len(ridge) + 1))
         strengths[0, 1:], strengths[1, 1:] = l1, ridge
-        return Penalty(strengths[0], strengths[1], self.blocks, self._held_box)
+        shifts = self.family.n_reference > 0
+        return Penalty(strengths[0], strengths[1], self.blocks, self._held_box, shifts)
 
     def elastic_net(self, C: float | None = None) -> Penalty:
         """The user's penalty, by default at the settings' C."""

@@ -32,7 +32,8 @@ class Quadratics:
 
     @cached_property
     def likelihood(self) -> Objective:
-        return replace(self.problem.objective(), free=np.ones(self.problem.shape, bool))
+        problem = self.problem
+        return replace(problem.objective(), free=problem.family.estimated(problem.shape[1]))
 
     def __call__(self, positions: Indices) -> Quadratic:
         problem, rows = self.problem, self.problem.rows

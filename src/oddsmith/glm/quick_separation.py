@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.glm.certificate import largest_move
-from oddsmith.glm.families import Binomial, Family
+from oddsmith.glm.families import Binomial, Family, Ordinal
 from oddsmith.glm.families.base import PerBlock
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.problem import Problem
@@ -34,9 +34,9 @@ def stale_step_rules_out(objective: Objective, point: Point) -> bool:
     hessian = objective.latest
     if not (hessian and hessian.factor.is_independent(WELL_POSED)):
         return False
-    drift = largest_move(objective, point.coef - hessian.coef)
+    drift = largest_move(objective, point.coef - hessian.coef, point.coef)
     step = hessian.solve(point.gradient)
-    return drift < 1 and math.e * largest_move(objective, step) < SAFE_MARGIN
+    return drift < 1 and math.e * largest_move(objective, step, point.coef) < SAFE_MARGIN
 
 
 def step_rules_out(objective: Objective, hessian: Hessian, point: Point) -> bool:
@@ -44,7 +44,8 @@ def step_rules_out(objective: Objective, hessian: Hessian, point: Point) -> bool
     if not hessian.factor.is_independent(WELL_POSED):
         return False
     step = hessian.solve(point.gradient)
-    if not SAFE_MARGIN <= (move := largest_move(objective, step)) < math.inf:
+    move = largest_move(objective, step, point.coef)
+    if objective.family.couples_rows or not SAFE_MARGIN <= move < math.inf:
         return move < SAFE_MARGIN
     if objective.family.n_predictors > 1:
         return moves_little(objective, step)
@@ -160,7 +161,11 @@ def _separating_terms(problem: Problem, rows: Rows) -> tuple[int, ...]:
     n_classes = len(problem.counts.rows)
     bounds = rows.sum(partial(_class_bounds, n_classes))
     low, high = bounds.low, bounds.high  # Classes × terms.
-    found = np.zeros(low.shape[1], bool)
+    found, varies = np.zeros(low.shape[1], bool), low.min(axis=0) < high.max(axis=0)
+    if isinstance(family := problem.family, Ordinal):  # One slope must split them at every cut.
+        for order in (family.order, family.order[::-1]):
+            found |= (high[order[:-1]] <= low[order[1:]]).all(axis=0)
+        return tuple(np.flatnonzero(found & varies).tolist())
     for k in range(n_classes):
         others = np.arange(n_classes) != k
         for below, above in (
@@ -170,7 +175,7 @@ def _separating_terms(problem: Problem, rows: Rows) -> tuple[int, ...]:
             found |= (
                 below <= above if problem.settings.fit_intercept else (below <= 0) & (above >= 0)
             )
-    return tuple(np.flatnonzero(found & (low.min(axis=0) < high.max(axis=0))).tolist())
+    return tuple(np.flatnonzero(found & varies).tolist())
 
 
 def _class_bounds(n_classes: int, block: Block) -> Bounds:

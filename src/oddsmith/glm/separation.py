@@ -144,7 +144,8 @@ def find_separation(problem: Problem, objective: Objective, coef: Floats) -> Sep
 def _lacking(problem: Problem, free: Mask) -> Floats:
     """The direction that lowers each class on the indicators whose rows never have it."""
     marks = (problem.bounds.low == 0) & (problem.bounds.high == 1) & free[-1, 1:]
-    if np.count_nonzero(marks) <= _FEW_DIRECTIONS:  # Not worth a pass.
+    # Few are not worth a pass, and shared slopes cannot lower one class alone.
+    if np.count_nonzero(marks) <= _FEW_DIRECTIONS or problem.family.shares_slopes:
         return np.zeros(free.shape)
     held = problem.rows.sum(partial(_class_sums, len(problem.counts.rows))) > 0
     lowered = -1.0 * (~held & held.any(axis=0) & np.r_[False, marks])

@@ -32,6 +32,7 @@ _STEP_LIMITS = {"newton": 200, "gradient_ascent": 100_000, "stochastic_ascent": 
 @dataclass(kw_only=True)
 class LogisticSettings(LogisticOptions, Settings):
     gap_rule: ClassVar[GapRule] = "expected"
+    key: ClassVar[str] = "logistic"  # The name in the command and in a model file.
 
     def __post_init__(self) -> None:
         check_positive("C", self.C, infinite=True)
@@ -56,6 +57,10 @@ class LogisticSettings(LogisticOptions, Settings):
 
     def family(self, n_classes: int) -> Family:
         return logit_family(n_classes)
+
+    def prepared(self, data: Dataset) -> tuple["LogisticSettings", Family, Dataset]:
+        """The settings as these rows complete them, the family, and the rows as it takes them."""
+        return self, self.family(len(data.counts.rows)), data
 
     def fit(self, data: Dataset, run: Run) -> LogisticFit:
         if imputes(data, self) and (raw := raw_rows(data)):

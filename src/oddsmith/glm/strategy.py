@@ -56,17 +56,18 @@ _MOST_GUIDE_CELLS = 20_000_000  # Of the guide's Hessians.
 
 
 def can_factor(objective: "Objective") -> bool:
-    n_predictors, size = objective.free.shape
-    return bool((n_predictors - objective.family.n_reference) * (size - 1) <= MOST_FACTORED)
+    family, size = objective.family, objective.free.shape[1]
+    return bool((family.n_sloped - family.n_reference) * (size - 1) <= MOST_FACTORED)
 
 
 def hessian_cost(objective: "Objective") -> float:
     """Roughly, the passes that forming and factorising the Hessian is worth."""
     if not can_factor(objective):
         return math.inf
-    rows, n_predictors, unknowns = objective.rows, len(objective.free), objective.free.size
+    rows, n_predictors = objective.rows, objective.family.n_sloped
     if not isinstance(rows, MemoryRows):
         return 1.0
+    unknowns = n_predictors * objective.free.shape[1]
     x, n_rows = rows.blocks[0].x, rows.n_rows
     if n_rows * unknowns**2 < 2e6:
         return 0.0
@@ -84,7 +85,7 @@ def newton_direction(objective: "Objective", first: Curvature | None, at: Floats
     """`first` is a stand-in for the Hessian that is at hand."""
     cost = hessian_cost(objective)
     penalised = objective.penalty is not None
-    by_products = first is None and (penalised or objective.family.n_predictors > 1)
+    by_products = first is None and (penalised or objective.family.n_sloped > 1)
     if cost == math.inf or (by_products and cost > _VERY_DEAR):
         return ConjugateNewton(objective.local_model)
     if first is None and penalised and cost > _DEAR:
@@ -135,7 +136,7 @@ def suits_tree(objective: "Objective") -> bool:
 
 def suits_class_blocks(objective: "Objective") -> bool:
     """Whether a preconditioner of one block a class costs only a few passes."""
-    n_classes, size = objective.free.shape
+    n_classes, size = objective.family.n_sloped, objective.free.shape[1]
     is_narrow = size <= min(20 * n_classes, _MOST_SHARED)
     return bool(n_classes > 1 and is_narrow and size**2 <= objective.rows.n_rows * n_classes)
 
@@ -168,6 +169,8 @@ def suits_columns(problem: "Problem") -> bool:
     """Whether sweeps over the columns would beat a Hessian."""
     rows, size, unknowns = problem.rows, problem.shape[1], math.prod(problem.shape)
     if not isinstance(rows, MemoryRows) or unknowns <= _FEW_UNKNOWNS:
+        return False
+    if problem.family.shares_slopes or problem.family.couples_rows:
         return False
     x = rows.blocks[0].x
     stored = rows.n_rows * (x.width if isinstance(x, Dense) else 4 * x.width)
@@ -226,6 +229,7 @@ def suits_guide(problem: "Problem", n_penalties: int) -> bool:
     return (
         isinstance(problem.rows, MemoryRows)
         and problem.settings.class_weight is None
+        and not problem.family.couples_rows
         and not (is_small(problem) or suits_columns(problem) or problem.blocks or problem.box)
         and n_penalties * problem.shape[0] <= _MOST_GUIDED
         and n_penalties * math.prod(problem.shape) ** 2 <= _MOST_GUIDE_CELLS

@@ -62,8 +62,9 @@ def written_out(block: Block, origin: Floats) -> Floats:
 
 
 def runs(block: Block, cells_per_row: int, shortest: int = 1024) -> Iterator[Block]:
-    """The block in pieces whose temporaries stay small. There is at least one."""
-    if block.n_rows <= max(RUN_CELLS // cells_per_row, shortest):
+    """The block in pieces whose temporaries stay small. There is at least one, and no matched set
+    is cut."""
+    if block.sets is not None or block.n_rows <= max(RUN_CELLS // cells_per_row, shortest):
         return iter([block])
     return (block.cut(run.start, run.stop) for run in slices(block.n_rows, cells_per_row, shortest))
 

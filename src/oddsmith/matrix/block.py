@@ -14,10 +14,12 @@ class Block:
     x: Design
     y: Codes | None = None
     weight: Floats | None = None
-    offset: Floats | None = None  # One a row, or predictors × rows.
+    offset: Floats | None = None  # One a row, for the last predictor; or predictors × rows.
     group: Indices | None = None  # The cluster or fold of each row.
     start: int = 0  # The first row's position among all rows.
     missing: Mask | None = None  # The schema's raw columns × rows. None stands for no gap.
+    sets: Indices | None = None  # The matched set of each row.
+    tally: Floats | None = None  # Weight, events and trials × rows; see `design.trials`.
 
     @property
     def n_rows(self) -> int:
@@ -35,23 +37,30 @@ class Block:
     def scores(self, coef: Floats, origin: Floats) -> Floats:
         """The design's scores, plus the offset."""
         scores = self.x.matvec(coef, origin)
+        return scores if self.offset is None else self.with_offset(scores)
+
+    def with_offset(self, scores: Floats) -> Floats:
+        """Add it in place, to scores that end with predictors × rows."""
         if self.offset is not None:
-            scores += self.offset
+            scores[..., -1 if self.offset.ndim == 1 else slice(None), :] += self.offset
         return scores
 
     def cut(self, start: int, stop: int) -> "Block":
-        y, weight, offset, group = (v if v is None else v[..., start:stop] for v in self._vectors)
+        vectors = (v if v is None else v[..., start:stop] for v in self._vectors)
+        y, weight, offset, group, sets, tally = vectors
         missing = None if self.missing is None else self.missing[:, start:stop]
-        return Block(self.x.cut(start, stop), y, weight, offset, group, self.start + start, missing)
+        x, first = self.x.cut(start, stop), self.start + start
+        return Block(x, y, weight, offset, group, first, missing, sets, tally)
 
     def take(self, rows: Indices) -> "Block":
-        y, weight, offset, group = (None if v is None else v.take(rows, -1) for v in self._vectors)
+        vectors = (None if v is None else v.take(rows, -1) for v in self._vectors)
+        y, weight, offset, group, sets, tally = vectors
         missing = None if self.missing is None else self.missing.take(rows, -1)
-        return Block(self.x.take(rows), y, weight, offset, group, self.start, missing)
+        return Block(self.x.take(rows), y, weight, offset, group, self.start, missing, sets, tally)
 
     @property
     def _vectors(self) -> tuple[np.ndarray | None, ...]:
-        return self.y, self.weight, self.offset, self.group
+        return self.y, self.weight, self.offset, self.group, self.sets, self.tally
 
 
 def stack(blocks: Sequence[Block]) -> Block:
@@ -60,9 +69,10 @@ def stack(blocks: Sequence[Block]) -> Block:
     if not others:
         return first
     vectors = zip(*(block._vectors for block in blocks), strict=True)
-    y, weight, offset, group = (None if v[0] is None else np.concatenate(v, -1) for v in vectors)
+    joined = (None if v[0] is None else np.concatenate(v, -1) for v in vectors)
+    y, weight, offset, group, sets, tally = joined
     x = first.x.stack([block.x for block in others])
-    return Block(x, y, weight, offset, group, first.start, _stacked_gaps(blocks))
+    return Block(x, y, weight, offset, group, first.start, _stacked_gaps(blocks), sets, tally)
 
 
 def _stacked_gaps(blocks: Sequence[Block]) -> Mask | None:

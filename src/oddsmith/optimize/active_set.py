@@ -39,7 +39,8 @@ class ActiveSetNewton:
         """Take Newton's step on the face, as far as the first kink or bound. After a whole step,
         the coefficient that most violates the KKT conditions joins the face."""
         penalty, start, moving = self._penalty, point.coef, self._moving
-        gradient = point.gradient - (point.gradient.mean(axis=0) if len(start) > 1 else 0)
+        shifts = len(start) > 1 and penalty.shifts
+        gradient = point.gradient - (point.gradient.mean(axis=0) if shifts else 0)
         upper = self._root_at(start).upper
         stacked = np.vstack([upper, self._penalty_rows(upper)])
         coef, change, is_settled = start, np.zeros(start.shape), False
@@ -74,5 +75,6 @@ class ActiveSetNewton:
         penalty, moving = self._penalty, self._moving
         rows = np.kron(np.eye(len(moving)), penalty.root)[:, moving.ravel()]
         is_flat = (penalty.l1 + penalty.ridge == 0) & moving.all(axis=0) & (len(moving) > 1)
+        is_flat &= penalty.shifts
         shifts = np.tile(np.eye(len(is_flat))[is_flat], len(moving))[:, moving.ravel()]
         return np.vstack([rows, _DAMPING * shifts * (shifts @ Root(upper).lengths)[:, None]])

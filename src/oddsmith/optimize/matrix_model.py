@@ -84,7 +84,7 @@ def _bfgs_update(matrix: Floats, earlier: Point, later: Point) -> None:
 def maximum(matrix: Floats, point: Point, penalty: Penalty) -> Floats:
     """That of the quadratic with this curvature about the point, less the penalty."""
     gradient, table = point.gradient, penalty.separable(len(point.coef))
-    if len(gradient) > 1:  # Moving all predictors alike changes nothing: that slope is rounding.
+    if len(gradient) > 1 and penalty.shifts:  # The slope along a shift is rounding.
         gradient = gradient - gradient.mean(axis=0)
     if penalty.blocks:
         matrix = matrix + np.kron(np.eye(len(gradient)), penalty.block_matrix)

@@ -39,6 +39,7 @@ class Penalty:
     ridge: Floats
     blocks: tuple[QuadraticBlock, ...] = ()
     bounds: Box | None = None
+    shifts: bool = True  # Whether moving several predictors alike leaves the likelihood as it is.
 
     @cached_property
     def is_elastic_net(self) -> bool:
@@ -54,7 +55,7 @@ class Penalty:
         """The penalty on some coefficients. Blocks would tie them to the others."""
         assert not self.blocks
         bounds = self.bounds and Box(*(side[positions] for side in self.bounds))
-        return Penalty(self.l1[positions], self.ridge[positions], (), bounds)
+        return Penalty(self.l1[positions], self.ridge[positions], (), bounds, self.shifts)
 
     def quadratic_grad(self, coef: Floats) -> Floats:
         """Q·β for each predictor."""

@@ -8,6 +8,7 @@ residuals and W = −∂²ℓ/∂η² its curvature, both weighted,
 Coefficients are predictors × (1 + terms), and scores are predictors × rows.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -59,6 +60,8 @@ class Family(ABC):
     # Whether a move changes the logarithms of r and W by at most its size, which spares the
     # acceptance check reading rows. Bach (2010), Self-concordant analysis for logistic regression.
     is_self_concordant = False
+    shares_slopes = False  # Whether only the last predictor has slopes, which serve every class.
+    couples_rows = False  # Whether a row's likelihood depends on the others of its matched set.
 
     @abstractmethod
     def null_intercepts(self, class_weights: Floats) -> Floats:
@@ -85,7 +88,20 @@ class Family(ABC):
         """For the work that holds only under the canonical link."""
         raise ParameterError(f"This needs the logit link, which {type(self).__name__} lacks.")
 
+    def event_sign(self, event: int) -> float:  # noqa: ARG002
+        """−1 where the estimates speak of the class that is not the event."""
+        return 1.0
+
     # The layout of the coefficients.
+
+    @property
+    def n_sloped(self) -> int:
+        """How many predictors have slopes."""
+        return 1 if self.shares_slopes else self.n_predictors
+
+    def estimated(self, size: int) -> Mask:
+        """Predictors × `size`: the coefficients that the family has. The others stay at 0."""
+        return np.ones((self.n_predictors, size), bool)
 
     def centred(self, coef: Floats) -> Floats:
         """Of the coefficients that give the same probabilities, those of least norm."""
@@ -171,6 +187,11 @@ class Family(ABC):
     def move_sizes(self, moves: Floats) -> Floats:
         """For each column of moves of the scores, the most that it changes any margin."""
         return np.abs(moves[0])  # type: ignore[no-any-return]
+
+    def largest_move(self, change: Floats, reach: Floats, _at: Floats | None, /) -> float:
+        """The most that a change of the coefficients, to or from `at`, can alter any row's log
+        curvature. `reach` is the largest size of each column."""
+        return float(self.move_sizes(change).dot(reach)) if self.is_self_concordant else math.inf
 
     def dual_change(
         self, anchor: Floats, scores: Floats, moves: Floats, block: Block

@@ -58,7 +58,6 @@ class Logit(Family):
     # What inference needs. It speaks of the class that each predictor stands for.
 
     def event_sign(self, event: int) -> float:
-        """−1 where the predictor stands for the class that is not the event."""
         return -1.0 if event == 0 and not self.n_reference else 1.0
 
     @abstractmethod

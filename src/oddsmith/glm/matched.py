@@ -1,0 +1,162 @@
+"""Matched sets, made ready for the conditional family and for the test of separation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.design.dataset import Dataset
+from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.glm.families import Binomial, Conditional
+from oddsmith.glm.families.conditional import set_starts
+from oddsmith.glm.problem import Problem
+from oddsmith.kernels import conditional
+from oddsmith.kernels.compiled import optional
+from oddsmith.matrix.block import Block, stack
+from oddsmith.matrix.dense import Dense
+from oddsmith.matrix.design_matrix import RUN_CELLS
+from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.notices import option
+from oddsmith.typedefs import Floats, Indices
+
+_NO_SET = -1  # That of the rows which add nothing to the likelihood.
+
+
+def whole_sets(rows: Rows) -> Block:
+    """All rows as one block, having checked that they are in memory and have sets."""
+    if not isinstance(rows, MemoryRows):
+        raise ParameterError(
+            "A conditional model needs each group's rows together, so it neither streams nor runs "
+            f"on Dask. {option('Pass a table in memory', 'Use --no-stream')}."
+        )
+    whole = rows.whole or stack(rows.blocks)
+    if whole.sets is None:
+        raise ParameterError(
+            "A conditional model compares the rows within each matched set or choice. Name them "
+            f"with {option('groups=', '--groups')}."
+        )
+    return whole
+
+
+def set_counts(whole: Block) -> tuple[Indices, Indices]:
+    """Each set's rows and events. A row of weight 0 is not counted."""
+    assert whole.sets is not None
+    used = None if whole.weight is None else whole.weight > 0
+    events = whole.codes if used is None else whole.codes * used
+    return np.bincount(whole.sets, used).astype(int), np.bincount(whole.sets, events).astype(int)
+
+
+def arranged(data: Dataset) -> tuple[Conditional, Dataset]:
+    """The rows in blocks of whole sets, with each term less its mean in the set.
+
+    That changes no probability, and makes a term that is constant within sets a column of zeros.
+    Rows that add nothing get weight 0, and come first.
+    """
+    whole = whole_sets(data.rows)
+    if len(classes := data.encoding.classes) != 2:
+        raise DataError(
+            f"A conditional model takes two classes, and the target has {len(classes):,}: "
+            f"{listed(classes)}. For choices, give each option a row, and mark the chosen ones."
+        )
+    sizes, events = set_counts(whole)
+    rarer = np.minimum(events, sizes - events)
+    _check_sizes(sizes, events, rarer)
+    sets, weight = whole.sets, whole.weight
+    assert sets is not None
+    if weight is not None or not rarer.all():
+        weight = whole.weights() * (rarer > 0)[sets]
+        sets = np.where(weight > 0, sets, _NO_SET)
+    order = np.argsort(sets, kind="stable")
+    none = Dense.of(np.empty((whole.n_rows, 0)))
+    ordered = replace(whole, x=none, weight=weight, sets=sets, missing=None).take(order)
+    starts = set_starts(ordered)
+    _check_weights(ordered, starts)
+    x, first = (whole.x if isinstance(whole.x, Dense) else Dense.of(whole.x.array())).for_kernels()
+    # A block stays in the cache from one product to the next.
+    length = max(RUN_CELLS // (x.shape[1] + 4), 4 * x.shape[1])
+    edges = starts[np.unique(starts // length, return_index=True)[1]].tolist()
+    pieces = MemoryRows([*map(ordered.cut, edges, [*edges[1:], whole.n_rows])], data.threads)
+
+    def centred(block: Block) -> Block:
+        assert block.sets is not None
+        own = order[block.start - ordered.start :][: block.n_rows] + first
+        out = np.empty((block.n_rows, x.shape[1]))
+        conditional.centre(x, own, block.sets, optional(block.weight), out)
+        return replace(block, x=Dense.of(out))
+
+    rows = MemoryRows(list(pieces.map(centred)), data.threads)
+    bounds = rows.sum(lambda block: block.x.bounds())
+    return Conditional(int(rarer.max())), replace(data, rows=rows, bounds=bounds)
+
+
+def _check_sizes(sizes: Indices, events: Indices, rarer: Indices) -> None:
+    if not rarer.any():
+        some, full = np.count_nonzero(sizes), np.count_nonzero(events)
+        raise DataError(
+            f"No group holds both classes, so there is no contrast to learn from: of "
+            f"{counted(some, 'group')}, {full:,} hold only one class and {some - full:,} only the "
+            "other. Check that the groups are the matched sets, and not the rows or the outcome."
+        )
+    deviations = np.sqrt(np.minimum(rarer, sizes / 4))
+    band = 2 * (conditional.BAND_DEVIATIONS * deviations + conditional.BAND_COUNTS)
+    if (cells := sizes * np.minimum(rarer, band)).max() > limits.MOST_SET_CELLS:
+        at = cells.argmax()
+        raise DataError(
+            f"A group has {sizes[at]:,} rows, {rarer[at]:,} of them in its rarer class, which is "
+            "past the limit of the exact likelihood. With groups so large, a logistic model with "
+            "the group as a category gives the same estimates."
+        )
+
+
+def _check_weights(ordered: Block, starts: Indices) -> None:
+    if (weight := ordered.weight) is None:
+        return
+    low, high = np.minimum.reduceat(weight, starts), np.maximum.reduceat(weight, starts)
+    if (uneven := high > low * (1 + 1e-9)).any():
+        at = uneven.argmax()
+        raise DataError(
+            f"A conditional model weighs whole groups, but one has the weights {low[at]:g} and "
+            f"{high[at]:g}. Give a group's rows one weight. To count a row twice, repeat it."
+        )
+
+
+def as_pairs(problem: Problem) -> Problem:
+    """A binomial problem that the same directions separate.
+
+    Its rows are the differences between each event and each other row of its set. A set with too
+    many pairs keeps its rows, and gets an intercept of its own, after the terms.
+    """
+    assert isinstance(problem.rows, MemoryRows)
+    whole, n_terms = stack(problem.rows.blocks), len(problem.origin)
+    whole = whole.take(np.flatnonzero(whole.weights()))
+    x, y, starts = whole.x.array(), whole.codes, set_starts(whole)
+    sizes, events = np.diff(starts, append=len(y)), np.add.reduceat(y, starts, dtype=int)
+    pairs = events * (sizes - events)
+    largest = np.argsort(-pairs, kind="stable")
+    n_rows = pairs.sum() + np.r_[0, (sizes - pairs)[largest].cumsum()]
+    kept = largest[: (n_rows * (n_terms + 1.0 + np.arange(len(n_rows))) ** 2).argmin()]
+    sets = np.arange(len(starts)).repeat(sizes)
+    paired = ~np.isin(sets, kept)
+    cases, controls = np.flatnonzero(paired & (y == 1)), np.flatnonzero(paired & (y == 0))
+    rivals = (sizes - events)[sets[cases]]
+    shifts = np.searchsorted(sets[controls], sets[cases]) - (rivals.cumsum() - rivals)
+    differences: Floats = x[cases.repeat(rivals)]
+    differences -= x[controls[shifts.repeat(rivals) + np.arange(rivals.sum())]]
+    differences[1::2] *= -1  # So that there are two classes.
+    design = np.block(
+        [
+            [differences, np.zeros((len(differences), len(kept)))],
+            [x[~paired], sets[~paired, None] == kept],
+        ]
+    )
+    labels = np.r_[1 - np.arange(len(differences)) % 2, y[~paired]].astype(np.int16)
+    block = Block(Dense.of(design), labels)
+    return replace(
+        problem,
+        family=Binomial(),
+        rows=MemoryRows.of(block, problem.rows.threads),
+        counts=problem.counts.of(block, 2),
+        bounds=block.x.bounds(),
+        origin=np.zeros(design.shape[1]),
+        has_offset=False,
+    )
