@@ -93,6 +93,19 @@ def test_a_vector_declares_its_order_beside_an_array_or_a_table():
     assert LogisticRegression().fit(X, numbers).summary(X, numbers).event == 1
 
 
+@pytest.mark.parametrize("interval", ["wald", "profile"])
+def test_more_classes_are_compared_with_the_first(interval):
+    frame = study()[["x", "dose"]]
+    recoded = frame.assign(dose=frame.dose.cat.codes)
+    ours, sorted_ = (
+        LogisticRegression().fit(table, "dose").summary(table, interval=interval)
+        for table in (frame, recoded)
+    )
+    assert ours.terms["class"].to_list() == ["low", "low", "high", "high"]
+    assert "against `none`" in str(ours)
+    np.testing.assert_allclose(ours.terms[:, 2:], sorted_.terms[:, 2:], rtol=1e-5)
+
+
 def test_scores_follow_the_sorted_classes_as_scorers_assume():
     frame = study()
     X, text = frame[["x", "dose"]], frame.state.astype(str)

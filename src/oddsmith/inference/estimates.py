@@ -53,19 +53,21 @@ class Reported:
     labels: dict[str, Any]  # The columns `class`, with more than two, and `term`.
     sign: float  # −1 when the event is the first of two classes.
     values: Floats  # NaN for an aliased term.
+    base: int = 0  # The class that the others are compared with, where the model has its own.
 
     @staticmethod
     def of(model: Model[LogisticFit]) -> "Reported":
         fit, names = model.fit, [INTERCEPT, *model.encoding.schema.names]
         family, skipped = fit.family.as_logit(), int(not fit.settings.fit_intercept)
         sign = family.event_sign(model.event)
-        coef = sign * family.against_reference(fit.coef)
+        base, *others = model.encoding.ranked if family.n_reference else (0, 0)
+        coef = sign * (fit.coef - fit.coef[base] * family.n_reference)
         coef[:, [1 + term for term in fit.aliased]] = np.nan
-        grid = np.arange(coef.size).reshape(coef.shape)[family.n_reference :, skipped:]
+        grid = np.arange(coef.size).reshape(coef.shape)[others, skipped:]
         labels: dict[str, Any] = {"term": names[skipped:] * len(grid)}
         if family.n_reference:
-            labels = {"class": np.repeat(model.classes[1:], grid.shape[1]).tolist(), **labels}
-        return Reported(grid.ravel(), labels, sign, coef.take(grid.ravel()))
+            labels = {"class": np.repeat(model.classes[others], grid.shape[1]).tolist(), **labels}
+        return Reported(grid.ravel(), labels, sign, coef.take(grid.ravel()), base)
 
 
 def table_of(columns: dict[str, Any]) -> pl.DataFrame:
@@ -126,9 +128,10 @@ def reading_notes(model: Model[LogisticFit]) -> list[str]:
         event, other = classes[model.event], classes[1 - model.event]
         notes = [f"Event: `{event}`. Estimates are its log-odds against `{other}`."]
         if model.event == 0:
-            notes[0] += " It is the first class, so they are the model's coefficients negated."
+            notes[0] += " It sorts first, so they are the model's coefficients negated."
     else:
-        notes = [f"Estimates are the log-odds of each class against `{classes[0]}`."]
+        base = classes[model.encoding.ranked[0]]
+        notes = [f"Estimates are the log-odds of each class against `{base}`."]
     features = model.encoding.schema.columns
     if bases := [f"{f.name} = {f.levels[0]}" for f in features if isinstance(f, Category)]:
         more = len(bases) - _MOST_BASES

@@ -42,6 +42,9 @@ def term_table(
     columns = untested(values)
     if covariance is not None:
         rows = reported.sign * contrasts(fitted, reported.positions[known])
+        if reported.base:
+            size = fitted.coef.shape[1]
+            rows -= contrasts(fitted, reported.base * size + reported.positions[known] % size)
         found = inferred(fitted, covariance, values[known], rows, level, interval)
         for name, column in (found | covariance.term_columns(rows)).items():
             columns.setdefault(name, np.full(len(values), np.nan))[known] = column
