@@ -21,3 +21,5 @@ MOST_KNOTS = 100
 MOST_IMPUTATIONS = 1_000
 MOST_IMPUTED_TERMS = 1_000
 MOST_IMPUTED_CELLS = 50_000_000  # Cases × terms. The sampler holds several dense copies.
+MOST_ADDITIVE_COLUMNS = 5_000
+MOST_PAIRS = 200  # Of an additive model.

@@ -6,7 +6,7 @@ estimators document the meaning of each.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass
 from functools import wraps
 from inspect import signature
@@ -94,6 +94,13 @@ class GaussianOptions:
     pooling: float | str = 0.0
     unbiased: bool = False
     n_components: int | None = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AdditiveOptions:
+    interactions: str | int | Sequence[Sequence[str | int]] = "auto"
+    monotone: Mapping[Any, int] | None = None
+    curves: str = "smooth"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

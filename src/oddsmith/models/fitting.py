@@ -22,7 +22,7 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
     if spec.tuning is not None:
         tuned = spec.tuning.tune(method, data, event)
         method, run = cast("Method[F]", tuned.method), run._replace(start=tuned.start)
-    fitted = method.fit(data, run)
+    fitted = method.fit(data, run if spec.event is None else run._replace(event=event))
     model = Model(data.encoding, data.counts, event, fitted, None, spec.tuning, tuned)
     return model if spec.decision is None else model.decide(spec.decision)
 

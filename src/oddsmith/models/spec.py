@@ -25,6 +25,7 @@ class Run(NamedTuple):
     start: Floats | None = None  # An earlier fit's `warm_start`.
     generator: np.random.Generator | None = None  # For the stochastic solver.
     in_fold: bool = False  # Only held-out rows will be scored, and `start` may have seen them.
+    event: int | None = None  # The event's position, if the `Spec` names one.
 
 
 class Method(Protocol[F]):
