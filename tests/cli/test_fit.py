@@ -83,7 +83,8 @@ def test_json_is_strict_and_show_agrees(run, model):
     for key in ("model", "target", "classes", "event", "columns", "decision"):
         assert shown[key] == fitted[key]
     assert fitted["warnings"]
-    assert fitted["model"] == (fitted["comparison"] or {"best": model.replace("-", "_")})["best"]
+    chosen = fitted["comparison"]["simplest"] if model == "auto" else model.replace("-", "_")
+    assert fitted["model"] == chosen
     text = run("show m.json").stdout
     for words in ("bill_length_mm", "Columns", "least expected cost"):
         assert words in text

@@ -52,7 +52,7 @@ def test_a_model_of_arrays_needs_its_target_named(run, refused):
 )
 def test_compare_gives_pythons_verdict(run, flags, options):
     expected = compare("p.csv", "sex", **options)
-    assert expected.verdict in run(f"compare p.csv -t sex {flags}").stdout
+    assert expected.verdict in " ".join(run(f"compare p.csv -t sex {flags}").stdout.split())
     result = json.loads(run(f"compare p.csv -t sex {flags} --json").stdout)
     assert result["table"] == expected.table.to_dicts()
 

@@ -72,7 +72,7 @@ def test_it_equals_refitting_everything_in_each_fold(kind):
             probabilities[held] = model.predict_proba(table.filter(held))
         expected[name] = log_loss(y, probabilities, sample_weight=weight)
     named = table.with_columns(y=y, weight=weight)
-    for models in (None, ESTIMATORS):
+    for models in (list(ESTIMATORS), ESTIMATORS):
         result = compare(named, "y", models=models, cv=4, sample_weight="weight")
         assert column(result) == pytest.approx(expected, rel=1e-6)
 
@@ -145,7 +145,7 @@ def test_logistic_regression_leads_on_a_skewed_feature():
     random = np.random.default_rng(0)
     X = np.c_[random.normal(size=800), random.lognormal(size=800)]
     y = random.logistic(size=800) < X @ [1, 2] - 2
-    assert compare(X, y).best == "logistic"
+    assert compare(X, y).simplest == "logistic"
 
 
 def test_costs_rank_at_the_given_priors():

@@ -1,9 +1,9 @@
 """`oddsmith compare`."""
 
 from dataclasses import replace
-from typing import Annotated
 
 from oddsmith.cli import console
+from oddsmith.cli.folds import Folds
 from oddsmith.cli.options import (
     Columns,
     CostFlags,
@@ -14,10 +14,8 @@ from oddsmith.cli.options import (
     Report,
     check_outputs,
     check_report,
-    flag,
 )
 from oddsmith.cli.startup import start
-from oddsmith.errors import ParameterError
 
 
 def compare(
@@ -25,37 +23,33 @@ def compare(
     data: Data,
     columns: Columns,
     formula: Formula = None,
-    cv: Annotated[int, flag("K", "The number of folds. By default 5.")] = 5,
-    groups: Annotated[
-        str | None, flag("COL", "Keep rows that share this column's value in one fold.")
-    ] = None,
+    folds: Folds,
     report: Report = None,
     as_json: Json = False,
     stakes: CostFlags,
     reading: Reading,
 ) -> None:
-    """Rank logistic regression, LDA, QDA and naive Bayes by cross-validation.
+    """Rank the kinds of model by cross-validation, against the base rate.
 
     \b
     Examples:
       oddsmith compare loans.csv --target status
       oddsmith compare visits.csv -t relapse --groups patient --cost yes=10
+      oddsmith compare loans.csv -t status --time opened
     """
-    if cv < 2:
-        raise ParameterError(f"--cv must be 2 or more, not {cv}.")
+    folds.check()
     check_outputs([report], [data])
     check_report(report)
     columns.check(formula)
     source = reading.open(data)
     start("model_selection.compare", reading=source)
-    from oddsmith.kernels.threads import thread_count
-    from oddsmith.model_selection.compare import compare_models, data_to_compare
+    from oddsmith.model_selection.compare import compare_models
 
-    inputs = replace(columns.inputs(source), group=groups)
     terms = replace(columns.options(source), formula=formula)
-    rows = data_to_compare(inputs, terms, thread_count())
+    resampling = folds.resampling(columns.inputs(source), terms)
+    rows = resampling.data
     costs, priors = stakes.costs(rows.encoding.classes), stakes.priors()
-    comparison = compare_models(rows, cv=cv, event=columns.event, costs=costs, priors=priors)
+    comparison = compare_models(resampling, event=columns.event, costs=costs, priors=priors)
     if report is not None:
         from oddsmith.reporting import report_comparison
 

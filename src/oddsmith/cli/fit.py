@@ -19,7 +19,7 @@ from oddsmith.cli.options import (
 )
 from oddsmith.cli.startup import start
 from oddsmith.errors import ParameterError
-from oddsmith.notices import progress, warn
+from oddsmith.notices import collecting, progress, warn
 
 if TYPE_CHECKING:
     from oddsmith.design.dataset import Dataset
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from oddsmith.io.inputs import Inputs
     from oddsmith.model_selection.compare import Comparison
     from oddsmith.models.model import Fit, Model
+    from oddsmith.models.spec import Spec
 
 
 def fit(
@@ -121,21 +122,10 @@ def _fitted(
     from oddsmith.design.weights import kind_of
     from oddsmith.kernels.threads import thread_count
     from oddsmith.models import fitting
-    from oddsmith.models.spec import Spec
 
     spec, comparison = method.spec(options, event), None
     if spec is None:
-        from oddsmith.model_selection.compare import compare_models, data_to_compare
-
-        data = data_to_compare(inputs, options, thread_count())
-        classes = data.encoding.classes
-        if asked := rule.options(classes):
-            asked.before_fitting(data, data.encoding.event(event))
-        costs, priors = rule.costs(classes), rule.priors()
-        comparison = compare_models(data, event=event, costs=costs, priors=priors)
-        assert isinstance(comparison.winner, Spec)
-        spec = replace(comparison.winner, event=event)
-        data = data.under(spec.method.gap_rule)
+        spec, data, comparison = _chosen(inputs, options, event, method, rule)
     else:
         data = training_data(inputs, spec.terms, thread_count())
     kind = options.weight_kind
@@ -149,3 +139,24 @@ def _fitted(
     if model.tuned is not None:
         console.note(model.tuned.describe())
     return model, data, comparison
+
+
+def _chosen(
+    inputs: "Inputs", options: "TermSettings", event: str | None, method: MethodFlags, rule: Rule
+) -> tuple["Spec[Fit]", "Dataset", "Comparison"]:
+    """The simplest of the models that tie with the best, and the rows under its terms."""
+    from oddsmith.design.dataset import training_data
+    from oddsmith.model_selection.candidates import SPECS
+    from oddsmith.model_selection.compare import compare_models
+
+    resampling = method.folds.resampling(inputs, options)
+    data, classes = resampling.data, resampling.data.encoding.classes
+    if asked := rule.options(classes):
+        asked.before_fitting(data, data.encoding.event(event))
+    costs, priors = rule.costs(classes), rule.priors()
+    comparison = compare_models(resampling, event=event, costs=costs, priors=priors)
+    spec = replace(SPECS[comparison.simplest](data.encoding.options), event=event)
+    if spec.terms.formula != options.formula:
+        with collecting():
+            data = training_data(inputs, spec.terms, data.threads)
+    return spec, data.under(spec.method.gap_rule), comparison

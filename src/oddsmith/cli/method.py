@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from oddsmith.cli.folds import Folds
 from oddsmith.cli.options import Formula, flag
 from oddsmith.errors import ParameterError
 
@@ -21,6 +22,7 @@ _APPLIES_TO = {
     **dict.fromkeys(("penalty", "offset", "imputations", *_UNPENALISED), ("logistic",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
+    **dict.fromkeys(("cv", "time"), ("auto",)),
     "leave_one_out": ("lda", "qda", "naive-bayes"),
 }
 
@@ -68,6 +70,11 @@ class MethodFlags:
         bool,
         flag(None, "Add a Gaussian model's leave-one-out error.", "--leave-one-out", panel=_PANEL),
     ] = False
+    cv: Annotated[int | None, flag("K", "For auto: the number of folds.", panel=_PANEL)] = None
+    time: Annotated[
+        str | None,
+        flag("COL", "For auto: fit each fold on earlier rows alone.", panel=_PANEL),
+    ] = None
     level: Annotated[
         float | None, flag("P", "The intervals' level. By default 0.95.", panel=_INFERENCE)
     ] = None
@@ -106,6 +113,11 @@ class MethodFlags:
             raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
         _fraction("--shrinkage", self.shrinkage)
         _fraction("--pooling", self.pooling)
+        self.folds.check()
+
+    @property
+    def folds(self) -> Folds:
+        return Folds(self.cv, time=self.time)
 
     def spec(self, terms: "TermSettings", event: str | None) -> "Spec[Fit] | None":
         """None stands for the choice by cross-validation."""

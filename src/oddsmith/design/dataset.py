@@ -179,15 +179,24 @@ def _in_units_of(unit: float, block: Block) -> Block:
 
 
 def training_data(
-    inputs: Inputs, options: TermSettings, threads: int = 1, classes: ArrayLike | None = None
+    inputs: Inputs,
+    options: TermSettings,
+    threads: int = 1,
+    classes: ArrayLike | None = None,
+    *,
+    rather_whole: bool = False,
 ) -> Dataset:
-    """Learn the encoding and apply it. Given `classes`, the rows need not hold them all."""
+    """Learn the encoding and apply it. Given `classes`, the rows need not hold them all.
+
+    With `rather_whole`, a file is streamed only if it does not fit in memory.
+    """
     if (options.exclude or options.features) and not is_table(inputs.X):
         option = "exclude" if options.exclude else "features"
         raise ParameterError(f"{option} names columns, and an array has no names. Slice X.")
     named = None if classes is None else find_classes(np.asarray(classes))[0]
     imputes = options.missing == "multiple"
-    parts = _parts(inputs, threads, rather_whole=imputes or options.formula is not None)
+    rather_whole = rather_whole or imputes or options.formula is not None
+    parts = _parts(inputs, threads, rather_whole=rather_whole)
     if imputes and not isinstance(parts, OnePart):
         raise needs_all_rows("these are streamed or on Dask")
     if options.categorical or options.formula is not None or is_table(inputs.X):

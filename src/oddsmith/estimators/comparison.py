@@ -22,10 +22,15 @@ from oddsmith.estimators.evaluation import probability_rows
 from oddsmith.io.inputs import Inputs, is_table, rows_of
 from oddsmith.kernels.threads import thread_count
 from oddsmith.metrics.totals import Scored, given_forecast
-from oddsmith.model_selection.compare import METHODS, Comparison, compare_models, data_to_compare
+from oddsmith.model_selection.candidates import SPECS, candidate_named
+from oddsmith.model_selection.compare import (
+    Comparison,
+    compare_models,
+    resampling_to_compare,
+    without_time,
+)
 from oddsmith.model_selection.validation import Candidate
 from oddsmith.models.decision import DecisionOptions
-from oddsmith.models.spec import Spec
 from oddsmith.notices import warn
 from oddsmith.options import TermOptions, with_options
 from oddsmith.resampling.loop import Fold
@@ -53,6 +58,7 @@ def compare(
     models: Models | None = None,
     cv: CrossValidation = 5,
     groups: Vector | None = None,
+    time: Vector | None = None,
     costs: Costs | None = None,
     priors: Priors | None = None,
     sample_weight: Vector | None = None,
@@ -68,11 +74,15 @@ def compare(
     y, groups, sample_weight : vector or column name
         The rows of a group stay in one fold.
     models : names, or a mapping from name to estimator, optional
-        By default `"logistic"`, `"lda"`, `"qda"` and `"naive_bayes"`. A mapping may hold these
-        names and any classifiers that have `predict_proba`.
+        By default `"base_rate"`, `"logistic"`, `"ridge"`, `"lda"`, `"naive_bayes"` and `"qda"`.
+        A mapping may hold these names and any classifiers that have `predict_proba`.
     cv : int or splitter, default 5
         The number of folds, which are stratified by class; or a scikit-learn splitter that holds
         no row out twice, such as `TimeSeriesSplit`.
+    time : vector or column name, optional
+        Dates or numbers. The rows are cut into `cv` + 1 periods, and each after the first is
+        scored by a fit to those before it. The column is no feature, unless `features` or
+        `formula` names it.
     costs : mapping, optional
         As in `BayesDecision`. Models are then ranked by cost, and otherwise by log loss.
     priors : mapping or sequence, optional
@@ -89,21 +99,21 @@ def compare(
     Returns
     -------
     Comparison
-        With `table`, `best`, `verdict` and each model's `evaluations`.
+        With `table`, `best`, `simplest`, `verdict` and each model's `evaluations`.
 
     Examples
     --------
     >>> verdict = compare("examples/penguins.csv", "sex", costs={"male": 5}).verdict
     """
     chosen, inputs = _by_name(models), Inputs(X, y, sample_weight, None, groups)
-    terms = TermSettings.of(SimpleNamespace(**options))
+    terms = without_time(TermSettings.of(SimpleNamespace(**options)), time)
     if terms.formula and not any(isinstance(model, str) for model in chosen.values()):
         raise ParameterError(
             "formula applies to the models that are given by name, and there are none. Give it "
             "to each estimator, as in LogisticRegression(formula=...)."
         )
-    all_foreign = not any(isinstance(m, str) or foreign.is_own(m) for m in chosen.values())
-    if all_foreign and not (terms.exclude or terms.features):
+    is_own = [isinstance(m, str) or foreign.is_own(m) for m in chosen.values()]
+    if not (any(is_own) or terms.exclude or terms.features):
         # X need mean nothing to oddsmith then: the folds come from the labels alone.
         labels = foreign.without_names(inputs)
         if not isinstance(labels.y, str):
@@ -111,13 +121,14 @@ def compare(
             inputs = replace(labels, X=np.arange(n_rows, dtype=float)[:, None])
             terms = TermSettings(weight_kind=terms.weight_kind)
     candidates = {name: _candidate(model, terms, X) for name, model in chosen.items()}
-    data = data_to_compare(inputs, terms, thread_count(n_jobs))
-    return compare_models(data, candidates, cv=cv, event=event, costs=costs, priors=priors)
+    threads = thread_count(n_jobs)
+    resampling = resampling_to_compare(inputs, terms, threads, cv, time, in_memory=not all(is_own))
+    return compare_models(resampling, candidates, event=event, costs=costs, priors=priors)
 
 
 def _by_name(models: Any) -> dict[str, Any]:
     if models is None or isinstance(models, str) or hasattr(models, "fit"):
-        models = METHODS.keys() if models is None else [models]
+        models = SPECS.keys() if models is None else [models]
     if not isinstance(models, Mapping):
         names = [model if isinstance(model, str) else type(model).__name__ for model in models]
         if len(set(names)) < len(names):
@@ -127,7 +138,7 @@ def _by_name(models: Any) -> dict[str, Any]:
     for name, model in models.items():
         chosen[str(name)] = model = model.replace("-", "_") if isinstance(model, str) else model
         if isinstance(model, str):
-            check_choice("A model", model, METHODS)
+            check_choice("A model", model, SPECS)
         elif isinstance(model, BayesDecision):
             raise ParameterError(
                 f"`{name}` is a decision, and models are compared under one rule. Pass its "
@@ -140,7 +151,7 @@ def _by_name(models: Any) -> dict[str, Any]:
 
 def _candidate(model: Any, terms: TermSettings, X: Any) -> Candidate:
     if isinstance(model, str):
-        return Spec(terms, METHODS[model])
+        return candidate_named(model, terms)
     if not isinstance(model, Classifier):
         return partial(_foreign_scores, model, X)
     own = (spec := model._spec).terms

@@ -1,104 +1,129 @@
-"""Which model to use: cross-validation on the same folds, and the uncertainty of each difference.
+"""Which model to use: cross-validation on the same folds, with the base rate as a yardstick."""
 
-With d a held-out row's loss under a model less that under the best, the variance of mean(d) is
-summed over rows, or over groups if there are any. Splits share training rows, which that sum cannot
-see, so it is multiplied by 1 + all test rows / the mean training rows: 1 + k/(k − 1) for k folds.
-
-Nadeau and Bengio (2003), Inference for the generalization error, Machine Learning 52.
-"""
-
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from oddsmith.checks import check_count
 from oddsmith.design.dataset import Dataset, training_data
 from oddsmith.design.settings import TermSettings
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, Notes, TitledTable
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.forks import require_polars
-from oddsmith.gaussian import GaussianSettings
-from oddsmith.glm import LogisticSettings
-from oddsmith.io.inputs import Inputs, is_dask, is_table
-from oddsmith.io.sources import whole_table
+from oddsmith.io.inputs import Inputs, is_dask, is_table, is_unread
+from oddsmith.io.sources import as_file, whole_table
+from oddsmith.matrix.block import Block
 from oddsmith.metrics.evaluation import SAMPLING_NOTE, Evaluation
-from oddsmith.model_selection.validation import Candidate, Judging, Trial, run_trials
+from oddsmith.model_selection.candidates import BASE_RATE, SPECS, base_rate, candidate_named
+from oddsmith.model_selection.differences import NEGLIGIBLE, HeldOut, check_held_out_once
+from oddsmith.model_selection.validation import Candidate, Trial, run_trials
 from oddsmith.models.decision import DecisionOptions
-from oddsmith.models.model import Fit
-from oddsmith.models.spec import Method, Spec
 from oddsmith.notices import warn
 from oddsmith.resampling.loop import Resampling
-from oddsmith.resampling.splits import ListedSplit, whole_block
-from oddsmith.typedefs import Codes, Costs, CrossValidation, Floats, Indices, Label, Priors
-
-METHODS: Mapping[str, Method[Fit]] = {
-    "logistic": LogisticSettings(),
-    "lda": GaussianSettings(),
-    "qda": GaussianSettings(covariance="per_class"),
-    "naive_bayes": GaussianSettings(covariance="per_class", shrinkage=1.0),
-}
-_NEGLIGIBLE = 1e-9  # A difference that is only the solvers' rounding.
+from oddsmith.resampling.periods import TimeSplits
+from oddsmith.typedefs import Costs, CrossValidation, Indices, Label, Priors, Vector
 
 
-def data_to_compare(inputs: Inputs, terms: TermSettings, threads: int) -> Dataset:
-    """All rows, in memory. It warns as `fit` would."""
+def without_time(terms: TermSettings, time: Vector | None) -> TermSettings:
+    """The column that orders the rows is no feature, unless it is named as one."""
+    if not isinstance(time, str) or terms.features or terms.formula:
+        return terms
+    return replace(terms, exclude=(*terms.exclude, time))
+
+
+def resampling_to_compare(
+    inputs: Inputs,
+    terms: TermSettings,
+    threads: int,
+    cv: CrossValidation = 5,
+    time: Vector | None = None,
+    *,
+    in_memory: bool = False,
+) -> Resampling:
+    """The rows and their splits. It warns as `fit` would."""
     require_polars("A comparison")
-    if is_table(inputs.X) or is_dask(inputs.X):
+    if time is not None:
+        check_count("cv, with time,", cv, least=1)
+    inputs = replace(inputs, X=as_file(inputs.X))
+    may_stream = isinstance(cv, Integral) and not in_memory and is_unread(inputs.X)
+    if not may_stream and (is_table(inputs.X) or is_dask(inputs.X)):
         inputs = replace(inputs, X=whole_table(inputs.X))
-    return training_data(inputs, terms, threads)
+    if time is not None and inputs.group is not None:
+        raise ParameterError("Folds follow either the time or the groups. Leave one out.")
+    data = training_data(inputs, terms, threads, rather_whole=True)
+    if time is not None and isinstance(cv, Integral):
+        return Resampling.of(data, TimeSplits.of(time, inputs, int(cv), threads))
+    return Resampling.of(data, cv)
 
 
 def compare_models(
-    data: Dataset,
+    resampling: Resampling,
     models: Mapping[str, Candidate] | None = None,
     *,
-    cv: CrossValidation = 5,
     event: Label | None = None,
     costs: Costs | None = None,
     priors: Priors | None = None,
 ) -> "Comparison":
-    """Rank models by held-out log loss, or by cost if there are costs.
+    """Rank models, given simplest first, by held-out log loss, or by cost if there are costs.
 
     With `priors`, probabilities are corrected to them and held-out rows are weighted to match.
     """
+    data = resampling.data
     if models is None:
-        models = {name: Spec(data.encoding.options, method) for name, method in METHODS.items()}
+        models = {name: candidate_named(name, data.encoding.options) for name in SPECS}
     if not models:
         raise ParameterError("There are no models to compare. Name at least one.")
     position, options, target = data.encoding.event(event), None, None
     if costs is not None or priors is not None:
         options = DecisionOptions(costs, priors)
         target = options.before_fitting(data, position).priors
-    resampling = Resampling.of(data, cv)
-    tested = _Tested.of(resampling)
-    trials = run_trials(resampling, models, position, options, target)
+    check_held_out_once(resampling)
+    yardstick, *trials = run_trials(
+        resampling, [(BASE_RATE, base_rate), *models.items()], position, options, target
+    )
     failed = [trial for trial in trials if trial.failure]
-    if len(failed) == len(trials):
+    if all(trial.failure or trial.candidate is base_rate for trial in trials) and failed:
         raise DataError(f"No model could be fitted. {failed[0].failure}") from failed[0].error
     for trial in failed:
         warn(f"{trial.failure} It is left unranked.")
+    if yardstick.error:
+        raise yardstick.error
     criterion = "log_loss" if costs is None else "cost"
     ranked = sorted(
         (trial for trial in trials if not trial.failure),
         key=lambda trial: (trial.metrics[criterion], trial.metrics["log_loss"]),
     )
-    best = ranked[0].losses(criterion)
-    differences = [
-        _difference(trial.losses(criterion), best, tested, trial.judging) for trial in ranked
-    ]
+    held_out, best = HeldOut.of(ranked[0]), ranked[0].losses(criterion)
+    base = BaseRate(
+        yardstick.metrics[criterion],
+        held_out.difference(yardstick.losses(criterion), best).tied,
+        next((trial.name for trial in trials if trial.candidate is base_rate), None),
+    )
+    rows = [_row(trial, criterion, held_out, ranked[0], base.value) for trial in ranked]
     return Comparison(
-        table=_table(ranked, differences, failed, criterion),
+        table=pl.DataFrame([*rows, *({"model": trial.name} for trial in failed)]).fill_nan(None),
         criterion=criterion,
         evaluations={trial.name: trial.evaluation for trial in ranked},
-        winner=models[ranked[0].name],
         notes=[note for trial in trials for note in trial.notes],
-        n_groups=tested.n_groups,
+        n_groups=_count_groups(data),
+        time=resampling.time,
+        _order=list(models),
+        _base=base,
     )
+
+
+class BaseRate(NamedTuple):
+    """How the class shares alone did."""
+
+    value: float
+    is_tied: bool  # With the best.
+    name: str | None  # If it is among the models.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -110,7 +135,10 @@ class Comparison(Result):
     table : DataFrame
         A row for each model, the best first. `difference` is its criterion less the best's, with
         `std_error` and the 95% interval `low` to `high`; `tied` says that the interval holds 0.
+        `loses_to_base_rate` says that the class shares alone did better.
     best : str
+    simplest : str
+        Of the models that tie with the best, the first in the order given.
     verdict : str
     evaluations : dict
         Each model's `Evaluation`, from its held-out probabilities.
@@ -121,13 +149,21 @@ class Comparison(Result):
     table: pl.DataFrame
     criterion: str
     evaluations: Mapping[str, Evaluation]
-    winner: Candidate  # To fit it on all rows.
     notes: Sequence[str]
     n_groups: int | None
+    time: str | None  # What put the folds in order, if anything did.
+    _order: Sequence[str]
+    _base: BaseRate
 
     @property
     def best(self) -> str:
         return str(self.table["model"][0])
+
+    @property
+    def simplest(self) -> str:
+        rows = self.table.to_dicts()
+        tied = [row["model"] for row in rows if row["tied"] and not row["loses_to_base_rate"]]
+        return str(min(tied or [self.best], key=self._order.index))
 
     @property
     def event(self) -> Label:
@@ -137,18 +173,43 @@ class Comparison(Result):
     def verdict(self) -> str:
         require_polars("A comparison")
         best, *others = self.table.drop_nulls("difference").to_dicts()
-        criterion = self.criterion.replace("_", " ")
+        criterion, base = self.criterion.replace("_", " "), self._base
         lowest = f"`{self.best}` has the lowest {criterion} ({best[self.criterion]:.4g})"
-        if not others:
-            return f"{lowest}, as the only model that was fitted."
+        same = "which gives every row the same probabilities"
+        if best["loses_to_base_rate"]:
+            return f"{lowest}, but it loses to the base rate ({base.value:.4g}), {same}."
+        if self.best == base.name and others:
+            sentence = f"No model beats the base rate ({criterion} {base.value:.4g}), {same}."
+        else:
+            sentence = lowest + self._standing(others)
+        if losers := [other["model"] for other in others if other["loses_to_base_rate"]]:
+            verb = "loses" if len(losers) == 1 else "lose"
+            sentence += f" {listed(losers, most=len(losers))} {verb} to the base rate."
+        return sentence
+
+    def _standing(self, others: Sequence[Mapping[str, Any]]) -> str:
         if tied := [other["model"] for other in others if other["tied"]]:
-            return f"{lowest}, but the data cannot tell it apart from {listed(tied)}."
+            rivals = listed(tied, most=len(tied))
+            if self._base.is_tied and self._base.name is None:
+                rivals += ", or from the base rate"
+            return f", but the data cannot tell it apart from {rivals}."
+        if self._base.is_tied and self._base.name is None:
+            return f", but the data cannot tell it from the base rate ({self._base.value:.4g})."
+        if not others:
+            return ", as the only model that was fitted."
         second = others[0]
         return (
-            f"{lowest} and is clearly the best: the next, `{second['model']}`, is worse by "
+            f" and is clearly the best: the next, `{second['model']}`, is worse by "
             f"{second['difference']:.3g} (95% interval {second['low']:.3g} to "
             f"{second['high']:.3g})."
         )
+
+    @property
+    def choice(self) -> str:
+        """Why `--model auto` did not take the best, if it did not."""
+        if self.simplest == self.best:
+            return ""
+        return f"`{self.simplest}` is the simplest of those that tie."
 
     def to_dict(self) -> dict[str, Any]:
         """The result as values that JSON can hold.
@@ -160,6 +221,7 @@ class Comparison(Result):
         evaluation = self.evaluations[self.best]
         content = {
             "best": self.best,
+            "simplest": self.simplest,
             "verdict": self.verdict,
             "criterion": self.criterion,
             "event": self.event,
@@ -167,6 +229,8 @@ class Comparison(Result):
             "sampling_weights": evaluation.sample is not None,
             "folds": evaluation.folds,
             "groups": self.n_groups,
+            "time": self.time,
+            "base_rate": self._base.value,
             "table": self.table.to_dicts(),
             "notes": self.notes,
         }
@@ -174,102 +238,44 @@ class Comparison(Result):
 
     @property
     def document(self) -> Document:
-        names = [*self.table["model"], *self.evaluations[self.best].classes]
+        names = [*self.table["model"], *self.evaluations[self.best].classes, self.time]
         return Document(list(self._nodes()), names)
 
     def _nodes(self) -> Iterator[Node]:
         evaluation = self.evaluations[self.best]
         groups = f" in {counted(self.n_groups, 'group')}" if self.n_groups else ""
         yield f"{evaluation.basis}{groups}. {evaluation.event_sentence}"
+        if self.time is not None:
+            yield f"Each fold was fitted on earlier rows alone, by `{self.time}`."
         if evaluation.decision is not None:
             weighted = "" if evaluation.decision.priors is None else " Rows are weighted to match."
             yield evaluation.decision.describe(evaluation.classes) + weighted
         if evaluation.sample is not None:
             yield SAMPLING_NOTE
         title = f"Models by {self.criterion.replace('_', ' ')}"
-        yield TitledTable(title, self.table.drop("std_error", "tied"))
-        yield self.verdict
+        yield TitledTable(title, self.table.drop("std_error", "tied", "loses_to_base_rate"))
+        yield f"{self.verdict} {self.choice}".strip()
         yield Notes(self.notes)
 
 
-@dataclass(frozen=True)
-class _Tested:
-    """The test rows of all splits, one after another."""
-
-    y: Codes
-    weight: Floats
-    group: Indices | None
-    overlap: float  # The factor on the variance of a mean over them.
-
-    @classmethod
-    def of(cls, resampling: Resampling) -> Self:
-        whole = whole_block(resampling.data.rows)
-        splits = [split for split in resampling.splits if isinstance(split, ListedSplit)]
-        is_repeated = (resampling.test_weights > whole.weights() * (1 + 1e-9)).any()
-        trained = 0.0
-        for split in splits:
-            training = split.training_weights(whole)
-            trained += float(training.sum())
-            if is_repeated or (split.training and training[split.test.rows].any()):
-                raise ParameterError(
-                    "cv must hold each row out once at most, and never train on a row that it "
-                    "holds out. Use a number of folds, or a splitter such as StratifiedKFold, "
-                    "GroupKFold or TimeSeriesSplit."
-                )
-        rows = np.concatenate([split.test.rows for split in splits])
-        weight = np.concatenate([s.test.weights(whole.n_rows)[s.test.rows] for s in splits])
-        group = None if whole.group is None else whole.group[rows]
-        return cls(whole.codes[rows], weight, group, 1 + weight.sum() * len(splits) / trained)
-
-    @cached_property
-    def n_groups(self) -> int | None:
-        return None if self.group is None else len(np.unique(self.group))
-
-
-def _difference(
-    losses: Floats, best: Floats, tested: _Tested, judging: Judging
-) -> dict[str, float | bool]:
-    """By how much a model's mean loss exceeds the best's, and how surely."""
-    mean, error, reach = _mean(losses - best, tested, judging)
-    # One disastrous row widens the interval as fast as it raises the mean, and would excuse a bad
-    # model. Capping such rows can only lower the mean, so a bound on the capped mean holds too.
-    capped, _, capped_reach = _mean(np.minimum(losses - best, np.ptp(best)), tested, judging)
-    low, high = max(mean - reach, capped - capped_reach), mean + reach
-    tied = not low > _NEGLIGIBLE
-    return {"difference": mean, "std_error": error, "low": low, "high": high, "tied": tied}
-
-
-def _mean(differences: Floats, tested: _Tested, judging: Judging) -> tuple[float, float, float]:
-    """The mean over held-out rows, its standard error, and the reach of its 95% interval."""
-    from scipy.special import stdtrit
-
-    y, weight, group = tested.y, tested.weight, tested.group
-    factor = 1.0 if judging.scale is None else judging.scale[y]
-    total = float((weight * factor).sum())
-    mean = float((weight * factor) @ differences) / total
-    centred = factor * (differences - mean)
-    units: float
-    if group is not None:
-        units, squares = tested.n_groups or 0, (np.bincount(group, weight * centred) ** 2).sum()
-    elif judging.sample is not None:
-        units, squares = len(weight), ((weight * centred) ** 2).sum()
-    else:
-        units, squares = float(weight.sum()), float(weight @ centred**2)
-    if units <= 1:
-        return mean, math.nan, math.nan
-    error = math.sqrt(tested.overlap * squares * units / (units - 1)) / total
-    return mean, error, error * float(stdtrit(units - 1, 0.975))
-
-
-def _table(
-    ranked: Sequence[Trial],
-    differences: Sequence[dict[str, Any]],
-    failed: Sequence[Trial],
-    criterion: str,
-) -> pl.DataFrame:
+def _row(
+    trial: Trial, criterion: str, held_out: HeldOut, best: Trial, base: float
+) -> dict[str, Any]:
     shown = dict.fromkeys([criterion, "log_loss", "brier", "accuracy", "auc"])
-    rows = [
-        {"model": trial.name, **{name: trial.metrics[name] for name in shown}, **difference}
-        for trial, difference in zip(ranked, differences, strict=True)
-    ]
-    return pl.DataFrame([*rows, *({"model": trial.name} for trial in failed)]).fill_nan(None)
+    return {
+        "model": trial.name,
+        **{name: trial.metrics[name] for name in shown},
+        **held_out.difference(trial.losses(criterion), best.losses(criterion))._asdict(),
+        "loses_to_base_rate": trial.metrics[criterion] > base + NEGLIGIBLE,
+    }
+
+
+def _count_groups(data: Dataset) -> int | None:
+    if data.source is None or data.source.inputs.group is None:
+        return None
+    return len(np.unique(np.concatenate(list(data.rows.map(_groups)))))
+
+
+def _groups(block: Block) -> Indices:
+    assert block.group is not None
+    return np.unique(block.group[block.weights() > 0])

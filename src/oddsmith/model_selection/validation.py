@@ -1,6 +1,6 @@
 """Cross-validation: each model is fitted on one side of a split, and judged on the other."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from operator import add
@@ -14,9 +14,9 @@ from oddsmith.errors import DataError, OddsmithWarning, listed
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import MemoryRows
+from oddsmith.matrix.rows import ChangedRows, MemoryRows
 from oddsmith.metrics.evaluation import Evaluation
-from oddsmith.metrics.totals import Scored, Totals, judge, ranked_classes
+from oddsmith.metrics.totals import Forecaster, Scored, Totals, judge, ranked_classes
 from oddsmith.models.decision import Decision, DecisionOptions
 from oddsmith.models.fitting import fit
 from oddsmith.models.model import Fit, Model
@@ -25,6 +25,8 @@ from oddsmith.notices import collecting, showing_progress
 from oddsmith.resampling.loop import Fold, Resampling
 from oddsmith.resampling.splits import ListedSplit, whole_block
 from oddsmith.typedefs import Floats
+
+_BINS = 4096  # Beyond memory, losses are added by position or group, in so many bins.
 
 # A specification, or what fits another library's classifier for an event and a rule.
 Candidate: TypeAlias = Spec[Fit] | Callable[[Fold, int, DecisionOptions | None], Scored]
@@ -44,10 +46,8 @@ def cross_validate(model: Model[Fit], inputs: Inputs, cv: int = 5, threads: int 
     with collecting():
         data = training_data(inputs, terms, threads)
     event = data.encoding.event(spec.event)
-    candidates = {
-        "model": replace(spec, terms=terms, tuning=spec.tuning and spec.tuning.for_other_rows())
-    }
-    (trial,) = run_trials(Resampling.of(data, cv), candidates, event, spec.decision)
+    spec = replace(spec, terms=terms, tuning=spec.tuning and spec.tuning.for_other_rows())
+    (trial,) = run_trials(Resampling.of(data, cv), [("model", spec)], event, spec.decision)
     if trial.error:
         raise trial.error
     return trial.evaluation
@@ -62,6 +62,7 @@ class Judging:
     options: DecisionOptions | None
     scale: Floats | None  # A factor on each class's test weight.
     sample: ClassCounts | None  # The counts of the test rows, under sampling weights.
+    is_paired: bool  # Whether losses are kept, to take their differences.
 
 
 @dataclass
@@ -76,6 +77,7 @@ class Trial:
     failure: str = ""
     _last: Model[Fit] | None = None
     _blocks: list[tuple[Totals, dict[str, Floats]]] = field(default_factory=list)
+    _binned: Floats = field(default_factory=lambda: np.zeros((3, _BINS)))  # As `_binned_losses`.
     _notices: dict[type, dict[int, OddsmithWarning]] = field(default_factory=dict)
 
     def run(self, fold: Fold) -> None:
@@ -116,8 +118,16 @@ class Trial:
             yield f"`{self.name}`, {where}: {next(iter(by_fold.values()))}"
 
     def losses(self, criterion: str) -> Floats:
-        """Each test row's log loss or cost, one fold after another. Only rows in memory have it."""
-        return np.concatenate([losses[criterion] for _, losses in self._blocks])
+        """Each test row's log loss or cost, fold after fold. Beyond memory, each bin's mean."""
+        if isinstance(self.judging.resampling.data.rows, MemoryRows):
+            return np.concatenate([losses[criterion] for _, losses in self._blocks])
+        totals: Floats = self._binned[1 if criterion == "log_loss" else 2, self._binned[0] > 0]
+        return totals / self.bin_weights
+
+    @property
+    def bin_weights(self) -> Floats:
+        weights: Floats = self._binned[0, self._binned[0] > 0]
+        return weights
 
     def _scored(self, fold: Fold) -> Scored:
         spec, event, options = self.candidate, self.judging.event, self.judging.options
@@ -135,12 +145,18 @@ class Trial:
             return scored.rows.map(partial(self._judge, scored))
         judging = self.judging
         n_classes, sampling = len(judging.resampling.data.counts.rows), judging.sample is not None
+        if judging.scale is not None:
+            scored = replace(scored, rows=ChangedRows(scored.rows, partial(_scaled, judging.scale)))
+        if judging.is_paired:
+            self._binned += scored.rows.sum(
+                partial(_binned_losses, scored.forecaster, scored.decision)
+            )
         return iter([(scored.totals(n_classes, judging.event, sampling=sampling), {})])
 
     def _judge(self, scored: Scored, block: Block) -> tuple[Totals, dict[str, Floats]]:
         scale, sampling = self.judging.scale, self.judging.sample is not None
         if scale is not None:
-            block = replace(block, weight=block.weights() * scale[block.codes])
+            block = _scaled(scale, block)
         forecast = scored.forecaster(block)
         ranked = ranked_classes(forecast.probabilities.shape[1], self.judging.event)
         totals, actions = judge(block, forecast, scored.decision, ranked, sampling)
@@ -150,9 +166,22 @@ class Trial:
         return totals, losses
 
 
+def _scaled(scale: Floats, block: Block) -> Block:
+    return replace(block, weight=block.weights() * scale[block.codes])
+
+
+def _binned_losses(forecaster: Forecaster, decision: Decision | None, block: Block) -> Floats:
+    """Each bin's weight, log loss and cost."""
+    forecast, weight, costs = forecaster(block), block.weights(), np.zeros(block.n_rows)
+    if decision is not None:
+        costs = decision.costs[decision.actions(forecast.probabilities), block.codes]
+    bins = (block.start + np.arange(block.n_rows) if block.group is None else block.group) % _BINS
+    return np.array([np.bincount(bins, weight * v, _BINS) for v in (1.0, forecast.losses, costs)])
+
+
 def run_trials(
     resampling: Resampling,
-    candidates: Mapping[str, Candidate],
+    candidates: Sequence[tuple[str, Candidate]],
     event: int,
     options: DecisionOptions | None,
     priors: Floats | None = None,
@@ -165,8 +194,9 @@ def run_trials(
     _check_classes(resampling)
     sample = sample_counts(data.rows, data.counts, data.encoding.options.weight_kind)
     scale = None if priors is None else _scale_to(priors, resampling)
-    judging = Judging(resampling, event, options, scale, sample and _test_counts(resampling))
-    trials = [Trial(name, candidate, judging) for name, candidate in candidates.items()]
+    sample = sample and _test_counts(resampling)
+    judging = Judging(resampling, event, options, scale, sample, len(candidates) > 1)
+    trials = [Trial(name, candidate, judging) for name, candidate in candidates]
 
     def run_all(fold: Fold) -> None:
         for trial in trials:
@@ -180,7 +210,8 @@ def _test_counts(resampling: Resampling) -> ClassCounts:
     """Time splits and a hold-out test only some of the rows."""
     data = resampling.data
     if not isinstance(data.rows, MemoryRows):
-        return data.counts
+        count = partial(ClassCounts.of, n_classes=len(data.counts.rows))
+        return reduce(add, (s.sides(data.rows, 1)[1].sum(count) for s in resampling.splits))
     tested = replace(whole_block(data.rows), weight=resampling.test_weights)
     return ClassCounts.of(tested, len(data.counts.rows))
 

@@ -86,7 +86,7 @@ def _model_nodes(review: Review, comparison: Comparison | None) -> Iterator[Node
     account, schema = _ACCOUNTS[type(model.fit)](review), review.columns.schema
     findings = {
         "What is modelled": _subject(review),
-        "Which model": "" if comparison is None else comparison.verdict,
+        "Which model": "" if comparison is None else f"{comparison.verdict} {comparison.choice}",
         "How well": _UNMEASURED,
         "The decision": performance.rule_sentence(model.classes, model.event, model.decision),
     }
@@ -144,7 +144,7 @@ def _columns(notes: list[describe.ColumnNote]) -> Iterator[Node]:
 
 
 def _ranking(comparison: Comparison) -> Section:
-    table = comparison.table.drop("tied")
+    table = comparison.table.drop("tied", "loses_to_base_rate")
     table = table.rename(lambda name: _HEADINGS.get(name, name.replace("_", " ").capitalize()))
     caption = "Each model's held-out loss less the best one's, on the same rows."
     picture = plotted(caption, plot.comparison, comparison, 1.4 + 0.3 * len(table))

@@ -48,6 +48,28 @@ def assign_folds(y: Codes, n_folds: int, group: Indices | None = None) -> Indice
     return _group_folds(y, group, n_folds)[group]
 
 
+def stored_group_folds(rows: Rows, n_folds: int) -> Codes:
+    """Each stored row's fold. From the heaviest down, groups are dealt to and fro."""
+    named, weights = map(np.concatenate, zip(*rows.map(_group_weights), strict=True))
+    groups, position = np.unique(named, return_inverse=True)
+    weights = np.bincount(position, weights)
+    _check_enough(int(np.count_nonzero(weights)), "group", n_folds)
+    folds, turn = np.empty(len(groups), np.int16), np.arange(len(groups)) % (2 * n_folds)
+    folds[np.argsort(-weights, kind="stable")] = np.minimum(turn, 2 * n_folds - 1 - turn)
+    return np.concatenate(list(rows.map(partial(_folds_of, groups, folds))))
+
+
+def _group_weights(block: Block) -> tuple[Indices, Floats]:
+    assert block.group is not None
+    groups, position = np.unique(block.group, return_inverse=True)
+    return groups, np.bincount(position, block.weights()).astype(np.float64)
+
+
+def _folds_of(groups: Indices, folds: Codes, block: Block) -> Codes:
+    assert block.group is not None
+    return folds[np.searchsorted(groups, block.group)]
+
+
 def _row_keys(rows: Rows) -> Floats:
     """A number for each row's features that depends on neither row order nor units."""
     bounds = checked_bounds(rows)

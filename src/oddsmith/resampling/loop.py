@@ -22,11 +22,12 @@ from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows, Piece, Rows, shared_sum
 from oddsmith.notices import collecting, progress
+from oddsmith.resampling.periods import TimeSplits
 from oddsmith.resampling.splits import (
-    HashedSplit,
     ListedSplit,
     Side,
     Split,
+    StoredSplit,
     make_splits,
     whole_block,
 )
@@ -39,10 +40,11 @@ T = TypeVar("T")
 class Resampling:
     data: Dataset
     splits: Sequence[Split]
+    time: str | None = None  # What put the splits in order.
 
     @classmethod
-    def of(cls, data: Dataset, cv: CrossValidation) -> Self:
-        return cls(data, make_splits(data, cv))
+    def of(cls, data: Dataset, cv: CrossValidation | TimeSplits) -> Self:
+        return cls(data, make_splits(data, cv), cv.name if isinstance(cv, TimeSplits) else None)
 
     def run(self, work: Callable[["Fold"], T], *, side_by_side: bool = False) -> list[T]:
         """The work's result on each fold. `side_by_side`, the folds share the threads out."""
@@ -158,7 +160,7 @@ class Fold:
     def _shared(self, data: Dataset) -> tuple[Dataset, Rows]:
         """Both sides, under the encoding that `data` has for all rows."""
         split, source, mask = self.resampling.splits[self.index], None, None
-        if data.mask and isinstance(split, HashedSplit):
+        if data.mask and isinstance(split, StoredSplit):
             rows, test = split.sides(data.rows, self.threads)
             source, mask = data.source, data.mask.narrowed(split.trains_on)
         else:
@@ -173,7 +175,7 @@ class Fold:
         Each column keeps the kind that it has in all rows, or the test side could be refused.
         """
         data, split = self.resampling.data, self.resampling.splits[self.index]
-        if data.source is None or (isinstance(split, HashedSplit) and self._shares(terms)):
+        if data.source is None or (isinstance(split, StoredSplit) and self._shares(terms)):
             return self._shared(data)
         inputs = data.source.inputs
         schema, exclude = data.encoding.schema, (*terms.exclude, *inputs.named_columns)
@@ -184,7 +186,7 @@ class Fold:
         terms = replace(terms, categorical=(*terms.categorical, *words), exclude=exclude)
         try:
             with collecting():  # The user was told about all rows at once.
-                if isinstance(split, HashedSplit):
+                if isinstance(split, StoredSplit):
                     return self._shared(data.relearnt(terms, split.trains_on))
                 training, test = self.inputs(partial(rows_of, inputs.X))
                 learnt = training_data(training, terms, self.threads, data.encoding.classes)

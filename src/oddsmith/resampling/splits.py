@@ -4,6 +4,7 @@ That covers folds, groups, time splits (a row may be on neither side) and the bo
 was drawn twice has twice its weight).
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,12 +16,14 @@ from numpy.typing import ArrayLike
 
 from oddsmith.checks import check_count
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.row_mask import Choice
 from oddsmith.errors import ParameterError
 from oddsmith.kernels.codes import pick
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows
-from oddsmith.resampling.folds import stratified_folds
-from oddsmith.typedefs import CrossValidation, Floats, Indices, Mask, Splitter
+from oddsmith.resampling.folds import stored_group_folds, stratified_folds
+from oddsmith.resampling.periods import TimeSplits
+from oddsmith.typedefs import Codes, CrossValidation, Floats, Indices, Mask, Splitter
 
 _SALT = 1 << 42  # Samples are drawn by the same hash, and must not line up with the folds.
 
@@ -67,17 +70,46 @@ class ListedSplit:
         return self.training_side(whole).copied(whole, threads), self.test.copied(whole, threads)
 
 
-@dataclass(frozen=True)
-class HashedSplit:
-    """A fold of rows that are not in memory, by a hash of their position."""
+class StoredSplit(ABC):
+    """A split of rows that are not in memory, by their position."""
 
+    @abstractmethod
+    def trains_on(self, start: int, n_rows: int) -> Mask: ...
+
+    def tests_on(self, start: int, n_rows: int) -> Mask:
+        return ~self.trains_on(start, n_rows)
+
+    def sides(self, rows: Rows, _threads: int) -> tuple[Rows, Rows]:
+        choices = self.trains_on, self.tests_on
+        training, test = (ChangedRows(rows, partial(_masked, choice)) for choice in choices)
+        return training, test
+
+
+def _masked(choice: Choice, block: Block) -> Block:
+    return replace(block, weight=block.weights() * choice(block.start, block.n_rows))
+
+
+@dataclass(frozen=True)
+class AssignedSplit(StoredSplit):
+    folds: Codes  # Of each row.
+    fold: int
+    is_ordered: bool = False  # Then only earlier folds are trained on.
+
+    def trains_on(self, start: int, n_rows: int) -> Mask:
+        folds = self.folds[start : start + n_rows]
+        chosen: Mask = folds < self.fold if self.is_ordered else folds != self.fold
+        return chosen
+
+    def tests_on(self, start: int, n_rows: int) -> Mask:
+        chosen: Mask = self.folds[start : start + n_rows] == self.fold
+        return chosen
+
+
+@dataclass(frozen=True)
+class HashedSplit(StoredSplit):
     fold: int
     n_folds: int
     depth: int  # How many folds the rows lie within. Each has a hash of its own.
-
-    def sides(self, rows: Rows, _threads: int) -> tuple[Rows, Rows]:
-        training, test = (ChangedRows(rows, partial(self._mask, side)) for side in (True, False))
-        return training, test
 
     def trains_on(self, start: int, n_rows: int) -> Mask:
         chosen, one_class = np.ones(n_rows, bool), np.zeros(n_rows, np.int16)
@@ -87,14 +119,8 @@ class HashedSplit:
             chosen[pick(one_class, rate, np.empty(0), first)] ^= True
         return chosen
 
-    def _mask(self, is_training: bool, block: Block) -> Block:
-        if block.group is not None:
-            raise ParameterError("Folds by group need the rows in memory. Pass a table.")
-        chosen = self.trains_on(block.start, block.n_rows) == is_training
-        return replace(block, weight=block.weights() * chosen)
 
-
-Split: TypeAlias = ListedSplit | HashedSplit
+Split: TypeAlias = ListedSplit | StoredSplit
 
 
 def whole_block(rows: Rows) -> Block:
@@ -107,12 +133,17 @@ def check_cv(cv: object) -> None:
         check_count("cv, if it is no splitter or list of splits,", cv, least=2)
 
 
-def make_splits(data: Dataset, cv: CrossValidation) -> Sequence[Split]:
+def make_splits(data: Dataset, cv: CrossValidation | TimeSplits) -> Sequence[Split]:
     """`cv` is a number of stratified folds, a splitter, or pairs of positions in the given rows."""
+    if isinstance(cv, TimeSplits):
+        return _in_time(data.rows, cv.periods(data), cv.n_folds)
     check_cv(cv)
     if not isinstance(data.rows, MemoryRows):
         if not isinstance(cv, Integral):
             raise ParameterError("Streamed rows are split as they are read: give cv as a number.")
+        if data.source and data.source.inputs.group is not None:
+            folds = stored_group_folds(data.rows, int(cv))
+            return [AssignedSplit(folds, fold) for fold in range(int(cv))]
         depth = len(data.mask.choices) if data.mask else 0
         return [HashedSplit(fold, int(cv), depth) for fold in range(int(cv))]
     whole = whole_block(data.rows)
@@ -122,6 +153,13 @@ def make_splits(data: Dataset, cv: CrossValidation) -> Sequence[Split]:
     if isinstance(cv, Iterable):
         return _listed(cv, whole, data.dropped, data.kept)
     return [ListedSplit(Side.of(test, whole)) for test in stratified_folds(data, whole, int(cv))]
+
+
+def _in_time(rows: Rows, periods: Codes, n_folds: int) -> Sequence[Split]:
+    tested = range(1, n_folds + 1)
+    if not isinstance(rows, MemoryRows):
+        return [AssignedSplit(periods, period, is_ordered=True) for period in tested]
+    return _listed([(periods < period, periods == period) for period in tested], whole_block(rows))
 
 
 def _listed(

@@ -194,7 +194,7 @@ def test_faults_name_the_partition():
 def test_what_needs_the_rows_is_refused_by_name():
     for parts, y in ((frame(), "status"), (array(), Y)):
         with pytest.raises(DataError, match="Dask collection"):
-            oddsmith.compare(parts, y)
+            oddsmith.compare(parts, y, cv=[([0], [1])])
     with pytest.raises(ParameterError, match="`partial_fit`"):
         LogisticRegression(solver="stochastic_ascent").partial_fit(array(), Y)
 

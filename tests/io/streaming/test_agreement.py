@@ -113,7 +113,7 @@ def test_what_cannot_stream_is_refused_by_name(streamed):
     with pytest.raises(ParameterError, match=r"`bs\(age, df=4\)` learns from all rows"):
         LogisticRegression(formula="bs(age, df=4)").fit(streamed, "status")
     with pytest.raises(DataError, match=r"loans.csv` is streamed.*stream=False"):
-        oddsmith.compare(streamed, "status")
+        oddsmith.compare(streamed, "status", cv=[([0], [1])])
 
 
 def _last_row(frame, name, text):
