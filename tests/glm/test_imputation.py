@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from reference import case_names, data_table, load_case
 from scipy import stats
 from scipy.special import expit
 
@@ -24,7 +25,6 @@ from oddsmith import (
     save,
 )
 from oddsmith.io.data_file import DataFile
-from reference import case_names, data_table, load_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.DataWarning")
 
@@ -33,7 +33,10 @@ def simulated(n_rows=400, seed=0):
     """Gaps in a skewed number, a category and a two-valued number."""
     g = np.random.default_rng(seed)
     z = g.normal(size=n_rows)
-    x, group = np.exp(z / 2 + g.normal(size=n_rows) / 2), np.digitize(z + g.normal(size=n_rows), [-1, 1])
+    x, group = (
+        np.exp(z / 2 + g.normal(size=n_rows) / 2),
+        np.digitize(z + g.normal(size=n_rows), [-1, 1]),
+    )
     flag = (g.random(n_rows) < expit(z)) * 1.0
     y = g.random(n_rows) < expit(np.log(x) + group / 2 - flag)
     table = pl.DataFrame({"z": z, "x": x, "g": np.array(["a", "b", "c"])[group], "flag": flag})
@@ -96,7 +99,9 @@ def test_rubins_rules_on_statsmodels_fits(errors):
     np.testing.assert_allclose(terms["estimate"], mean, rtol=1e-6)
     np.testing.assert_allclose(terms["high"], mean + stats.t.isf(0.025, df) * total**0.5, rtol=1e-5)
     rise = share / (1 - share)
-    np.testing.assert_allclose(terms["missing_information"], (rise + 2 / (df + 3)) / (rise + 1), 1e-5)
+    np.testing.assert_allclose(
+        terms["missing_information"], (rise + 2 / (df + 3)) / (rise + 1), 1e-5
+    )
     tests = {row["variable"]: row for row in summary.tests().to_dicts()}
     assert tests["x"]["p_value"] == pytest.approx(terms["p_value"][2])
     inverse = np.linalg.inv(within[3:5, 3:5])
@@ -219,7 +224,9 @@ def test_refusals(tmp_path):
     table = simulated()
     table.write_csv(path := tmp_path / "rows.csv")
     refused = {
-        "integrates gaps out": lambda: GaussianDiscriminantAnalysis(missing="multiple").fit(table, "y"),
+        "integrates gaps out": lambda: GaussianDiscriminantAnalysis(missing="multiple").fit(
+            table, "y"
+        ),
         "streamed or on Dask": lambda: imputing().fit(DataFile(path, stream=True), "y"),
         "in batches": lambda: imputing(solver="stochastic_ascent").partial_fit(table, "y"),
         "A path takes no": lambda: logistic_path(table, "y", missing="multiple"),

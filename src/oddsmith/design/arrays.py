@@ -84,7 +84,7 @@ def checked_bounds(rows: Rows) -> Bounds:
 
 def block_bounds(block: Block) -> Bounds:
     bounds = block.x.bounds()
-    if block.n_rows and not np.maximum(bounds.high, -bounds.low).max() < LARGEST_VALUE:
+    if block.n_rows and not np.maximum(bounds.high, -bounds.low).max(initial=0) < LARGEST_VALUE:
         refuse_values(block)
     if block.weight is None or block.weight.all():
         return bounds

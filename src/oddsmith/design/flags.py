@@ -71,7 +71,9 @@ def _outside(values: Values, low: Floats | float, high: Floats | float) -> Mask:
 
 def _cells(masks: Sequence[Mask | None]) -> Cells:
     rows = [_NONE if mask is None else np.flatnonzero(mask) for mask in masks]
-    return np.concatenate(rows), np.repeat(np.arange(len(rows)), [len(found) for found in rows])
+    return np.concatenate([_NONE, *rows]), np.repeat(
+        np.arange(len(rows)), [len(found) for found in rows]
+    )
 
 
 def _flags(n_rows: int, names: Sequence[str], *kinds: Cells) -> pl.DataFrame:

@@ -43,6 +43,7 @@ class ProfilePlan:
     weight_kind: str
     as_text: frozenset[str] = frozenset()
     complete: tuple[Feature, ...] | None = None  # Only rows that miss none of these count.
+    is_null: bool = False  # Whether the intercept alone was asked for.
 
     @classmethod
     def of(cls, table: Table, inputs: Inputs, options: TermSettings) -> Self:
@@ -124,7 +125,7 @@ def learn(
     if plan.missing == "drop":
         complete = checked_profile(profile_of(replace(plan, complete=tuple(schema.columns))))
         schema, profile = _on_complete_rows(schema, plan, complete, kinds), complete
-    if not schema.width:
+    if not (schema.width or plan.is_null):
         reasons = " ".join(left_out_notes(schema)) or "X has 0 feature(s) besides the target."
         raise DataError(f"No column is left to fit on, and a minimum of 1 is required. {reasons}")
     return schema, profile.labels

@@ -44,7 +44,10 @@ def learn_table(
         if not isinstance(parts, OnePart):
             _refuse_learnt_transforms(formula)
     inputs = parts.inputs
-    schema, labels = learn(ProfilePlan.of(header, inputs, options), partial(_profile, parts, mask))
+    plan = ProfilePlan.of(header, inputs, options)
+    if formula and not formula.terms:
+        plan = replace(plan, offered=(), columns=(), is_null=True)
+    schema, labels = learn(plan, partial(_profile, parts, mask))
     classes = labels.classes() if classes is None else classes
     if formula and isinstance(parts, OnePart):
         cases = _cases(parts.part, header, mask.as_fitted(schema, options))

@@ -8,10 +8,10 @@ from oddsmith import limits
 from oddsmith.errors import ParameterError, require
 
 
-def bounded_parser() -> Any:
-    """A parser for one formula."""
+def bounded_parser(shown: Callable[[str], str] | None = None) -> Any:
+    """A parser for one formula. With a way to show a term, it refuses a power of a single one."""
     parser = require("formulaic.parser", "formula")
-    expansion = _Expansion(parser.types.OrderedSet)
+    expansion = _Expansion(parser.types.OrderedSet, shown)
     own: dict[str, Callable[[Any, Any], Any]] = {
         ":": expansion.interactions,
         "*": lambda left, right: left | right | expansion.interactions(left, right),
@@ -28,8 +28,8 @@ def bounded_parser() -> Any:
 
 
 class _Expansion:
-    def __init__(self, term_set: Callable[[Any], Any]) -> None:
-        self.term_set, self.pairs = term_set, 0
+    def __init__(self, term_set: Callable[[Any], Any], shown: Callable[[str], str] | None) -> None:
+        self.term_set, self.shown, self.pairs = term_set, shown, 0
 
     def interactions(self, left: Any, right: Any) -> Any:
         self.pairs += len(left) * len(right)
@@ -45,6 +45,12 @@ class _Expansion:
     def power(self, base: Any, exponent: Any) -> Any:
         if not (degree := "+".join(map(str, exponent))).isdecimal():
             raise SyntaxError("The right-hand argument of `**` must be a positive integer.")
+        if self.shown and len(base) == 1 and int(degree) > 1:
+            term = self.shown("*".join(factor.expr for factor in next(iter(base)).factors))
+            raise ParameterError(
+                f"In a formula, a power crosses terms, so that of `{term}` alone is the same term "
+                f"again. To raise its values, write I({f'({term})' if '*' in term else term}**{degree})."
+            )
         terms = base
         for _ in range(min(int(degree), len(base)) - 1):  # A higher power adds no term.
             terms = self.interactions(terms, base)

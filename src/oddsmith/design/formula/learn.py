@@ -10,10 +10,11 @@ import numpy as np
 from oddsmith.design.clean import clean
 from oddsmith.design.columns import Category, Feature
 from oddsmith.design.describe import left_out_notes
+from oddsmith.design.formula.bins import binned
 from oddsmith.design.formula.parse import Parsed, function_name, is_category
 from oddsmith.design.formula.translate import Translator, level_of
 from oddsmith.design.schema import Schema
-from oddsmith.design.terms.product import Dummies, Factor, Product, check_size, coded
+from oddsmith.design.terms.product import Expression, Factor, Product, check_size, coded, has_levels
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.io.table import Table
@@ -30,7 +31,7 @@ def with_formula(parsed: Parsed, schema: Schema, table: Table, weight: Floats | 
     """
     kept = set(schema.column_names)
     terms = [t for t in parsed.terms if all(kept.issuperset(parsed.columns(f)) for f in t)]
-    if not terms:
+    if parsed.terms and not terms:
         raise DataError(f"No term of the formula is left. {' '.join(left_out_notes(schema))}")
     nodes = {ast.dump(node): node for term in terms for node in term}
     columns = _rebased(parsed, schema, list(nodes.values()))
@@ -95,7 +96,7 @@ def _products(terms: Sequence[Sequence[int]], factors: Sequence[Factor]) -> Iter
     spanned: set[frozenset[int]] = {frozenset()}
     for term in terms:
         name = ":".join(factors[index].name for index in term)
-        categories = [index for index in term if isinstance(factors[index], Dummies)]
+        categories = [index for index in term if has_levels(factors[index])]
         if len(categories) > _MOST_CATEGORIES:
             raise ParameterError(
                 f"`{name}` has more than {_MOST_CATEGORIES} categories. Use fewer."
@@ -104,9 +105,15 @@ def _products(terms: Sequence[Sequence[int]], factors: Sequence[Factor]) -> Iter
         sizes = range(len(categories) + 1)
         parts = [numbers.union(some) for size in sizes for some in combinations(categories, size)]
         for members, with_base in _merged([part for part in parts if part not in spanned]):
-            own = (coded(factors[at], with_base=at in with_base) for at in term if at in members)
+            own = (_coded(factors[at], at in with_base) for at in term if at in members)
             yield Product(name, tuple(own))
         spanned.update(parts)
+
+
+def _coded(factor: Factor, with_base: bool) -> Factor:
+    if isinstance(factor, Expression) and factor.bins:
+        return binned(factor, with_base=with_base)
+    return coded(factor, with_base=with_base)
 
 
 def _merged(parts: Sequence[frozenset[int]]) -> list[tuple[frozenset[int], frozenset[int]]]:

@@ -6,18 +6,27 @@ Wilkinson and Rogers (1973), Symbolic description of factorial models for analys
 import ast
 import keyword
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith import limits
+from oddsmith.design.clean import as_numbers
 from oddsmith.design.formula.expansion import bounded_parser
+from oddsmith.design.formula.habits import (
+    WORDS,
+    Habits,
+    equivalent,
+    refuse_random_effects,
+    respelled,
+)
 from oddsmith.design.learn import ProfilePlan
 from oddsmith.design.settings import TermSettings
-from oddsmith.errors import ParameterError, require, suggestion
+from oddsmith.errors import ParameterError, listed, require, suggestion
 from oddsmith.io.columns import as_words, column_of
 from oddsmith.io.inputs import Inputs
 from oddsmith.io.table import Table
@@ -29,6 +38,8 @@ _WORD = re.compile(
     r"|(?<![\w.%])(?P<bare>[^\W\d][\w.]*+)(?!\s*(?:\(|=(?!=)))"
 )
 _STAND_IN = re.compile(r"_column(\d+)_")
+_DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
+_DOT_POWER = re.compile(_DOT.pattern + r"\s*\)?\s*\*\*")  # A table may have only one column.
 _DEEPEST = 100  # Levels of a factor's syntax tree, which is walked by recursion.
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "True": 1.0, "False": 0.0}
 
@@ -47,14 +58,20 @@ class Parsed:
     @classmethod
     def of(cls, table: Table, inputs: Inputs, options: TermSettings) -> Self:
         text = _checked(options.formula)
-        left, right = _sides(_WORD.sub(lambda word: _stand_in(word, table), text), text)
+        masked = _WORD.sub(lambda word: _stand_in(word, table), respelled(text))
+        shown = partial(_typed, table.names)
+        refuse_random_effects(masked.rpartition("~")[2], shown)
+        left, right = _sides(masked, text)
         exclude = options.exclude
         if left:
             inputs, target = _with_target(left, table, inputs)
             exclude += (target,) if target else ()
         plan = ProfilePlan.of(table, inputs, replace(options, exclude=exclude))
-        terms = _terms(right, text, [f"_column{table.position(name)}_" for name in plan.columns])
-        parsed = cls(text, table.names, terms, inputs, options, plan.offered)
+        available = [f"_column{table.position(name)}_" for name in plan.columns]
+        parsed = cls(
+            text, table.names, _terms(right, text, available, shown), inputs, options, plan.offered
+        )
+        parsed = parsed._with_offset(table)
         return replace(parsed, options=parsed._narrowed())
 
     def column(self, node: ast.AST) -> str | None:
@@ -66,7 +83,35 @@ class Parsed:
         return [name for part in ast.walk(node) if (name := self.column(part)) is not None]
 
     def shown(self, node: ast.AST) -> str:
-        return _STAND_IN.sub(lambda found: self.names[int(found[1])], ast.unparse(node))
+        text = ast.unparse(node).replace("1e309", "inf")
+        return _STAND_IN.sub(lambda found: self.names[int(found[1])], text)
+
+    def _with_offset(self, table: Table) -> Self:
+        """The term `offset(column)` gives that column its role, as `offset=` would."""
+        calls = [t[0] for t in self.terms if len(t) == 1 and function_name(t[0]) == "offset"]
+        if not calls:
+            return self
+        match calls:
+            case [ast.Call(_, [argument], [])] if name := self.column(argument):
+                given = self.inputs.offset
+            case _:
+                raise ParameterError(
+                    "A formula takes one offset, which is just a column. Compute "
+                    f"{listed(self.shown(call) for call in calls)} beforehand, and name that "
+                    f"column in offset() or in {option('offset=', '--offset')}."
+                )
+        if given is not None and not _is_column(given, table, name):
+            raise ParameterError(
+                f"The formula's offset is `{name}`, and another is given too. Keep one."
+            )
+        terms = tuple(t for t in self.terms if t != (calls[0],) and not self._is_just(t, name))
+        inputs = self.inputs if given is not None else replace(self.inputs, offset=name)
+        offered = tuple(other for other in self.offered if other != name)
+        return replace(self, terms=terms, inputs=inputs, offered=offered)
+
+    def _is_just(self, term: tuple[ast.expr, ...], name: str) -> bool:
+        """Whether `.` has brought this column in."""
+        return len(term) == 1 and self.column(term[0]) == name and bool(_DOT.search(self.text))
 
     def _narrowed(self) -> TermSettings:
         factors = [factor for term in self.terms for factor in term]
@@ -76,12 +121,14 @@ class Parsed:
                 f"The formula uses `{min(barred)}`, which is the target, weight, offset or "
                 "grouping, or is not among the features. Remove it from the formula."
             )
-        if not used:
-            raise ParameterError(f"The formula `{self.text}` uses no column. Name at least one.")
+        if not used and (self.terms or not re.search(r"\b1\b|offset\(", self.text)):
+            raise ParameterError(
+                f"The formula `{self.text}` uses no column. Name one, or write 1 for the intercept alone."
+            )
         marked = [self.column(f.args[0]) for f in factors if is_category(f) and f.args]  # type: ignore[attr-defined]
         return replace(
             self.options,
-            features=tuple(name for name in self.offered if name in used),
+            features=tuple(name for name in self.offered if name in used) or None,
             categorical=(*self.options.categorical, *filter(None, marked)),
         )
 
@@ -94,7 +141,7 @@ def function_name(node: ast.expr) -> str | None:
 
 
 def is_category(node: ast.expr) -> bool:
-    return function_name(node) in ("C", "factor")
+    return function_name(node) == "C"
 
 
 def _checked(formula: object) -> str:
@@ -116,6 +163,8 @@ def _stand_in(word: re.Match[str], table: Table) -> str:
         return f"_column{table.position(name)}_"
     if word["bare"] and (name in CONSTANTS or keyword.iskeyword(name)):
         return name
+    if word["bare"] in WORDS:
+        return WORDS[name]
     if "~" in word.string[word.end() :]:
         return re.sub(r"\W", "_", name)
     hint = suggestion(name, table.names)
@@ -129,8 +178,9 @@ def _sides(masked: str, text: str) -> tuple[str, str]:
     if not tilde or re.search("[\"']", left):
         return "", masked
     if left.strip() and not re.fullmatch(r"[\w.]+", left.strip()):
+        instead = equivalent(left.partition("(")[0].strip()) or "Or leave it out."
         raise ParameterError(
-            f"The left-hand side of `{text}` must be just the target's name. Or leave it out."
+            f"The left-hand side of `{text}` must be just the target's name. {instead}"
         )
     return left.strip(), right
 
@@ -169,22 +219,44 @@ def _follows_from(y: ArrayLike, table: Table, column: str) -> bool:
     return bool((by_name[named] == labels).all())
 
 
+def _is_column(given: ArrayLike, table: Table, name: str) -> bool:
+    if isinstance(given, str):
+        return table.position(given) == table.position(name)
+    values = as_numbers(table.column(name), table, name).values
+    return np.shape(given) == values.shape and np.allclose(np.asarray(given, float), values)
+
+
+def _typed(names: Sequence[str], masked: str) -> str:
+    """With each column as a user would write it."""
+
+    def typed(found: re.Match[str]) -> str:
+        name = names[int(found[1])]
+        return name if name.replace(".", "_").isidentifier() else f"`{name}`"
+
+    return _STAND_IN.sub(typed, masked)
+
+
 def _depth(node: ast.AST) -> int:
     return 1 + max(map(_depth, ast.iter_child_nodes(node)), default=0)
 
 
-def _terms(right: str, text: str, available: list[str]) -> tuple[tuple[ast.expr, ...], ...]:
+def _terms(
+    right: str, text: str, available: list[str], shown: Callable[[str], str]
+) -> tuple[tuple[ast.expr, ...], ...]:
     formulaic = require("formulaic", "formula")
     context = {"__formulaic_variables_available__": available}
     try:
         formula = formulaic.Formula.from_spec(
-            " ".join(right.split("\n")), parser=bounded_parser(), context=context
+            " ".join(right.split("\n")),
+            parser=bounded_parser(None if _DOT_POWER.search(right) else shown),
+            context=context,
         )
         if not isinstance(formula, formulaic.SimpleFormula):
             raise SyntaxError("It may have one `~`, and no `|` between terms.")
         terms = [tuple(ast.parse(f.expr, mode="eval").body for f in t.factors) for t in formula]
         if any(_depth(factor) > _DEEPEST for term in terms for factor in term):
             raise SyntaxError(f"a term chains more than {_DEEPEST} operations")
+        terms = [tuple(Habits().visit(factor) for factor in term) for term in terms]
     except ParameterError:
         raise
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, RecursionError) as error:

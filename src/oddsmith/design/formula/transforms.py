@@ -84,13 +84,31 @@ def cr(x: Argument, df: int | None = None, knots: Knots = None, **ends: float) -
     return curves.cardinal_splines(_knots(x.distinct(), inner, knots, **ends))
 
 
+def rcs(x: Argument, parms: int | Sequence[float] = 5) -> Curves:
+    """Natural splines with these knots, or so many at the quantiles of Harrell (2015), Regression
+    Modeling Strategies, section 2.4.6."""
+    if isinstance(parms, Sequence):
+        if len(knots := np.unique(np.array(parms, np.float64))) < 3 or np.isinf(knots).any():
+            raise ParameterError("needs 3 distinct knots or more.")
+        _whole("the number of knots", len(knots), 3, limits.MOST_KNOTS)
+        return curves.natural_splines(knots)
+    _need_distinct(x, count := _whole("the number of knots", parms, 3, limits.MOST_KNOTS))
+    outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+    shares = np.linspace(outer, 1 - outer, count)
+    if 10 < (total := x.weight.sum()) < 100:  # The fifth value from each end.
+        shares[[0, -1]] = 4 / (total - 1), 1 - 4 / (total - 1)
+    if not (np.diff(knots := x.quantiles(shares)) > 0).all():
+        knots = x.distinct().quantiles(np.linspace(outer, 1 - outer, count))
+    return curves.natural_splines(knots)
+
+
 RESCALINGS: Mapping[str, Callable[..., list[Instruction]]] = {
     function.__name__: function for function in (center, scale, standardize)
 }
-BASES: Mapping[str, Callable[..., Curves]] = {f.__name__: f for f in (poly, bs, ns, cr)}
+BASES: Mapping[str, Callable[..., Curves]] = {f.__name__: f for f in (poly, bs, ns, cr, rcs)}
 
 
-def learnt(function: Callable[..., T], call: ast.Call, x: Argument, shown: str) -> T:
+def learnt(function: Callable[..., T], call: ast.Call, x: object, shown: str) -> T:
     """The function's result on the sample, with the call's other arguments."""
     names = [name for name in inspect.signature(function).parameters if name not in ("x", "ends")]
     names += ["lower_bound", "upper_bound"] if "knots" in names else []

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.design.columns import Category, union
+from oddsmith.design.columns import Category, Number, union
+from oddsmith.design.formula.bins import cut
+from oddsmith.design.formula.habits import equivalent
 from oddsmith.design.formula.parse import CONSTANTS, Parsed, function_name, is_category
 from oddsmith.design.formula.transforms import BASES, RESCALINGS, Argument, learnt
 from oddsmith.design.terms.product import Dummies, Expression, Factor
@@ -15,7 +17,6 @@ from oddsmith.design.terms.term import CleanTable
 from oddsmith.errors import ParameterError, suggestion
 from oddsmith.io.columns import spell
 from oddsmith.io.spelling import fold
-from oddsmith.notices import option
 from oddsmith.typedefs import Floats
 
 _OPERATORS: Mapping[type[ast.AST], str] = {
@@ -51,6 +52,10 @@ class Translator:
         if call and (basis := BASES.get(function_name(call) or "")):
             steps = self._first_argument(call)
             return Expression(name, steps, learnt(basis, call, self._argument(name, steps), name))
+        if call and function_name(call) == "cut":
+            x = Expression(name, self._first_argument(call))
+            number = self.rows.features.get(self.parsed.column(call.args[0]) or "")
+            return learnt(cut, call, (x, number if isinstance(number, Number) else None), name)
         return Expression(name, self._steps(node))
 
     def _steps(self, node: ast.expr) -> Program:
@@ -123,6 +128,11 @@ class Translator:
         if function != "I" and function not in _FUNCTIONS:
             raise _unknown(call, shown)
         count = 1 if function == "I" else OPERATIONS[_FUNCTIONS[function]].nin
+        if function == "log" and len(call.args) + len(call.keywords) == 2 and call.args:
+            x, base = (
+                self._applied("log", n) for n in (*call.args, *(w.value for w in call.keywords))
+            )
+            return (*x, *base, Instruction("divide"))
         if len(call.args) != count or call.keywords:
             wanted = "one argument" if count == 1 else "two arguments"
             raise ParameterError(f"In the formula's `{shown}`, `{function}` takes {wanted}.")
@@ -163,16 +173,16 @@ def _negated(condition: Program) -> Program:
 
 def _unknown(call: ast.Call, shown: str) -> ParameterError:
     function = function_name(call) or ""
-    if function in BASES or is_category(call):
+    if function in (*BASES, "cut") or is_category(call):
         return ParameterError(
             f"The formula's `{shown}` makes several terms, so it cannot stand inside a function."
         )
-    if function == "offset":
-        way_out = option(" Pass offset= to `fit`.", "")
-        return ParameterError(f"An offset cannot be part of a formula.{way_out}")
+    if instead := equivalent(function):
+        return ParameterError(f"A formula cannot hold `{shown}`. {instead}")
     known = [
         "C",
         "I",
+        "cut",
         *BASES,
         *RESCALINGS,
         *(f for f in _FUNCTIONS if f not in _OPERATORS.values()),

@@ -59,6 +59,7 @@ class Expression:
     name: str
     program: Program
     curves: Curves | None = None
+    bins: tuple[str, ...] = ()  # The intervals of a `cut`. The curves mark the last so many.
 
     @property
     def columns(self) -> Sequence[str]:
@@ -70,9 +71,8 @@ class Expression:
 
     @property
     def names(self) -> Sequence[str]:
-        return (
-            [f"{self.name}[{at + 1}]" for at in range(self.width)] if self.curves else [self.name]
-        )
+        labels = self.bins[-self.width :] or range(1, self.width + 1)
+        return [f"{self.name}[{label}]" for label in labels] if self.curves else [self.name]
 
     def encode(self, rows: CleanTable) -> list[Floats]:
         inputs: dict[str, Floats] = {}
@@ -119,7 +119,7 @@ class Product(Term):
 
     @property
     def is_indicator(self) -> bool:
-        return all(isinstance(factor, Dummies) for factor in self.factors)
+        return all(map(has_levels, self.factors))
 
     @property
     def shares(self) -> Sequence[float] | None:
@@ -142,6 +142,10 @@ class Product(Term):
                 values = reduce(np.multiply, choice)
             _check_finite(values, name, {}, rows)
             yield values
+
+
+def has_levels(factor: Factor) -> bool:
+    return isinstance(factor, Dummies) or bool(factor.bins)
 
 
 def coded(factor: Factor, *, with_base: bool) -> Factor:

@@ -141,7 +141,7 @@ class SchemaRecord(Record, frozen=True):
         need(len(set(self.terms)) == len(self.terms), "terms", "holds a term twice")
         check_size(schema.terms)
         need(schema.width <= limits.MOST_TABLE_TERMS, "schema", "has too many terms")
-        need(schema.width, "schema", "has no usable width")
+        need(schema.width or not self.columns, "schema", "has no usable width")
 
 
 def _column_record(c: Feature) -> NumberRecord | CategoryRecord:

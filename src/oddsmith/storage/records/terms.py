@@ -33,6 +33,7 @@ class FactorRecord(Record, frozen=True):
     name: str
     steps: tuple[StepRecord, ...] = ()
     curves: CurvesRecord | None = None
+    bins: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, factor: Factor) -> Self:
@@ -40,7 +41,7 @@ class FactorRecord(Record, frozen=True):
             return cls(factor.name)
         steps = tuple(StepRecord(s.operation, s.column, s.level, s.value) for s in factor.program)
         curves = CurvesRecord(c.knots, c.origins, c.coefficients) if (c := factor.curves) else None
-        return cls(factor.name, steps, curves)
+        return cls(factor.name, steps, curves, factor.bins)
 
     def restored(self, columns: Mapping[str, Feature]) -> Factor:
         if not self.steps:
@@ -60,7 +61,9 @@ class FactorRecord(Record, frozen=True):
         program = tuple(Instruction(s.operation, s.column, s.level, s.value) for s in self.steps)
         run(program, check_input, lambda *_: None)
         curves = Curves(c.knots, c.origins, c.coefficients) if (c := self.curves) else None
-        return Expression(self.name, program, curves)
+        if self.bins and not (curves and len(curves.coefficients) <= len(self.bins)):
+            raise ValueError(f"The formula's `{self.name}` lacks a name for an interval.")
+        return Expression(self.name, program, curves, self.bins)
 
 
 FactorPositions: TypeAlias = dict[FactorRecord, int]  # Products share factors, and add to these.
