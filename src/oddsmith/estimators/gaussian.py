@@ -276,7 +276,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit], Ga
         -------
         ndarray of shape (rows, axes)
         """
-        return self._result.axes.project(self._rows(X))
+        return self._result.projection.project(self._rows(X))
 
     @available_if(_is_linear)
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Labels:

@@ -165,9 +165,11 @@ class Full(Covariance):
         return vectors @ self.values
 
     def draw(self, generator: np.random.Generator, count: int) -> Floats:
+        return self.root().draw(generator, count)
+
+    def root(self) -> "SquareRoot":
         eigenvalues, axes = np.linalg.eigh(self._correlations())
-        root = (axes * np.sqrt(eigenvalues.clip(0))) @ axes.T * np.sqrt(self.variances)
-        return SquareRoot(root).draw(generator, count)
+        return SquareRoot((axes * np.sqrt(eigenvalues.clip(0))) @ axes.T * np.sqrt(self.variances))
 
     def squared_correlations(self) -> float:
         correlations = self._correlations()

@@ -15,6 +15,8 @@ from oddsmith.gaussian.covariance import (
     SquareRoot,
 )
 from oddsmith.gaussian.moments import Moments
+from oddsmith.gaussian.normals import Normals
+from oddsmith.gaussian.patterns import touched_in
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.gaussian.roots import as_root, needs_root
 from oddsmith.matrix.rows import Rows
@@ -43,24 +45,37 @@ def fit_moments(
     return estimate(moments, settings, encoding)
 
 
-def estimate(moments: Moments, settings: "GaussianSettings", encoding: Encoding) -> GaussianFit:
-    """The fit, from moments in the very form that the settings and the data need."""
+def estimate(
+    moments: Moments,
+    settings: "GaussianSettings",
+    encoding: Encoding,
+    own_terms: Mask | None = None,
+    singular: str | None = None,
+) -> GaussianFit:
+    """The fit, from moments in the very form that the settings and the data need.
+
+    Moments that were completed by EM hide which terms are constant in a class, and that no exact
+    fit exists. They come with their `own_terms`, and with the cause if they are `singular`.
+    """
     _check(moments, settings, encoding)
     if len(aliased := moments.aliased):
         warn(aliased_note([encoding.schema.names[term] for term in aliased.tolist()], "left out"))
-    own_terms = _own_terms(moments, settings, encoding, aliased)
+    if own_terms is None:
+        own_terms = own_terms_of(moments, settings, encoding, aliased)
+    own_terms[aliased] = False
     priors = settings.class_priors(encoding.classes, moments.weights)
     requested, pooling = (
         1 if moments.form is Diagonal else settings.shrinkage,
         float(settings.pooling),
     )
     shrinkage = 0.0 if requested == "auto" else float(requested or 0)
-    fit = GaussianFit(settings, moments, priors, own_terms, shrinkage, pooling, aliased=aliased)
+    choices = priors, own_terms, shrinkage, pooling
+    fit = GaussianFit(settings, moments, *choices, aliased=aliased, touched=touched_in(encoding))
     if shrinkage >= LEAST_SHRINKAGE:
         return fit
     if requested == "auto":
         return fit.shrunk_by_oas()
-    if (cause := _singularity(fit, encoding)) is None:
+    if (cause := singular or _singularity(fit, encoding)) is None:
         return fit
     fit = fit.shrunk_by_oas()
     way_out = option('shrinkage="auto"', "--shrinkage auto")
@@ -75,7 +90,7 @@ def _named(terms: Indices, encoding: Encoding) -> str:
     return listed(encoding.schema.names[term] for term in terms.tolist())
 
 
-def _own_terms(
+def own_terms_of(
     moments: Moments, settings: "GaussianSettings", encoding: Encoding, aliased: Indices
 ) -> Mask:
     """The terms for which a variance per class means something."""
@@ -115,23 +130,30 @@ def _check(moments: Moments, settings: "GaussianSettings", encoding: Encoding) -
         )
 
 
-def _singularity(fit: GaussianFit, encoding: Encoding) -> str | None:
-    """Why no exact fit exists, if none does."""
-    moments = fit.moments
-    n_rows, n_terms = int(moments.rows.sum()), len(fit.own_terms) - len(fit.aliased)
+def want_of_rows(normals: Normals, encoding: Encoding) -> str | None:
+    """Why no exact fit exists, if that shows without factorising."""
+    moments = normals.moments
+    n_rows, n_terms = int(moments.rows.sum()), len(normals.own_terms) - len(normals.aliased)
     if moments.form is LowRank or n_rows - np.count_nonzero(moments.rows) < n_terms:
         return f"{counted(n_rows, 'row is', 'rows are')} too few for {counted(n_terms, 'term')}"
-    if len(moments.flat) and len(constant := np.setdiff1d(moments.flat, fit.aliased)):
+    if len(moments.flat) and len(constant := np.setdiff1d(moments.flat, normals.aliased)):
         verb = "is" if len(constant) == 1 else "are"
         return f"{_named(constant, encoding)} {verb} constant within every class"
-    small = (moments.rows > 0) & (moments.rows <= fit.own_terms.sum())
-    if small.any() and not fit.pooling:
+    small = (moments.rows > 0) & (moments.rows <= normals.own_terms.sum())
+    if small.any() and not normals.pooling:
         return (
             f"The class {listed(encoding.classes[small])} has too few rows for "
-            f"{counted(int(fit.own_terms.sum()), 'term')}"
+            f"{counted(int(normals.own_terms.sum()), 'term')}"
         )
+    return None
+
+
+def _singularity(fit: GaussianFit, encoding: Encoding) -> str | None:
+    """Why no exact fit exists, if none does."""
+    if cause := want_of_rows(fit.normals, encoding):
+        return cause
     try:
-        if moments.form is SquareRoot:
+        if fit.moments.form is SquareRoot:
             _check_roots(fit)
         _ = fit.normals.shared, fit.normals.own  # They are factorised, and kept.
     except SingularError as error:

@@ -4,6 +4,7 @@ The sample is what is held out, to set the cutoff for unusual rows. Nearly singu
 one or two more passes.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -14,19 +15,22 @@ from oddsmith.design.capacity import within_memory
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.gaussian.covariance import Diagonal, Form, Full, LowRank, SquareRoot
+from oddsmith.gaussian.em import Em, sorting
 from oddsmith.gaussian.estimation import estimate, fit_moments
+from oddsmith.gaussian.expectation import expected_moments
 from oddsmith.gaussian.gathering import block_moments
 from oddsmith.gaussian.moments import Moments, Plan
-from oddsmith.gaussian.novelty import Tail, held_out_distances
+from oddsmith.gaussian.novelty import Tail, held_out_distances, held_out_with_gaps
+from oddsmith.gaussian.patterns import Touched, has_gaps, touched_in
 from oddsmith.gaussian.pooling import best_pooling, sample_by_value
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.gaussian.roots import as_root, needs_root
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import Rows, Sums, shared_sum, sharing_cores
+from oddsmith.matrix.rows import Rows, S, Sums, shared_sum, sharing_cores
 from oddsmith.models.model import Model
-from oddsmith.notices import option, progress, warn
+from oddsmith.notices import collecting, option, progress, warn
 from oddsmith.typedefs import Indices
 
 if TYPE_CHECKING:
@@ -59,36 +63,90 @@ def fit_gaussian(
     if continued is not None:
         unit = (data.counts + continued.counts).unit(data.encoding.options.weight_kind)
         moments = continued.fit.moments.in_units_of(unit / continued.weight_unit)
-        earlier = replace(continued.fit, moments=moments)
+        gaps = continued.fit.gaps and continued.fit.gaps.in_units_of(unit / continued.weight_unit)
+        earlier = replace(continued.fit, moments=moments, gaps=gaps)
     data = data.in_units_of(unit, lazily=True)
     counts = data.counts if earlier is None else data.counts + earlier.moments.counts
     form = _smallest_form(settings, counts, n_terms)
     if earlier is not None:
         form = _continued_form(form, earlier, settings)
-    plan, chosen = Plan(len(counts.rows), settings.per_class, form), settings
-    if scores_only and form is not LowRank and settings.pooling != "auto":
+    plan, touched = Plan(len(counts.rows), settings.per_class, form), _touched(data, earlier)
+    is_quick = scores_only and form is not LowRank and settings.pooling != "auto"
+    if is_quick and touched is None:
         moments = shared_sum(rows, plan, partial(block_moments, plan)).in_units_of(unit)
         return fit_moments(moments, settings, data.encoding, data.rows)
     progress("Gathering class moments")
     with single_threaded_blas() if n_terms > _FEW_TERMS else sharing_cores(data.rows):
-        moments, sample = _gather(data.rows, plan, n_terms)
-        moments = _joined(moments, data.rows, earlier, settings)
-        if settings.pooling == "auto":
-            progress("Cross-validating the pooling")
-            complete = sample.n_rows == moments.rows.sum()
-            size = _sample_size(max(n_terms - len(moments.aliased), 1))
-            held = sample if complete else sample_by_value(data.rows, moments, size)
-            chosen = replace(settings, pooling=best_pooling(moments, held, settings, data.encoding))
+        if touched is None:
+            fit, sample = _complete_fit(data, settings, plan, earlier)
+        else:
+            fit, sample = _fit_with_gaps(data, settings, plan, earlier, touched)
+        if is_quick:
+            return fit
         if form is LowRank:
             sample = sample.take(_stratified_picks(sample.n_rows, n_terms))
-            moments = replace(moments, scatter=tuple(part.compacted() for part in moments.scatter))
-        fit = estimate(moments, chosen, data.encoding)
-        distances = held_out_distances(fit.normals, sample, data.case_weight)
+        if fit.gaps is None or touched is None:
+            distances = held_out_distances(fit.normals, sample, data.case_weight)
+        else:
+            seen = fit.gaps.observed
+            distances = held_out_with_gaps(fit.normals, seen, touched, sample, data.case_weight)
     # A later batch is measured against a better model, so it counts for more.
     masses = sample.weights()
     masses = masses * (counts.weights.sum() * data.counts.weights.sum() / (masses.sum() or 1))
     tail = Tail() if earlier is None else earlier.tail
     return fit.amended(settings, fit.priors, tail.with_rows(distances, masses))
+
+
+def _complete_fit(
+    data: Dataset, settings: "GaussianSettings", plan: Plan, earlier: GaussianFit | None
+) -> tuple[GaussianFit, Block]:
+    moments, sample = _gather(data, plan, partial(block_moments, plan))
+    moments = _joined(moments, data.rows, earlier, settings)
+    if settings.pooling == "auto":
+        settings = _with_pooling(settings, moments, sample, data, block_moments)
+    if plan.form is LowRank:
+        moments = replace(moments, scatter=tuple(part.compacted() for part in moments.scatter))
+    return estimate(moments, settings, data.encoding), sample
+
+
+def _fit_with_gaps(
+    data: Dataset,
+    settings: "GaussianSettings",
+    plan: Plan,
+    earlier: GaussianFit | None,
+    touched: Touched,
+) -> tuple[GaussianFit, Block]:
+    rows, sample = _gather(data, plan, sorting(data, plan, touched))
+    em = Em(data, touched, rows, earlier)
+    if settings.pooling == "auto":
+        with collecting():  # The folds' gaps are filled by a fit that favours no pooling.
+            pilot = em.fit(replace(settings, pooling=0.5))
+        gather = partial(expected_moments, pilot.normals, touched)
+        settings = _with_pooling(settings, pilot.moments, sample, data, gather)
+    return em.fit(settings), sample
+
+
+def _touched(data: Dataset, earlier: GaussianFit | None) -> Touched | None:
+    """None unless there may be gaps to integrate out."""
+    if (touched := touched_in(data.encoding)) is None or data.encoding.schema.has_gaps:
+        return touched
+    found = earlier is not None and (earlier.gaps is not None or any(data.rows.map(has_gaps)))
+    return touched if found else None
+
+
+def _with_pooling(
+    settings: "GaussianSettings",
+    moments: Moments,
+    sample: Block,
+    data: Dataset,
+    gather: Callable[[Plan, Block], Moments],
+) -> "GaussianSettings":
+    progress("Cross-validating the pooling")
+    if sample.n_rows != data.counts.rows.sum():
+        size = _sample_size(max(data.width - len(moments.aliased), 1))
+        sample = sample_by_value(data.rows, moments, size)
+    pooling = best_pooling(moments, sample, settings, data.encoding, gather)
+    return replace(settings, pooling=pooling)
 
 
 def _smallest_form(settings: "GaussianSettings", counts: ClassCounts, n_terms: int) -> Form:
@@ -131,14 +189,14 @@ def _continued_form(form: Form, fit: GaussianFit, settings: "GaussianSettings") 
     return Full if (form, earlier.form) == (LowRank, Full) else form
 
 
-def _gather(rows: Rows, plan: Plan, n_terms: int) -> tuple[Moments, Block]:
-    """The moments, and a sample of the rows of positive weight. Wide data is its own sample."""
+def _gather(data: Dataset, plan: Plan, statistic: Callable[[Block], S]) -> tuple[S, Block]:
+    """The statistic, and a sample of the rows of positive weight. Wide data is its own sample."""
     if plan.form is LowRank:
-        whole = stack(list(rows.map(_counted_rows)))
-        return block_moments(plan, whole), whole
-    picked = partial(_picked, _stratified_picks(rows.n_rows, n_terms))
-    moments, sample = rows.sum(partial(Sums.both, partial(block_moments, plan), picked))
-    return moments, stack(sample)
+        whole = stack(list(data.rows.map(_counted_rows)))
+        return statistic(whole), whole
+    picked = partial(_picked, _stratified_picks(data.rows.n_rows, data.width))
+    total, sample = data.rows.sum(partial(Sums.both, statistic, picked))
+    return total, stack(sample)
 
 
 def _picked(picks: Indices, block: Block) -> list[Block]:

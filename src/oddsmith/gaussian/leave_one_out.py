@@ -2,6 +2,9 @@
 
 Where there is no closed form (shrinkage between 0 and 1 moves every variance, and a row may be all
 that keeps a covariance regular), the fit is made again from its moments, less the row.
+
+With gaps, few rows are fitted again by EM. Of many, the row's expected moments are taken out, and
+the other rows' gaps stay filled as they were.
 """
 
 from collections.abc import Callable
@@ -12,18 +15,24 @@ from functools import partial
 import numpy as np
 
 from oddsmith.design.dataset import Dataset, Encoding
-from oddsmith.gaussian.covariance import LowRank
+from oddsmith.gaussian.covariance import Full, LowRank, SquareRoot
 from oddsmith.gaussian.downdates import Deletion, Formula, closed_form
+from oddsmith.gaussian.em import Em, sorting
 from oddsmith.gaussian.estimation import fit_moments
+from oddsmith.gaussian.expectation import Filler, completed
 from oddsmith.gaussian.gathering import block_moments
+from oddsmith.gaussian.patterns import Touched, unknown_terms
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.design_matrix import slices
+from oddsmith.matrix.rows import MemoryRows
 from oddsmith.models import posterior
 from oddsmith.models.model import fill_rows, refuse_other_rows
-from oddsmith.notices import collecting
+from oddsmith.notices import collecting, showing_progress
 from oddsmith.typedefs import Floats
+
+_MOST_REFITTED, _MOST_REFIT_WORK = 1000, 1e9  # Rows, and (rows × terms)².
 
 
 def leave_one_out(fit: GaussianFit, data: Dataset) -> Floats:
@@ -32,10 +41,45 @@ def leave_one_out(fit: GaussianFit, data: Dataset) -> Floats:
     case = data.case_weight
     if data.has_sampling_weights:
         data = data.in_units_of(float(data.counts.weights.sum() / fit.moments.weights.sum()))
+    if fit.gaps is not None and fit.touched is not None:
+        with single_threaded_blas():
+            return _with_gaps(fit, fit.touched, data, case)
     whole = stack(list(data.rows.map(copy))) if fit.moments.form is LowRank else None
     refit = partial(_refitted, fit, data.encoding, whole, case)
     with single_threaded_blas():
         return fill_rows(data.rows, len(fit.priors), partial(_write, fit, case, refit))
+
+
+def _with_gaps(fit: GaussianFit, touched: Touched, data: Dataset, case: float) -> Floats:
+    n_rows, form = data.rows.n_rows, fit.moments.form
+    is_few = n_rows <= _MOST_REFITTED and (n_rows * data.width) ** 2 <= _MOST_REFIT_WORK
+    if form is not LowRank and not is_few:
+        write = partial(_write_with_gaps, fit, touched, data.encoding, case)
+        return fill_rows(data.rows, len(fit.priors), write)
+    whole, out = stack(list(data.rows.map(copy))), np.empty((n_rows, len(fit.priors)))
+    settings = replace(fit.settings, pooling=fit.pooling)
+    plan = fit.moments.plan._replace(form=Full if form is SquareRoot else form)
+    for row in range(n_rows):
+        weight = whole.weights().copy()
+        weight[row] -= min(weight[row], case)
+        others = replace(data, rows=MemoryRows([rest := replace(whole, weight=weight)]))
+        with collecting(), showing_progress(None):
+            other = Em(others, touched, sorting(others, plan, touched)(rest)).fit(settings)
+        out[row] = _posteriors(other, fit.priors, whole.cut(row, row + 1))
+    return out
+
+
+def _write_with_gaps(
+    fit: GaussianFit, touched: Touched, encoding: Encoding, case: float, block: Block, out: Floats
+) -> None:
+    """Each row is left out as EM completed it. An offset takes back what its fills would tell."""
+    if fit.shrinkage and not fit.settings.shrinkage:
+        fit = fit.amended(replace(fit.settings, shrinkage="auto"), fit.priors, fit.tail)
+    filled = completed(Filler.of(fit.normals), touched, block)
+    with_gaps, without = (posterior.log_probabilities(fit.scores(b)).T for b in (block, filled))
+    weight = block.weights() * ~unknown_terms(block, touched).all(axis=0)
+    filled = replace(filled, weight=weight, offset=with_gaps - without)
+    _write(fit, case, partial(_refitted, fit, encoding, None, case), filled, out)
 
 
 def _write(
@@ -58,6 +102,8 @@ def _by_formula(fit: GaussianFit, case: float, formula: Formula, block: Block) -
             deviations = np.subtract(block.x.take(ours).array(), fit.normals.means[k], order="C")
             left = Deletion(k, deviations, removed, weight / (weight - removed))
             scores[:, ours] = formula(fit.normals, left) + fit.log_priors[:, None]
+    if block.offset is not None:
+        scores += block.offset
     unknown = np.isnan(scores).any(axis=0)
     scores[:, unknown] = 0
     out = posterior.probabilities(scores)
@@ -79,5 +125,11 @@ def _refitted(
         moments = block_moments(plan, replace(whole, weight=weight))
     with collecting():  # The fit to all rows has said what there is to say.
         other = fit_moments(moments, replace(fit.settings, pooling=fit.pooling), encoding)
-    priors = fit.priors * (moments.weights > 0)
-    return posterior.probabilities(other.amended(other.settings, priors, other.tail).scores(row))
+    return _posteriors(other, fit.priors, row)
+
+
+def _posteriors(fit: GaussianFit, priors: Floats, row: Block) -> Floats:
+    scores = fit.amended(fit.settings, priors * (fit.moments.weights > 0), fit.tail).scores(row)
+    if row.offset is not None:
+        scores = posterior.log_probabilities(scores).T + row.offset
+    return posterior.probabilities(scores)

@@ -195,6 +195,14 @@ class Moments:
         between = self.plan.scatter_of(delta * np.sqrt(self.weights[:, None] * share))
         return self.means + sign * share * delta, between
 
+    def with_combinations(self, terms: Indices, slopes: Floats, levels: Floats) -> "Moments":
+        """The same roots, had these terms been `levels` + `slopes`·x in every row."""
+        means, roots = self.means.copy(), [part.values.copy() for part in self.scatter]
+        means[:, terms] = (means @ slopes.T + levels) * (self.weights > 0)[:, None]
+        for root in roots:
+            root[:, terms] = root @ slopes.T
+        return replace(self, means=means, scatter=tuple(map(SquareRoot, roots)))
+
     def in_units_of(self, unit: float) -> "Moments":
         """The moments of the same rows, with their weights divided by `unit`."""
         if unit == 1:

@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from oddsmith.gaussian.conditioning import Conditional
 from oddsmith.gaussian.covariance import (
     LEAST_SHRINKAGE,
     Covariance,
@@ -110,6 +111,32 @@ class Normals:
         except SingularError as error:
             raise SingularError(error.terms, position) from None
 
+    @cached_property
+    def shared_coef(self) -> Floats:
+        """−½·the shared distance, less what is the same for all classes, as coefficients."""
+        deltas = self.means - self.moments.centre
+        slopes = self.shared.solve(deltas)
+        return np.column_stack([-0.5 * np.einsum("ij,ij->i", slopes, deltas), slopes])
+
+    @cached_property
+    def dimensions(self) -> int:
+        """The number of terms that the densities are of."""
+        return int(np.count_nonzero(self.shared.terms | self.own_terms))
+
+    @cached_property
+    def log_determinants(self) -> Floats:
+        """Of each class's covariance."""
+        own = [precision.log_determinant for precision in self.own] or [0.0] * len(self.means)
+        return np.array([part + self.shared.log_determinant for part in own])
+
+    @cached_property
+    def conditionals(self) -> tuple[Conditional, ...]:
+        """What gaps are filled by: one for each class, or one for all."""
+        if not self.own:
+            return (Conditional.of([self.shared], self.variances),)
+        pairs = enumerate(self.own)
+        return tuple(Conditional.of([self.shared, p], self.class_variances(k)) for k, p in pairs)
+
     def oas_shrinkage(self) -> float:
         """The OAS estimate on the correlations; per class, the mean of them."""
         weights, total = self.moments.weights, self.moments.weights.sum()
@@ -126,8 +153,8 @@ class Normals:
         """The Σ that the model gives a class, or the shared one. With `directions` D, it is
         D·Σ·Dᵀ, for which no terms × terms matrix is formed."""
         vectors = np.eye(len(self.variances)) if directions is None else directions
-        if self._aliases is not None:
-            vectors = directions = vectors + vectors[:, self.aliased] @ self._aliases
+        if self.alias_slopes is not None:
+            vectors = directions = vectors + vectors[:, self.aliased] @ self.alias_slopes
         pooled = self.pooled.shrunk_times(self.shrinkage, self.variances, vectors)
         if position is None or not self.own_terms.any():
             return pooled if directions is None else pooled @ vectors.T
@@ -144,13 +171,13 @@ class Normals:
             own = self._noise(matrix, matrix.variances, count, generator)
             own += (1 - self.shrinkage) * self.pooled.times(self.shared.solve(rows - own))
             rows = np.where(self.own_terms, own, rows)
-        if self._aliases is not None:
-            rows[:, self.aliased] = rows @ self._aliases.T
+        if self.alias_slopes is not None:
+            rows[:, self.aliased] = rows @ self.alias_slopes.T
         rows += self.means[position]
         return rows
 
     @cached_property
-    def _aliases(self) -> Floats | None:
+    def alias_slopes(self) -> Floats | None:
         """Aliased terms × terms: the slopes of each on those that are kept, unless none has any."""
         if self.moments.form is not SquareRoot or not len(self.aliased):
             return None

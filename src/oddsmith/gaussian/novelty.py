@@ -6,14 +6,20 @@ Shrinkage's diagonal loses the row too, which is allowed for term by term: exact
 and closely below it.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from oddsmith.gaussian.covariance import LowRank
+from oddsmith.gaussian.expectation import Filler, completed
+from oddsmith.gaussian.marginal import as_if_complete
 from oddsmith.gaussian.normals import Normals
+from oddsmith.gaussian.observed import Observed
+from oddsmith.gaussian.patterns import Touched, unknown_terms
 from oddsmith.kernels import normal
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.dense import Dense
 from oddsmith.typedefs import Floats
 
 _FEWEST_FLAGGED, _MOST_FLAGGED = 0.01, 0.03
@@ -69,6 +75,27 @@ def held_out_distances(normals: Normals, block: Block, case_weight: float = 1.0)
         members = (block.codes == k).nonzero()[0]
         out[members] += _held_out(normals, k, block.take(members), case_weight)
     return out
+
+
+def held_out_with_gaps(
+    normals: Normals, observed: Observed, touched: Touched, block: Block, case_weight: float
+) -> Floats:
+    """The same for rows with gaps, as the distances that are as rare in complete rows."""
+    known = ~unknown_terms(block, touched).T & (normals.variances > 0)
+    dimensions, block = known.sum(axis=1), completed(Filler.of(normals), touched, block)
+    if normals.moments.form is not LowRank:
+        out = held_out_distances(normals, block, case_weight)
+        out = as_if_complete(out, dimensions, normals.dimensions)
+        return np.where(dimensions > 0, out, np.nan)
+    # A wide fit holds each row stretched, so that its terms' variances are those observed.
+    pair = np.array([normals.moments.squares, observed.squares])
+    whole, seen = np.where(normals.own_terms, pair, pair.sum(axis=1, keepdims=True))
+    stretches = np.divide(whole, seen, out=np.ones_like(seen), where=seen > 0)
+    stretches, means = stretches[block.codes % len(seen)], normals.means[block.codes]
+    x = Dense.of(means + (block.x.array() - means) * np.sqrt(stretches))
+    shares = np.where(dimensions > 0, (known * stretches).sum(axis=1), np.nan) / normals.dimensions
+    scaled: Floats = held_out_distances(normals, replace(block, x=x), case_weight) / shares
+    return scaled
 
 
 def _held_out(normals: Normals, k: int | None, block: Block, case_weight: float) -> Floats:

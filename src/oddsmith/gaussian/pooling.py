@@ -1,5 +1,6 @@
 """Friedman's λ with the least log loss on held-out folds of all rows, or of a sample of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ import numpy as np
 from oddsmith.design.dataset import Dataset, Encoding
 from oddsmith.gaussian.estimation import fit_moments
 from oddsmith.gaussian.gathering import block_moments
-from oddsmith.gaussian.moments import Moments
+from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
@@ -29,21 +30,30 @@ _FOLDS = 5
 
 
 def best_pooling(
-    moments: Moments, sample: Block, settings: "GaussianSettings", encoding: Encoding
+    moments: Moments,
+    sample: Block,
+    settings: "GaussianSettings",
+    encoding: Encoding,
+    gather: Callable[[Plan, Block], Moments] = block_moments,
 ) -> float:
     rows, folds = MemoryRows.of(sample), _folds(moments, sample)
     tests = (np.equal(folds, fold) * sample.weights() for fold in np.unique(folds[folds >= 0]))
     splits = [ListedSplit(Side.of(test, sample)) for test in tests]
     data = Dataset(encoding, rows, ClassCounts.of(sample, len(moments.rows)))
     # The rows come at their own rates, and a fold may leave a class no row to spare.
-    losses_in = partial(_losses, moments, replace(settings, priors=None, unbiased=False))
+    losses_in = partial(_losses, moments, gather, replace(settings, priors=None, unbiased=False))
     with collecting(), showing_progress(None):  # What holds for a fold is of no use to the user.
         losses = sum(Resampling(data, splits).run(losses_in), np.zeros(len(_POOLINGS)))
     return _POOLINGS[int(np.argmax(losses <= losses.min() + 1e-9 * sample.weights().sum()))]
 
 
-def _losses(moments: Moments, settings: "GaussianSettings", fold: Fold) -> Floats:
-    (training, test), statistic = fold.encoded(), partial(block_moments, moments.plan)
+def _losses(
+    moments: Moments,
+    gather: Callable[[Plan, Block], Moments],
+    settings: "GaussianSettings",
+    fold: Fold,
+) -> Floats:
+    (training, test), statistic = fold.encoded(), partial(gather, moments.plan)
     held = whole_block(test)
     if fold.resampling.data.rows.n_rows == moments.rows.sum():
         rest = statistic(whole_block(training.rows))

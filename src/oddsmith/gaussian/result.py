@@ -10,16 +10,21 @@ import numpy as np
 from oddsmith.design.arrays import refuse_values
 from oddsmith.design.dataset import Dataset
 from oddsmith.gaussian.covariance import Diagonal
+from oddsmith.gaussian.expectation import Sorted
 from oddsmith.gaussian.gathering import block_moments
+from oddsmith.gaussian.marginal import Separations, as_if_complete, expected_terms, separations
 from oddsmith.gaussian.moments import Moments
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.novelty import Tail
+from oddsmith.gaussian.observed import Gaps, Observed
+from oddsmith.gaussian.patterns import Touched, has_gaps
 from oddsmith.gaussian.precision import Precision, mahalanobis
 from oddsmith.kernels import logit
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import Design
-from oddsmith.matrix.rows import Rows
+from oddsmith.matrix.rows import ChangedRows, Rows
+from oddsmith.models import posterior
 from oddsmith.models.model import Distance, ScoreForm, fill_rows
 from oddsmith.typedefs import Floats, Indices, Mask
 
@@ -73,6 +78,7 @@ class CanonicalAxes:
     centre: Floats
     scaling: Floats  # axes × terms
     shares: Floats  # Each axis's share of the trace.
+    prepare: Callable[[Block], Block] | None = None  # What rows go through before they are placed.
 
     @property
     def names(self) -> list[str]:
@@ -81,6 +87,7 @@ class CanonicalAxes:
     def project(self, rows: Rows) -> Floats:
         """Rows × axes coordinates."""
         coef, origin = _from_zero(np.insert(self.scaling, 0, 0, axis=1), self.centre)
+        rows = rows if self.prepare is None else ChangedRows(rows, self.prepare)
         return _by_row(rows, len(coef), partial(Block.scores, coef=coef, origin=origin))
 
 
@@ -103,6 +110,8 @@ class GaussianFit:
     pooling: float
     tail: Tail = field(default_factory=Tail)
     aliased: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # Terms left out.
+    touched: Touched | None = None  # None unless gaps are integrated out.
+    gaps: Gaps | None = None  # Of the training rows, if they had any to integrate out.
 
     has_offset = False
     warm_start = None
@@ -138,7 +147,7 @@ class GaussianFit:
     @cached_property
     def scoring(self) -> Discriminants:
         with single_threaded_blas():  # The same bits come out whatever the thread count.
-            coef, precisions = self._shared_part.copy(), self.normals.own
+            coef, precisions = self.normals.shared_coef.copy(), self.normals.own
         coef[:, 0] += self.log_priors
         if precisions:
             coef[:, 0] += [precision.log_peak for precision in precisions]
@@ -160,6 +169,11 @@ class GaussianFit:
         n_terms = max(len(centre) - len(self.aliased), 1)
         count = self.settings.n_components or min(len(means) - 1, n_terms)
         return CanonicalAxes(centre, scaling[:count], spectrum[:count] / (spectrum.sum() or 1))
+
+    @property
+    def projection(self) -> CanonicalAxes:
+        """The axes, for placing rows. A gap takes its expected value, given the row."""
+        return self.axes if self.touched is None else replace(self.axes, prepare=self._expected)
 
     @property
     def cutoff(self) -> float:
@@ -187,16 +201,29 @@ class GaussianFit:
 
     def mismatch(self, data: Dataset) -> str | None:
         own = self.moments
-        recomputed = data.rows.sum(partial(block_moments, own.plan._replace(form=Diagonal)))
-        unit = recomputed.weights.sum() / own.weights.sum() if data.has_sampling_weights else 1.0
+        plan, known = own.plan._replace(form=Diagonal), Observed.of_moments(own)
+        if self.gaps is None or self.touched is None:
+            given = Observed.of_moments(data.rows.sum(partial(block_moments, plan)))
+        else:
+            known = self.gaps.observed
+            given = data.rows.sum(partial(Sorted.of, plan, self.touched, 0)).gaps.observed
+        unit = given.weights.sum() / known.weights.sum() if data.has_sampling_weights else 1.0
         slack = 1e-6 * np.sqrt(own.overall_variances) + 1e-14 * np.abs(own.means)
-        same = np.allclose(recomputed.weights, unit * own.weights, rtol=1e-9, atol=0)
-        if same and (np.abs(recomputed.means - own.means) <= slack).all():
+        same = np.allclose(given.weights, unit * known.weights, rtol=1e-9, atol=0)
+        if same and (np.abs(given.means - known.means) <= slack).all():
             return None
         return "the classes' sizes or means differ"
 
     def scores(self, block: Block) -> Floats:
-        return self.scoring.scores(block.x)
+        out = self.scoring.scores(block.x)
+        if self.touched is not None and block.missing is not None:
+            rows = np.flatnonzero(block.missing.any(axis=0))
+            joint = self._log_likelihoods(block.take(rows)) + self.log_priors[:, None]
+            out[:, rows] = joint if len(out) > 1 else joint[1] - joint[0]
+        return out
+
+    def separations(self, block: Block) -> Separations:
+        return separations(self.normals, block, self.touched)
 
     def distances(self, rows: Rows) -> Floats:
         """Rows × classes squared Mahalanobis distances."""
@@ -221,35 +248,27 @@ class GaussianFit:
             rows[codes == position] = self.normals.draw(int(position), int(size), generator)
         return rows, codes
 
+    def _expected(self, block: Block) -> Block:
+        if self.touched is None or not has_gaps(block):
+            return block
+        posteriors = posterior.probabilities(self.scores(block))
+        x = expected_terms(self.normals, block, self.touched, posteriors)
+        return replace(block, x=x, missing=None)
+
     def _distances(self, block: Block) -> Floats:
-        scoring, shared, x = self.scoring, self.normals.shared, block.x
-        out = np.zeros((len(self.priors), x.n_rows))
-        if shared.terms.any() or not scoring.precisions:
-            out += mahalanobis([shared], scoring.origin[None], x)
-            out -= 2 * x.matvec(self._shared_part, scoring.origin)
-        if scoring.precisions:
-            out += mahalanobis(scoring.precisions, scoring.centres, x)
-        return np.maximum(out, 0, out=out)
+        return self.separations(block).squared
 
     def _least_distances(self, block: Block) -> Floats:
-        least: Floats = self._distances(block)[self.moments.weights > 0].min(axis=0)
-        return least
+        squared, _, dimensions = self.separations(block)
+        least = squared[self.moments.weights > 0].min(axis=0)
+        return as_if_complete(least, dimensions, self.normals.dimensions)
 
     def _log_likelihoods(self, block: Block) -> Floats:
-        own = np.array([precision.log_peak for precision in self.scoring.precisions] or [0.0])
-        peaks: Floats = self.normals.shared.log_peak + own
-        return peaks[:, None] - 0.5 * self._distances(block)
+        return self.separations(block).normal_log_densities
 
     def _log_evidence(self, block: Block) -> Floats:
         joint = self._log_likelihoods(block) + self.log_priors[:, None]
         return logit.softmax(joint)[None] if np.isfinite(joint).all() else joint
-
-    @cached_property
-    def _shared_part(self) -> Floats:
-        """−½·the shared distance, less what is the same for all classes, as coefficients."""
-        deltas = self.normals.means - self.moments.centre
-        slopes = self.normals.shared.solve(deltas)
-        return np.column_stack([-0.5 * np.einsum("ij,ij->i", slopes, deltas), slopes])
 
 
 def _by_row(rows: Rows, n_columns: int, function: Callable[[Block], Floats]) -> Floats:

@@ -20,7 +20,7 @@ from oddsmith.typedefs import Floats, Labels, Priors
 
 @dataclass(kw_only=True)
 class GaussianSettings(GaussianOptions, Settings):
-    gap_rule: ClassVar[GapRule] = "expected"
+    gap_rule: ClassVar[GapRule] = "marginal"
 
     def __post_init__(self) -> None:
         check_choice("covariance", self.covariance, ("shared", "per_class"))

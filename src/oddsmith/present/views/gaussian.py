@@ -49,7 +49,7 @@ class GaussianView(View[GaussianFit]):
 
     @property
     def axes(self) -> CanonicalAxes | None:
-        return None if self.model.fit.settings.per_class else self.model.fit.axes
+        return None if self.model.fit.settings.per_class else self.model.fit.projection
 
     def flags(self, inputs: Inputs, threads: int) -> pl.DataFrame:
         return with_novelty(super().flags(inputs, threads), self.model, inputs, threads)

@@ -9,8 +9,11 @@ from oddsmith.gaussian import GaussianFit, GaussianSettings
 from oddsmith.gaussian.covariance import Diagonal, Form, Full, LowRank, SquareRoot
 from oddsmith.gaussian.moments import Moments
 from oddsmith.gaussian.novelty import Tail
+from oddsmith.gaussian.observed import Gaps, Observed
+from oddsmith.gaussian.patterns import PatternCounts
 from oddsmith.storage.records.base import (
     BoolArray,
+    Count,
     FloatArray,
     IntArray,
     Record,
@@ -55,6 +58,36 @@ class TailRecord(Record, frozen=True):
     total: float
 
 
+class GapsRecord(Record, frozen=True):
+    weights: FloatArray
+    means: FloatArray
+    squares: FloatArray
+    patterns: IntArray  # bytes × patterns: a bit for each raw column.
+    counts: IntArray
+    incomplete: Count
+    blank: Count
+
+    @classmethod
+    def of(cls, gaps: Gaps) -> Self:
+        seen, patterns = gaps.observed, gaps.patterns
+        arrays = seen.weights, seen.means, seen.squares, patterns.packed.astype(np.int64)
+        return cls(*arrays, patterns.counts, gaps.incomplete, gaps.blank)
+
+    def restored(self) -> Gaps:
+        patterns = PatternCounts(self.patterns.astype(np.uint8), self.counts)
+        observed = Observed(self.weights, self.means, self.squares)
+        return Gaps(observed, patterns, self.incomplete, self.blank)
+
+    def check(self, fit: GaussianFit) -> None:
+        need(fit.touched is not None, "gaps", 'goes with missing="auto" and a table')
+        check_shape("gaps", fit.moments.means.shape, self.weights, self.means)
+        check_shape("gaps.squares", fit.moments.squares.shape, self.squares)
+        need(min(self.weights.min(), self.squares.min()) >= 0, "gaps", "is negative")
+        check_shape("gaps.counts", (self.counts.size,), self.counts)
+        shape = -(-len(fit.touched or ()) // 8), self.counts.size
+        check_shape("gaps.patterns", shape, self.patterns)
+
+
 class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
     moments: MomentsRecord
     priors: FloatArray
@@ -63,6 +96,7 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
     pooling: float
     tail: TailRecord
     aliased: IntArray
+    gaps: GapsRecord | None = None
 
     @classmethod
     def of(cls, fit: GaussianFit) -> Self:
@@ -70,9 +104,9 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
         form = next(name for name in _FORMS if _FORMS[name] is m.form)
         scatter = tuple(part.values for part in m.scatter)
         moments = MomentsRecord(form, m.rows, m.weights, m.means, scatter, m.zeros, m.errors)
-        return cls(
-            moments, fit.priors, fit.own_terms, fit.shrinkage, fit.pooling, tail, fit.aliased
-        )
+        choices = fit.priors, fit.own_terms, fit.shrinkage, fit.pooling
+        gaps = None if fit.gaps is None else GapsRecord.of(fit.gaps)
+        return cls(moments, *choices, tail, fit.aliased, gaps)
 
     def restored(self, options: dict[str, Any]) -> GaussianFit:
         m = self.moments
@@ -86,6 +120,7 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
             pooling=self.pooling,
             tail=Tail(self.tail.edges, self.tail.masses, self.tail.total),
             aliased=self.aliased,
+            gaps=None if self.gaps is None else self.gaps.restored(),
         )
 
     @np.errstate(all="ignore")
@@ -102,6 +137,8 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
         shares = (self.shrinkage, self.pooling)
         need(all(0 <= share <= 1 for share in shares), "shrinkage or pooling", "is no share")
         check_shape("tail", (self.tail.edges.size,), self.tail.edges, self.tail.masses)
+        if self.gaps is not None:
+            self.gaps.check(fit)
         need(np.isfinite(fit.scoring.coef).all(), "moments", "gives no finite scores")
 
     def abridged(self) -> Self:

@@ -1,5 +1,6 @@
 """The record of a whole model."""
 
+from dataclasses import replace
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
@@ -8,6 +9,7 @@ from oddsmith import limits
 from oddsmith.design.dataset import Encoding
 from oddsmith.design.settings import TermSettings
 from oddsmith.gaussian import GaussianFit
+from oddsmith.gaussian.patterns import touched_in
 from oddsmith.glm import LogisticFit
 from oddsmith.io.inputs import Roles
 from oddsmith.matrix.class_counts import ClassCounts
@@ -120,8 +122,11 @@ class ModelRecord(Record, frozen=True):
         roles = Roles(self.roles.target, self.roles.weight, self.roles.offset)
         fit = self.fit.restored(arguments(spec.method))
         terms = terms.under(fit.settings.gap_rule)
+        encoding = Encoding(self.schema.restored(), self.classes.value, roles, terms, self.order)
+        if isinstance(fit, GaussianFit):
+            fit = replace(fit, touched=touched_in(encoding))
         return Model(
-            Encoding(self.schema.restored(), self.classes.value, roles, terms, self.order),
+            encoding,
             ClassCounts(counts.rows, counts.weights, counts.weighted, counts.fractional),
             self.event,
             fit,
