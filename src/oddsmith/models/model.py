@@ -17,6 +17,7 @@ from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
+from oddsmith.models.power import PowerTransform
 from oddsmith.models.spec import Method, Spec, Tuned, Tuning
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Labels, Matrix
@@ -32,12 +33,26 @@ class Distance(NamedTuple):
     factors: Sequence[tuple[float, Floats]]
 
 
+class Tails(NamedTuple):
+    """With D = common − 2·score, a score becomes constant − weight·log(1 + D/(dof − 2))."""
+
+    dof: float
+    weight: float
+    common: Distance
+    constants: Floats
+
+
 class ScoreForm(NamedTuple):
-    """Score k is coef[k]·(1, x − origin), less half of distances[k] if there are any."""
+    """Score k is coef[k]·(1, x − origin), less half of distances[k] if there are any.
+
+    Any `transform` comes before that, and any `tails` after it.
+    """
 
     coef: Floats
     origin: Floats
     distances: Sequence[Distance] = ()
+    transform: PowerTransform | None = None
+    tails: Tails | None = None
 
 
 class Scorer(Protocol):

@@ -147,6 +147,9 @@ class _Graph:
         match step:
             case Constant(value):
                 return self.constant(value)
+            case NumberInput() if step not in self.inputs:
+                place = self.constant(self.scoring.matrix.index(step), np.int64)
+                return self.node("Gather", "X", place, axis=1)
             case NumberInput():
                 return self._without(self.inputs[step], step.numeric_markers)
             case Level():

@@ -11,7 +11,7 @@ import numpy as np
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Rows
-from oddsmith.models.model import Fit, Model, ScoreForm
+from oddsmith.models.model import Distance, Fit, Model, ScoreForm
 from oddsmith.typedefs import Floats, Matrix
 
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -27,7 +27,9 @@ def allowances(model: Model[Fit], rows: Rows, probabilities: Floats) -> Floats:
 
 
 def _sizes(form: ScoreForm, block: Block) -> Floats:
-    pieces = runs(block, block.x.n_terms + 1, shortest=1)
+    pieces = runs(
+        form.transform(block) if form.transform else block, block.x.n_terms + 1, shortest=1
+    )
     return np.concatenate([_summands(form, run.x.array()).max(axis=1) for run in pieces])
 
 
@@ -35,10 +37,18 @@ def _summands(form: ScoreForm, x: Matrix) -> Floats:
     """Rows × scores: the total size of what is added up for each."""
     weights = np.abs(form.coef)
     sizes: Floats = weights[:, 0] + (np.abs(x) + np.abs(form.origin)) @ weights[:, 1:].T
-    for k, (centre, scale, factors) in enumerate(form.distances):
-        deviations, spans = x - centre, np.abs(x) + np.abs(centre)
-        if scale is not None:
-            sizes[:, k] += (np.abs(deviations) * spans) @ scale**2
-        for _, factor in factors:  # Half a square errs by its root times the root's error.
-            sizes[:, k] += np.vecdot(np.abs(deviations @ factor.T), spans @ np.abs(factor).T)
+    for k, distance in enumerate(form.distances):
+        sizes[:, k] += _of_distance(distance, x)
+    if (tails := form.tails) is None:
+        return sizes
+    # The logarithm is steepest at a distance of 0.
+    return (sizes + _of_distance(tails.common, x)[:, None]) * (2 * tails.weight / (tails.dof - 2))
+
+
+def _of_distance(distance: Distance, x: Matrix) -> Floats:
+    centre, scale, factors = distance
+    deviations, spans = x - centre, np.abs(x) + np.abs(centre)
+    sizes: Floats = np.zeros(len(x)) if scale is None else (np.abs(deviations) * spans) @ scale**2
+    for _, factor in factors:  # Half a square errs by its root times the root's error.
+        sizes += np.vecdot(np.abs(deviations @ factor.T), spans @ np.abs(factor).T)
     return sizes

@@ -6,8 +6,9 @@ import numpy as np
 
 from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
-from oddsmith.models.model import Fit, Model, ScoreForm
+from oddsmith.models.model import Distance, Fit, Model, ScoreForm
 from oddsmith.notices import warn
+from oddsmith.storage.export.reshaped import transformed, with_tails
 from oddsmith.storage.export.steps import (
     Choice,
     Constant,
@@ -64,7 +65,7 @@ def _warn_of_notation(model: Model[Fit]) -> None:
 
 def _check_size(form: ScoreForm, target: Format) -> None:
     count = np.count_nonzero(form.coef)
-    for centre, _, factors in form.distances:
+    for centre, _, factors in (*form.distances, *([form.tails.common] if form.tails else ())):
         count += len(centre) + sum(np.count_nonzero(factor) for _, factor in factors)
     if count > target.most_weights:
         raise ExportError(
@@ -75,10 +76,13 @@ def _check_size(form: ScoreForm, target: Format) -> None:
 
 def _scores(model: Model[Fit], terms: Terms, target: Format) -> list[Node]:
     """The log-odds, or each class's log posterior up to a constant."""
-    coef, origin, distances = model.fit.score_form
-    constants = coef[:, 0]
+    coef, origin, distances, transform, tails = model.fit.score_form
+    constants, terms = coef[:, 0], transformed(terms, transform, model.encoding.schema)
     if model.decision is not None and (shift := model.decision.shift) is not None:
-        constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
+        if tails is None:
+            constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
+        else:
+            tails = tails._replace(constants=tails.constants + shift)
     scores = []
     for row, constant, label in zip(coef, constants, model.classes[-len(coef) :], strict=True):
         if target.is_for_reading:
@@ -86,13 +90,21 @@ def _scores(model: Model[Fit], terms: Terms, target: Format) -> list[Node]:
             scores.append(sum_of_effects(effects, constant, None if len(coef) == 1 else label))
         else:
             scores.append(terms.sum(row[1:], origin, constant))
-    for k, (centre, scale, factors) in enumerate(distances):
-        parts = [] if scale is None else [terms.sum(-0.5 * scale**2, centre, squared=True)]
-        for sign, factor in factors:
-            projections = [terms.sum(row, centre) for row in factor]
-            parts.append(Sum(projections, np.full(len(factor), -0.5 * sign), squared=True))
-        scores[k] = Sum([scores[k], *parts], np.ones(1 + len(parts)))
-    return scores
+    for k, distance in enumerate(distances):
+        scores[k] = _less_half(scores[k], distance, terms)
+    if tails is None:
+        return scores
+    common = _less_half(Constant(0.0), tails.common, terms)
+    return [with_tails(tails, k, common, score) for k, score in enumerate(scores)]
+
+
+def _less_half(score: Node, distance: Distance, terms: Terms) -> Node:
+    centre, scale, factors = distance
+    parts = [] if scale is None else [terms.sum(-0.5 * scale**2, centre, squared=True)]
+    for sign, factor in factors:
+        projections = [terms.sum(row, centre) for row in factor]
+        parts.append(Sum(projections, np.full(len(factor), -0.5 * sign), squared=True))
+    return Sum([score, *parts], np.ones(1 + len(parts)))
 
 
 def sum_of_effects(

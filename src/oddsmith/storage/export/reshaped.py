@@ -1,0 +1,35 @@
+"""The steps of a power transform, and of Student's tails."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from oddsmith.design.schema import Schema
+from oddsmith.models.model import Tails
+from oddsmith.models.power import PowerTransform
+from oddsmith.storage.export.steps import Named, Node, Sum, call
+from oddsmith.storage.export.terms import Terms
+
+
+def transformed(terms: Terms, transform: PowerTransform | None, schema: Schema) -> Terms:
+    """Dropped terms stay as they are, as they have no weight."""
+    if transform is None:
+        return terms
+    numbers = list(terms.numbers)
+    for at, term in enumerate(transform.terms.tolist()):
+        place, scale = int(terms.positions.searchsorted(term)), transform.scales[at]
+        u = call("divide", call("subtract", numbers[place], transform.origins[at]), scale)
+        base, power = call("add", call("maximum", u, 0), 1), transform.powers[at]
+        curve = call("power", base, power) if power else call("log", base)
+        weights = np.sign(scale) * np.array([1 / (power or 1), 1])
+        centres = np.array([float(power > 0), 0])
+        value = Sum([curve, call("minimum", u, 0)], weights, -transform.shifts[at], centres)
+        numbers[place] = Named(f"transformed_{schema.names[term]}", (value,))
+    return replace(terms, numbers=numbers)
+
+
+def with_tails(tails: Tails, position: int, common: Node, score: Node) -> Node:
+    """A class's score, from the plain one and minus half of the common distance."""
+    ratio = Sum([common, score], np.full(2, -2 / (tails.dof - 2)))
+    log = call("log", call("add", call("maximum", ratio, 0), 1))
+    return Sum([log], np.array([-tails.weight]), float(tails.constants[position]))
