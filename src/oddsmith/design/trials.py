@@ -1,4 +1,4 @@
-"""Events out of trials. Each row of such a table becomes two cells: its non-events, then its events.
+"""Events out of trials. Each row of the table becomes two cells: its non-events, then its events.
 
 A cell is an ordinary weighted row, so every fit, decision and metric takes a table of counts as it
 takes the cases one by one. `Block.tally` keeps the weight, events and trials of the table's row for
@@ -7,19 +7,22 @@ whatever has that row as its unit: folds, robust errors and the deviance.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.errors import DataError
+from oddsmith.errors import DataError, listed
 from oddsmith.matrix.block import Block
-from oddsmith.notices import option
-from oddsmith.typedefs import Floats, Labels
+from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.rows import Rows
+from oddsmith.notices import option, warn
+from oddsmith.typedefs import Floats, Indices, Labels
 
 CLASSES: Labels = np.array([0, 1])
 _ROUNDING = 1e-6  # Of a proportion in a file, or in float32.
-_TRIALS = "trials=", "--trials"
+_FEW_REPEATS = 10  # Rows for each value.
 
 
 def tally_of(
@@ -79,31 +82,66 @@ class Events:
         return self.fractions and not self.counts and (is_many or not self.in_doubt)
 
 
-def cells(block: Block, *, proportions: bool) -> Block:
-    assert block.tally is not None
+def in_cells(block: Block, kept: Indices | None, proportions: bool) -> tuple[Block, Indices | None]:
+    """The block, in cells if it has a tally, and where its rows stand in the table."""
+    if block.tally is None:
+        return block, kept
     weight, events, trials = block.tally
     if proportions:
-        events = events * trials
-        events = np.where(
-            abs(events - events.round()) <= _ROUNDING * trials, events.round(), events
-        )
+        events, whole = events * trials, np.rint(events * trials)
+        events = np.where(np.abs(events - whole) <= _ROUNDING * trials, whole, events)
     used = weight * (block.weights() > 0)  # A fold may have left the row out.
-    both = replace(block, y=None, tally=np.array([weight, events, trials]))
-    both = both.take(np.arange(block.n_rows).repeat(2))
+    twice = np.arange(block.n_rows).repeat(2)
+    both = replace(block, y=None, tally=np.array([weight, events, trials])).take(twice)
     counts = np.column_stack([trials - events, events]) * used[:, None]
-    return replace(both, y=np.tile(np.array([0, 1], np.int16), block.n_rows), weight=counts.ravel())
+    both = replace(both, y=np.tile(np.array([0, 1], np.int16), block.n_rows), weight=counts.ravel())
+    return both, twice if kept is None else kept.take(twice)
 
 
 def table_rows(block: Block) -> Block:
     """The table's rows whose second cell is in this block, each with its own weight."""
-    rows = block.take(np.flatnonzero(block.codes))
-    assert rows.tally is not None
-    return replace(rows, weight=rows.tally[0] * (rows.tally[2] > 0))
+    if block.tally is None:
+        return block
+    weight = block.tally[0] * (block.tally[2] > 0)
+    return replace(block, weight=weight).take(np.flatnonzero(block.codes))
 
 
-def counts_as_classes(n_classes: int) -> str:
-    return (
-        f"Each of the target's {n_classes:,} numbers was taken as a class. None exceeds its row's "
-        "weight, so they may be counts of events: if so, pass the totals as "
-        f"{option(*_TRIALS)}, and not as weights."
-    )
+def check_binary(classes: Labels) -> None:
+    if classes.tolist() != CLASSES.tolist():
+        raise DataError(
+            f"Trials have the classes 0 and 1, and the model has {listed(classes)}. Leave the "
+            "trials out, and give each class its own rows, with the counts as weights."
+        )
+
+
+def check_both_occur(counts: ClassCounts) -> None:
+    if not counts.weights.all():
+        found = "Every trial is an event" if counts.weights[1] else "No trial is an event"
+        raise DataError(
+            f"{found}, and a model needs both outcomes. Check that the target counts the events, "
+            "and that the trials count all cases."
+        )
+
+
+def may_be_proportions(classes: Labels) -> bool:
+    if classes.dtype.kind != "f":
+        return False
+    return bool(classes[0] >= 0 and classes[-1] <= 1 and (classes % 1).any())
+
+
+def warn_of_counts(classes: Labels, counts: ClassCounts, rows: Rows) -> None:
+    """Of whole numbers that seldom repeat, and never exceed their weights."""
+    if len(classes) < 5 or classes.dtype.kind not in "iuf" or counts.fractional or classes[0] < 0:
+        return
+    seldom = counts.rows.sum() <= _FEW_REPEATS * len(classes)
+    if seldom and not (classes % 1).any() and not rows.sum(partial(_above_weight, classes)):
+        warn(
+            f"Each of the target's {len(classes):,} numbers was taken as a class. None exceeds its "
+            "row's weight, so they may be counts of events: if so, pass the totals as "
+            f"{option('trials=', '--trials')}, and not as weights."
+        )
+
+
+def _above_weight(classes: Labels, block: Block) -> int:
+    weights = block.weights()
+    return int(np.count_nonzero((classes[block.codes] > weights) & (weights > 0)))

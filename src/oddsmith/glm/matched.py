@@ -91,11 +91,11 @@ def arranged(data: Dataset) -> tuple[Conditional, Dataset]:
 
 def _check_sizes(sizes: Indices, events: Indices, rarer: Indices) -> None:
     if not rarer.any():
-        some, full = np.count_nonzero(sizes), np.count_nonzero(events)
+        some, full = int(np.count_nonzero(sizes)), np.count_nonzero(events)
         raise DataError(
             f"No group holds both classes, so there is no contrast to learn from: of "
-            f"{counted(some, 'group')}, {full:,} hold only one class and {some - full:,} only the "
-            "other. Check that the groups are the matched sets, and not the rows or the outcome."
+            f"{counted(some, 'group')}, {full:,} hold only the second and {some - full:,} only "
+            "the first. Check that the groups are the matched sets, and not the rows or the outcome."
         )
     deviations = np.sqrt(np.minimum(rarer, sizes / 4))
     band = 2 * (conditional.BAND_DEVIATIONS * deviations + conditional.BAND_COUNTS)

@@ -1,6 +1,6 @@
 """Kernels of the exact conditional likelihood of matched sets, whose rows are adjacent.
 
-A set's m events fall on the subset S with probability ∝ exp Σ η, summed over S. One event makes that
+A set's m events fall on the subset S with probability ∝ exp Σ η, summed over S. One event makes it
 a softmax. For more, the scores are shifted until independent draws with q = σ(η + t) expect m
 events. That leaves the conditional law as it is, and makes P(m events) at least about 1/n, so the
 recursion over rows and counts stays among probabilities and cannot overflow. It follows only the
@@ -180,7 +180,7 @@ def _sweep(
         firsts[step + 1] = firsts[step] + rises
     # The chance that the later rows complete each count. Lines have a zero at either end.
     ahead = np.zeros((size + 1, width + 2))
-    ahead[size, min(count - firsts[size], width) + 1] = 1
+    ahead[size, min(count - int(firsts[size]), width) + 1] = 1
     for step in range(size - 1, -1, -1):
         i, rise = size - 1 - step if backward else step, firsts[step + 1] - firsts[step]
         no, yes, line, later = (
