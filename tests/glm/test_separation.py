@@ -44,13 +44,12 @@ def test_verdicts_agree_with_a_linear_programme(seed, n_classes, n_terms, n_rows
     assert model.converged_
 
 
-def test_the_shrunk_fit_is_the_stated_posterior_mode():
-    X, y = two_normals()
-    X = np.c_[X, np.isin(np.arange(1000), np.flatnonzero(y)[:12])]
-    with pytest.warns(SeparationWarning, match="`x2` separates.*shrunk.*firth=True"):
+def test_with_few_rows_left_the_fit_is_the_stated_posterior_mode():
+    X, y = simulated(16, 2)
+    X = np.c_[X, np.isin(np.arange(16), np.flatnonzero(y)[:2])]
+    with pytest.warns(SeparationWarning, match="`x2` separates.*All slopes are shrunk.*firth=True"):
         model = LogisticRegression().fit(X, y)
     assert model.separated_terms_ == ["x2"]
-    assert model.coef_[0, 2] == pytest.approx(3.41769552, abs=1e-8)
     ridge = np.r_[4 * X[:, :2].var(axis=0), 1] / 6.25
     assert distance_from_optimum(model, X, y, ridge=ridge) < 1e-7
 

@@ -234,15 +234,12 @@ def test_a_shrunk_fit_tests_no_separated_term():
     X = np.column_stack([X, np.isin(np.arange(1000), np.flatnonzero(y)[:12])])
     with pytest.warns(SeparationWarning):
         summary = summary_of(X, y)
-    A = sm.add_constant(X)
-    p = expit(A @ summary.terms["estimate"].to_numpy())
-    prior = np.diag([0, *(4 * X[:, :2].var(axis=0)), 1]) / 2.5**2
-    posterior = np.linalg.inv(A.T * p * (1 - p) @ A + prior)
-    assert_allclose(summary.terms["std_error"], np.sqrt(posterior.diagonal()))
+    left = X[:, 2] == 0
+    theirs = sm.Logit(y[left], sm.add_constant(X[left, :2])).fit(disp=0)
+    assert_allclose(summary.terms["std_error"], [*theirs.bse, np.nan])
     for table in (summary.terms[1:], summary.tests(), summary.effects()):
         assert table["p_value"].is_null().to_list() == [False, False, True]
     assert summary.terms["p_value"][0] < 1e-5
-    assert "posterior_sd" in str(summary)
     assert "shrunk" in summary.title
 
 

@@ -1,15 +1,20 @@
 """Does the maximum-likelihood estimate exist? The first steps of the fit nearly always tell.
 
 A well-posed Hessian on any rows rules out aliasing, and a small Newton step on any rows rules out
-separation. Only when one of those fails is the exact search made.
+separation. Only when one of those fails is the exact search made. Levels that lack a class are set
+aside first, so that the same steps already fit what is left.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from oddsmith.design.schema import Schema
+from oddsmith.glm.limit import FEWEST_CASES, Limit
+from oddsmith.glm.lone_levels import LoneLevel, lone_levels, open_directions
 from oddsmith.glm.matched import as_pairs
-from oddsmith.glm.objective import Objective
+from oddsmith.glm.objective import Hessian, Objective
+from oddsmith.glm.open_directions import OpenDirections
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.quick_separation import (
     WELL_POSED,
@@ -38,13 +43,64 @@ class Survey:
     aliased: Mask | None = None
     separation: Separation | None = None
     exact: bool = True  # False where there were too many terms to form a Hessian.
+    limit: Limit | None = None  # If there is one, `objective` and `start` are its problem's.
 
 
-def survey(problem: Problem, warm: Floats | None) -> Survey:
+def survey(problem: Problem, warm: Floats | None, schema: Schema | None = None) -> Survey:
     objective = problem.objective()
     if len(problem.origin) >= problem.n_rows:
         everything = _by_every_term(objective, complete=True)
         return Survey(objective, Start(problem.null_coef()), separation=everything)
+    levels = [] if schema is None else lone_levels(problem, schema)
+    if levels and not can_factor(objective):
+        terms = _with_levels(separating_terms(problem), levels)
+        separation = Separation(terms, False, levels=levels)
+        return Survey(objective, Start(problem.null_coef()), separation=separation, exact=False)
+    if levels and (found := _survey_beyond(problem, levels, warm)):
+        return found
+    found = _survey_all(problem, objective, warm)
+    if found.separation is None:
+        return found
+    found.separation = replace(found.separation, levels=levels)
+    return _at_limit(problem, found, found.separation.directions)
+
+
+def _survey_beyond(problem: Problem, levels: list[LoneLevel], warm: Floats | None) -> Survey | None:
+    """Survey what the lone levels leave. None if one of them is aliased, and so cannot move."""
+    lone = open_directions(problem, levels)
+    limit = Limit(problem, lone, levels)
+    if not limit.keeps_rows:
+        objective = problem.objective()
+        everything = replace(_by_every_term(objective, complete=True), levels=levels)
+        return Survey(objective, Start(problem.null_coef()), separation=everything)
+    rest = limit.problem
+    found = _survey(rest, rest.objective(), None if warm is None else lone.closed(warm))
+    if found.aliased is not None and lone.moved[:, 1:][:, found.aliased].any():
+        return None
+    more = found.separation or Separation((), False)
+    separation = replace(more, terms=_with_levels(more.terms, levels), levels=levels)
+    if found.separation is None:
+        limit.aliased = found.aliased
+        return replace(found, separation=separation, limit=limit)
+    found.separation = separation
+    return _at_limit(problem, found, more.directions and lone + more.directions)
+
+
+def _with_levels(terms: tuple[int, ...], levels: list[LoneLevel]) -> tuple[int, ...]:
+    return tuple(sorted({*terms, *(term for level in levels for term in level.terms)}))
+
+
+def _at_limit(problem: Problem, found: Survey, directions: OpenDirections | None) -> Survey:
+    assert found.separation is not None
+    if directions is None or found.separation.complete or not problem.counts.rows.all():
+        return found
+    limit = Limit(problem, directions, found.separation.levels, found.aliased)
+    objective = limit.problem.objective(aliased=found.aliased)
+    reached = directions.closed((found.start.so_far or found.start).coef)
+    return replace(found, objective=objective, start=Start(reached), limit=limit)
+
+
+def _survey_all(problem: Problem, objective: Objective, warm: Floats | None) -> Survey:
     if suits_tree(objective):
         return _survey_many_classes(problem, warm)
     if not can_factor(objective):
@@ -75,8 +131,9 @@ def _survey(
         return found
     sampled = fit_samples(problem, objective, start.coef) if problem.samples else None
     hessian = sampled.hessian if sampled else hessian_at(objective, start.coef)
-    doubtful = aliased is None and not hessian.factor.is_independent(WELL_POSED)
-    if doubtful and (aliased := aliased_terms(problem)) is not None:
+    is_idle = problem.held is not None and _has_idle_coefficient(objective, hessian)
+    doubtful = aliased is None and (is_idle or not hessian.factor.is_independent(WELL_POSED))
+    if doubtful and (aliased := aliased_terms(problem.whole or problem)) is not None:
         return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
     if sampled:
         found.start, point = start.or_sampled(sampled.start), sampled.point
@@ -89,7 +146,7 @@ def _survey(
             stale_step_rules_out(objective, point)
             or step_rules_out(objective, hessian_at(objective, point.coef), point)
         )
-    if finite:
+    if finite and not is_idle:
         return found
     if problem.family.couples_rows:
         return replace(found, separation=_separation_in_sets(problem))
@@ -101,10 +158,16 @@ def _survey(
     return found
 
 
+def _has_idle_coefficient(objective: Objective, hessian: Hessian) -> bool:
+    """Whether one moves no pair that is left, and so has only the floor for its curvature."""
+    reach = np.broadcast_to(objective.reach, objective.free.shape)[objective.free]
+    return bool((hessian.factor.diagonal <= 1e-60 * reach**2).any())
+
+
 def _separation_in_sets(problem: Problem) -> Separation | None:
     if (found := survey(as_pairs(problem), None).separation) is None:
         return None
-    return replace(found, terms=tuple(term for term in found.terms if term < len(problem.origin)))
+    return Separation(tuple(t for t in found.terms if t < len(problem.origin)), found.complete)
 
 
 def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:
@@ -112,7 +175,10 @@ def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:
     objective = problem.objective(aliased=aliased)
     found = Survey(objective, start := first_start(problem, objective, warm), aliased)
     trial = maximize(problem, objective, start, min(_TRIAL_STEPS, problem.settings.step_limit))
-    if not trial.converged and isolates_a_class(objective, trial.last.coef):
+    # A limit that is to be kept needs the exact search.
+    may_keep = np.median(problem.counts.weights) >= FEWEST_CASES * objective.free.sum() / 2
+    is_quick = not (trial.converged or (may_keep and can_factor(objective)))
+    if is_quick and isolates_a_class(objective, trial.last.coef):
         return replace(found, separation=_by_every_term(objective, complete=False))
     if not (trial.converged or separating_terms(problem)):
         limit = min(_TRIAL_STEPS + _WIDE_TRIAL_STEPS, problem.settings.step_limit)

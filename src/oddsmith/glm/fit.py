@@ -16,13 +16,15 @@ from oddsmith.errors import (
     SeparationWarning,
 )
 from oddsmith.glm import messages
-from oddsmith.glm.existence import survey
+from oddsmith.glm.existence import Survey, survey
 from oddsmith.glm.families import Binomial
 from oddsmith.glm.finish import finish
 from oddsmith.glm.firth import maximize_firth
 from oddsmith.glm.lasso import maximize_nonsmooth
+from oddsmith.glm.level_prior import narrowed
+from oddsmith.glm.limit import Limit
 from oddsmith.glm.objective import Objective
-from oddsmith.glm.problem import Problem
+from oddsmith.glm.problem import Problem, class_factors
 from oddsmith.glm.result import Criterion, Iteration, LogisticFit
 from oddsmith.glm.separation import Separation
 from oddsmith.glm.solve import (
@@ -79,9 +81,9 @@ class _Fitter:
         return self.unpenalised()
 
     def unpenalised(self) -> LogisticFit:
-        found = survey(self.problem, self.warm)
+        found = survey(self.problem, self.warm, self.data.encoding.schema)
         if found.separation is not None:
-            return self._separated(found.separation)
+            return self._separated(found, found.separation)
         fit = self.smooth(found.objective, "likelihood", found.start)
         if not found.exact:
             warn(messages.unchecked(self.problem))
@@ -99,11 +101,14 @@ class _Fitter:
             outcome = finish(problem, objective, proposal, start.minorant)
             return _result(problem, outcome, method, start.phases)
         coef = first_start(problem, objective, self.warm).coef
-        generator = self.generator or np.random.default_rng(0)
-        outcome = maximize_first_order(problem, objective, coef, generator)
+        outcome = self._first_order(problem, objective, coef)
         if outcome.converged or settings.learning_rate is None:  # A rate that fails is reported.
             outcome = finish(problem, objective, outcome)
         return _result(problem, outcome, method)
+
+    def _first_order(self, problem: Problem, objective: Objective, coef: Floats) -> Outcome:
+        generator = self.generator or np.random.default_rng(0)
+        return maximize_first_order(problem, objective, coef, generator)
 
     def firth(self) -> LogisticFit:
         problem = self.problem
@@ -112,19 +117,52 @@ class _Fitter:
         outcome, aliased = maximize_firth(problem)
         return self._noting(_result(problem, outcome, "firth"), aliased)
 
-    def _separated(self, separation: Separation) -> LogisticFit:
-        if (unit := self.data.weight_unit) != 1:  # As for Firth's prior.
-            self.problem = Problem.of(self.data.in_units_of(unit), self.problem.settings)
-        problem, choice = self.problem, self.problem.settings.on_separation
-        message = messages.separated(problem, separation, self.data.names)
+    def _separated(self, found: Survey, separation: Separation) -> LogisticFit:
+        whole, schema = self.problem, self.data.encoding.schema
+        choice, cause = whole.settings.on_separation, messages.cause_of(separation)
+        opening = messages.separated(whole, cause, schema)
         if choice == "raise":
-            raise SeparationError(message)
-        if choice == "firth":
-            fit = self.firth()
+            raise SeparationError(f"{opening} {messages.after_refusal(whole)}")
+        if choice == "shrink" and found.limit and found.limit.has_enough_cases(self._case_weights):
+            fit = self._at_limit(found, found.limit)
         else:
-            fit = self.smooth(problem.objective(problem.prior), "shrunk")
-        warn(message, SeparationWarning)
-        return replace(fit, separated=separation.terms)
+            if (unit := self.data.weight_unit) != 1:  # As for Firth's prior.
+                self.problem = Problem.of(self.data.in_units_of(unit), whole.settings)
+            fit = self.firth() if choice == "firth" else self._shrunk()
+        fit = replace(fit, separated=separation.terms, cause=cause)
+        remedy = messages.remedy(fit, schema)
+        warn(f"{opening} {remedy}{messages.way_out(whole, fit)}", SeparationWarning)
+        return fit
+
+    @property
+    def _case_weights(self) -> Floats | None:
+        data, class_weight = self.data, self.problem.settings.class_weight or {}
+        if data.has_sampling_weights:
+            return None
+        return class_factors(class_weight, data.encoding.classes, data.counts)
+
+    def _at_limit(self, found: Survey, limit: Limit) -> LogisticFit:
+        problem, objective, start = limit.problem, found.objective, found.start
+        if problem.settings.solver != "newton":
+            proposal = self._first_order(problem, objective, problem.null_coef())
+        else:
+            if start.so_far is None and start.minorant is None:
+                start = sampled_start(problem, objective, start.coef)
+            proposal = propose(problem, objective, start)
+        outcome = limit.maximize(objective, proposal, start.minorant, self.data.weight_unit)
+        fit = _result(self.problem, limit.with_whole_loglik(outcome), "limit", start.phases)
+        return self._noting(fit, found.aliased)
+
+    def _shrunk(self) -> LogisticFit:
+        problem = self.problem
+        fit = self.smooth(objective := problem.objective(problem.prior()), "shrunk")
+        if not fit.converged:
+            return fit
+        scale, self.warm = narrowed(problem, objective, problem.from_data(fit.coef))
+        if scale == 1:
+            return fit
+        fit = self.smooth(problem.objective(problem.prior(scale)), "shrunk")
+        return replace(fit, level_scale=scale)
 
     def _noting(self, fit: LogisticFit, aliased: Mask | None) -> LogisticFit:
         if aliased is None:

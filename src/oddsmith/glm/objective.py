@@ -183,7 +183,7 @@ class Objective:
         penalty = self.penalty
         if suits_class_blocks(self):
             ridge = self._floor[: len(self.reach)] + 1e-300 + (penalty.diagonal if penalty else 0)
-            free = 1.0 * self.free[-1]
+            free = np.asarray(self.free.any(axis=0), np.float64)
             solve = preconditioner.by_class(self.rows, variances_of, self.origin, ridge, free)
             return Curvature(self._on_every_predictor(solve), _CLASS_SLACK)
         sums = self.rows.sum(partial(_curvature_sums, variances_of, self.origin))
@@ -213,7 +213,8 @@ class Objective:
             shift, size = np.zeros_like(shift), size + shift**2
         ridge = self.penalty.diagonal[1:] if with_ridge and self.penalty else 0
         size = stats.total * size + ridge
-        inverse = np.divide(self.free[-1, 1:], size, out=np.zeros_like(size), where=size > 1e-300)
+        free = self.free[:, 1:].any(axis=0)
+        inverse = np.divide(free, size, out=np.zeros_like(size), where=size > 1e-300)
         return self._on_every_predictor(partial(_standardized, stats.total, shift, inverse))
 
     def _on_every_predictor(self, solve: LinearMap) -> LinearMap:

@@ -38,8 +38,12 @@ class Optimum:
         return self.data.weight_unit if self.fit.method in ("firth", "shrunk") else 1.0
 
     @cached_property
-    def problem(self) -> Problem:
+    def whole(self) -> Problem:
         return Problem.of(self.data.in_units_of(self.unit), self.fit.settings)
+
+    @property
+    def problem(self) -> Problem:
+        return self.whole
 
     @cached_property
     def coef(self) -> Floats:
@@ -51,7 +55,8 @@ class Optimum:
         problem, fit = self.problem, self.fit
         aliased = np.zeros(len(problem.origin), bool)
         aliased[list(fit.aliased)] = True
-        return problem.objective(problem.prior if fit.method == "shrunk" else None, aliased)
+        prior = problem.prior(fit.level_scale) if fit.method == "shrunk" else None
+        return problem.objective(prior, aliased)
 
     @cached_property
     def surface(self) -> Objective | FirthObjective:
@@ -81,7 +86,9 @@ class Optimum:
         if not abs(loglik - fit.loglik) <= _SAME_LOGLIK * (abs(fit.loglik) + unit):
             return f"their log-likelihood is {loglik:,.9g}, not {fit.loglik:,.9g}"
         can_tell = bool(
-            fit.converged and fit.method != "penalty" and 0 < self.free.sum() <= MOST_FACTORED
+            fit.converged
+            and fit.method not in ("penalty", "limit")
+            and 0 < self.free.sum() <= MOST_FACTORED
         )
         can_tell &= fit.imputed is None  # A mean of optima is no optimum.
         farthest = max(_FARTHEST, 10 * (fit.settings.tol or 0))

@@ -51,6 +51,8 @@ class Problem:
     indicators: Indices  # The terms that mark a level or a missing value.
     blocks: tuple[QuadraticBlock, ...] = ()  # What the terms themselves add to every penalty.
     box: Box | None = None  # Likewise.
+    whole: "Problem | None" = None  # That of which this is the limit, without the separated pairs.
+    held: Mask | None = None  # The coefficients that the limit leaves open.
 
     @classmethod
     def of(cls, data: Dataset, settings: "LogisticSettings") -> Self:
@@ -105,11 +107,15 @@ class Problem:
 
     @cached_property
     def column_stats(self) -> ColumnStats:
+        if self.whole is not None:
+            return self.whole.column_stats
         return ColumnStats.of(self.rows, origin_for(self.bounds))
 
     @cached_property
     def typical(self) -> ColumnStats:
         """The same without codes for missing values."""
+        if self.whole is not None:
+            return self.whole.typical
         sample = self.samples[0].rows if self.samples else self.rows
         return without_codes(self.rows, sample, self.column_stats, self.bounds)
 
@@ -134,6 +140,8 @@ class Problem:
             free[:, 0] = False
         if aliased is not None:
             free[:, 1:] &= ~aliased
+        if self.held is not None:
+            free &= ~self.held
         free[: self.family.n_reference] = False
         return Objective(self.family, self.rows, self.origin, self.reach, free, penalty)
 
@@ -154,10 +162,10 @@ class Problem:
         C, ratio, scale = C or self.settings.C, self.settings.l1_ratio, self.penalty_scale
         return self.penalty((1 - ratio) / C * scale**2, ratio / C * scale)
 
-    @property
-    def prior(self) -> Penalty:
-        """That of a shrunk fit."""
-        return self.penalty(self.prior_ridge(self.typical))
+    def prior(self, level_scale: float = 1.0) -> Penalty:
+        """That of a shrunk fit, with its deviation on two-valued terms scaled."""
+        narrowing = np.where(self.two_valued(self.typical), level_scale**-2, 1.0)
+        return self.penalty(self.prior_ridge(self.typical) * narrowing)
 
     @cached_property
     def _held_box(self) -> Box | None:
@@ -178,12 +186,16 @@ class Problem:
     def prior_ridge(self, stats: ColumnStats) -> Floats:
         """Normal(0, 2.5²) on two-valued columns over their range, and others over 2 sd."""
         low, high = self.bounds.low, self.bounds.high
-        # Only two values reach this greatest variance that the range and the mean allow.
-        by_range = stats.variance >= (high - stats.mean) * (stats.mean - low) * (1 - 1e-9)
-        by_range[self.indicators] = True  # Even if imputing adds a third value.
-        by_range |= stats.variance == 0
-        square = np.where(by_range, (high - low) ** 2, 4 * stats.variance)
+        square = np.where(self.two_valued(stats), (high - low) ** 2, 4 * stats.variance)
         return np.where(square > 0, square, np.where(high == 0, 1.0, high**2)) / PRIOR_C
+
+    def two_valued(self, stats: ColumnStats) -> Mask:
+        """Only two values reach the greatest variance that the range and the mean allow."""
+        low, high = self.bounds.low, self.bounds.high
+        found: Mask = stats.variance >= (high - stats.mean) * (stats.mean - low) * (1 - 1e-9)
+        found[self.indicators] = True  # Even if imputing adds a third value.
+        found |= stats.variance == 0
+        return found
 
     def null_coef(self) -> Floats:
         """No slopes, and the intercepts that give the class shares."""

@@ -18,7 +18,7 @@ from oddsmith.typedefs import Floats
 if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
 
-Criterion = Literal["likelihood", "penalty", "shrunk", "firth", "online"]
+Criterion = Literal["likelihood", "penalty", "limit", "shrunk", "firth", "online"]
 
 
 class Iteration(NamedTuple):
@@ -28,6 +28,14 @@ class Iteration(NamedTuple):
     mean_loglik: float
     step: float
     coef: Floats | None  # As `LogisticFit.coef`; kept for small models only.
+
+
+class Cause(NamedTuple):
+    """What separates the classes. Every term of a category does if its base level is lone."""
+
+    terms: tuple[int, ...]  # Without those that only such a base level makes infinite.
+    bases: tuple[int, ...] = ()  # The first term of each such category.
+    complete: bool = False
 
 
 class Imputed(NamedTuple):
@@ -52,6 +60,8 @@ class LogisticFit:
     column_stats: ColumnStats | None = None  # What `partial_fit` needs to go on.
     history: Sequence[Iteration] = ()
     imputed: Imputed | None = None
+    cause: Cause | None = None
+    level_scale: float = 1.0  # What a shrunk fit multiplied the levels' prior deviation by.
 
     @cached_property
     def family(self) -> Family:

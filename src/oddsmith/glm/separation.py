@@ -13,6 +13,7 @@ other. Enough of it makes up for any other direction, so these pairs are set asi
 Albert and Anderson (1984), On the existence of maximum likelihood estimates, Biometrika 71.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -21,13 +22,15 @@ import numpy as np
 
 from oddsmith.glm.barrier import split_pairs
 from oddsmith.glm.families.base import Family, kronecker_root
+from oddsmith.glm.lone_levels import LoneLevel
 from oddsmith.glm.objective import Objective
+from oddsmith.glm.open_directions import OpenDirections
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.solve import Start, maximize
 from oddsmith.linalg import ColumnSpan, Root, span
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows, Rows, Sums
-from oddsmith.typedefs import Floats, Mask
+from oddsmith.typedefs import Floats, Indices, Mask
 
 _LEAST_PROBABILITY = 1e-7  # A pair with a smaller q is left for the exact test.
 SAFE_MARGIN = 0.5
@@ -46,6 +49,8 @@ _MOST_ADDED = 4096
 class Separation:
     terms: tuple[int, ...]
     complete: bool  # Whether every row is on its own side.
+    directions: OpenDirections | None = None  # Where they were found exactly.
+    levels: Sequence[LoneLevel] = ()
 
 
 class _Cone(NamedTuple):
@@ -53,6 +58,7 @@ class _Cone(NamedTuple):
 
     basis: Floats  # directions × predictors × (1 + terms)
     inner: Floats  # It need not separate the pairs that `_Pairs.lacking` does.
+    pivots: Indices  # For each direction, a free coefficient that it alone moves.
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class _Pairs:
     lacking: Floats
     coef: Floats  # Where q is taken.
     cuts: tuple[Floats, ...] = ()  # A pair that one of these raises far is out of play.
+    is_limit: bool = False  # Whether the rows' offsets rule some pairs out already.
 
     def weights(self, block: Block) -> Floats:
         """w·q for the pairs still in play, and 0 for the others."""
@@ -104,10 +111,19 @@ class _Pairs:
         distinct = {pair.tobytes(): pair for pair in pairs[pairs.any(axis=1)]}
         return np.reshape(list(distinct.values()), (-1, len(basis)))
 
-    def _is_open(self, block: Block) -> Mask | bool:
+    def separated(self, generic: Floats, block: Block) -> Mask:
+        return np.asarray((self._margins(generic, block) != 0) | self._is_lacking(block))
+
+    def _is_open(self, block: Block) -> Mask | np.bool_:
+        is_open = ~self._is_lacking(block)
+        if self.is_limit and block.offset is not None and block.offset.ndim > 1:
+            return is_open & (self.family.pair_probabilities(block.offset.copy(), block) > 1e-100)
+        return is_open
+
+    def _is_lacking(self, block: Block) -> Mask | np.bool_:
         if not self.lacking.any():
-            return True
-        return self.family.margins(self.lacking, np.zeros_like(self.origin), block) <= _ZERO
+            return np.False_
+        return self.family.margins(self.lacking, np.zeros_like(self.origin), block) > _ZERO
 
     def _margins(self, direction: Floats, block: Block, zero: float = _ZERO) -> Floats:
         """With 0 for those below a share `zero` of their own row's summands."""
@@ -127,6 +143,7 @@ def find_separation(problem: Problem, objective: Objective, coef: Floats) -> Sep
     sampled = [sample.rows for sample in problem.samples]
     working = next((rows for rows in sampled if rows.n_rows >= enough or rows is sampled[-1]), None)
     pairs = _Pairs(problem.family, problem.origin, _lacking(problem, objective.free), coef)
+    pairs = replace(pairs, is_limit=problem.held is not None)
     for attempt in range(_MOST_GROWTHS + 1):
         working = working if attempt < _MOST_GROWTHS else None
         cone, pairs = _cone(problem, replace(objective, rows=working or problem.rows), pairs)
@@ -135,15 +152,20 @@ def find_separation(problem: Problem, objective: Objective, coef: Floats) -> Sep
         if working is None or not (contrary := _contrary(problem, problem.rows, pairs, cone)):
             break
         working = MemoryRows([*working.blocks, *contrary], working.threads)
-    if not (cone.inner.any() or pairs.lacking.any()):
+    if not (cone.inner.any() or pairs.lacking.any() or pairs.is_limit):
         return None
     terms = np.flatnonzero(cone.basis[..., 1:].any(axis=(0, 1)))
-    return Separation(tuple(terms.tolist()), len(cone.basis) == np.count_nonzero(objective.free))
+    pivots = np.zeros(objective.free.shape, bool)
+    pivots.flat[np.flatnonzero(objective.free)[cone.pivots]] = True
+    test = partial(pairs.separated, _generic(problem, cone.basis))
+    complete = bool((pivots == objective.free).all())
+    return Separation(tuple(terms.tolist()), complete, OpenDirections(cone.basis, pivots, (test,)))
 
 
 def _lacking(problem: Problem, free: Mask) -> Floats:
     """The direction that lowers each class on the indicators whose rows never have it."""
-    marks = (problem.bounds.low == 0) & (problem.bounds.high == 1) & free[-1, 1:]
+    is_free = free[-1] if problem.held is None else free[-1] & ~problem.held.any(axis=0)
+    marks = (problem.bounds.low == 0) & (problem.bounds.high == 1) & is_free[1:]
     # Few are not worth a pass, and shared slopes cannot lower one class alone.
     if np.count_nonzero(marks) <= _FEW_DIRECTIONS or problem.family.shares_slopes:
         return np.zeros(free.shape)
@@ -160,23 +182,24 @@ def _class_sums(n_classes: int, block: Block) -> Floats:
 def _cone(problem: Problem, objective: Objective, pairs: _Pairs) -> tuple[_Cone, _Pairs]:
     rows, free = objective.rows, objective.free
     # The barrier factorises each level on its own, which is quicker than rounds of QR on them all.
-    by_level = pairs.lacking.any() and _can_hold_pairs(objective)
+    by_level = (pairs.lacking.any() or pairs.is_limit) and _can_hold_pairs(objective)
     for last_try in (False, True):
         spanned, cuts = _span_of_overlap(objective, pairs, decompose=not by_level)
         basis = np.zeros((len(spanned.null_space), *free.shape))
         basis[:, free] = _cleaned(spanned)
+        pivots = np.flatnonzero(~spanned.independent)
         if not len(basis):
-            return _Cone(basis, np.zeros(free.shape)), pairs
+            return _Cone(basis, np.zeros(free.shape), pivots), pairs
         for guess in (pairs.coef, sum(cuts, np.zeros(free.shape))):
             # Each basis vector alone holds one dependent coefficient, so this is the part in them.
-            cone = _Cone(basis, np.tensordot(guess[free][~spanned.independent], basis, 1))
+            cone = _Cone(basis, np.tensordot(guess[free][pivots], basis, 1), pivots)
             if not _contrary(problem, rows, pairs, cone):
                 return cone, pairs
         gave_up = by_level and not spanned.independent.any()
         if last_try or gave_up or len(basis) <= _FEW_DIRECTIONS:
             break
         pairs = replace(pairs, coef=maximize(problem, objective, Start(pairs.coef), 25).coef)
-    return _cone_by_barrier(rows, pairs, basis), pairs
+    return _cone_by_barrier(rows, pairs, basis, pivots), pairs
 
 
 def _span_of_overlap(
@@ -245,23 +268,28 @@ def _mixed(vectors: Floats, sizes: Floats) -> Floats:
     return np.tensordot(shares / np.where(sizes > 0, sizes, 1.0), vectors, 1)
 
 
-def _contrary(problem: Problem, rows: Rows, pairs: _Pairs, cone: _Cone) -> list[Block]:
-    """Some of the rows that contradict the cone, if any do."""
+def _generic(problem: Problem, basis: Floats) -> Floats:
     is_tame = problem.samples and problem.samples[0].tame
     typical = problem.samples[0].stats if is_tame else problem.typical
     sizes = np.r_[1.0, np.hypot(np.sqrt(typical.variance), typical.mean - problem.origin)]
-    generic = _mixed(cone.basis, (np.abs(cone.basis) @ sizes).max(axis=-1))
+    return _mixed(basis, (np.abs(basis) @ sizes).max(axis=-1))
+
+
+def _contrary(problem: Problem, rows: Rows, pairs: _Pairs, cone: _Cone) -> list[Block]:
+    """Some of the rows that contradict the cone, if any do."""
+    generic = _generic(problem, cone.basis)
     blocks = rows.map(partial(pairs.contrary, rows.n_rows, cone.inner, generic))
     return [block for block in blocks if block.n_rows]
 
 
-def _cone_by_barrier(rows: Rows, pairs: _Pairs, basis: Floats) -> _Cone:
+def _cone_by_barrier(rows: Rows, pairs: _Pairs, basis: Floats, pivots: Indices) -> _Cone:
     """The directions within `basis` that separate, from the pairs that it moves, held in memory."""
     moved = np.concatenate(list(rows.map(partial(pairs.moved_by, basis))))
     if not len(moved):
-        return _Cone(basis, np.zeros(basis.shape[1:]))
+        return _Cone(basis, np.zeros(basis.shape[1:]), pivots)
     overlap, inner = split_pairs(moved)
     mixes = _cleaned(overlap)
     remaining = np.tensordot(mixes, basis, 1)
     remaining *= np.abs(remaining) > 100 * _ZERO * np.tensordot(np.abs(mixes), np.abs(basis), 1)
-    return _Cone(remaining, np.tensordot(inner[~overlap.independent], remaining, 1))
+    kept = ~overlap.independent
+    return _Cone(remaining, np.tensordot(inner[kept], remaining, 1), pivots[kept])

@@ -130,7 +130,8 @@ def suits_tree(objective: "Objective") -> bool:
     n_classes, size = objective.free.shape
     if n_classes < _MANY_CLASSES or not objective.family.n_reference:
         return False
-    fits = n_classes * size**2 <= MOST_FACTORED**2
+    is_uniform = bool((objective.free[1:] == objective.free[-1]).all())
+    fits = is_uniform and n_classes * size**2 <= MOST_FACTORED**2
     return fits and not objective.is_fixed and hessian_cost(objective) > _VERY_DEAR
 
 

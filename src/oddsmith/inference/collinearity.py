@@ -28,12 +28,12 @@ _LEAST_SHARE = 1e-8  # Of the largest part of a combination. A smaller one is ro
 
 
 def variance_inflation(fitted: Fitted) -> pl.DataFrame:
-    problem, variables = fitted.problem, fitted.model.encoding.schema.variables
+    problem, variables = fitted.whole, fitted.model.encoding.schema.variables
     if len(problem.origin) > MOST_FACTORED:
         raise DataError(
             f"VIF takes up to {MOST_FACTORED:,} terms, and there are {len(problem.origin):,}."
         )
-    free = fitted.free[-1]
+    free = fitted.estimated[-1]
     groups = [[1 + term for term in terms if free[1 + term]] for terms in variables.values()]
     degrees = np.array([len(group) for group in groups], np.int64)
     factors = _factors(fitted.data.rows, groups, fitted)
@@ -55,7 +55,7 @@ def _at_fit(predictor: LinearPredictor, block: Block) -> Block:
 
 def _factors(rows: Rows, groups: list[list[int]], fitted: Fitted) -> Floats:
     """Infinite for a variable that is part of an exact combination, and NaN for an aliased one."""
-    free = fitted.free[-1]
+    free = fitted.estimated[-1]
     basis = _basis(rows, fitted)
     shares = np.abs(basis.null_space[free[~basis.independent]] * basis.lengths)
     tied = (shares > _LEAST_SHARE * shares.max(axis=1, keepdims=True)).any(axis=0)
@@ -76,7 +76,7 @@ def _factors(rows: Rows, groups: list[list[int]], fitted: Fitted) -> Floats:
 
 def _basis(rows: Rows, fitted: Fitted) -> ColumnSpan:
     """Of the free terms. The Gram matrix serves unless some are collinear, or nearly so."""
-    free, origin = fitted.free[-1], fitted.problem.origin
+    free, origin = fitted.estimated[-1], fitted.problem.origin
     basis = span(rows.sum(partial(weighted_gram, origin)) * np.outer(free, free))
     if fitted.problem.n_rows < np.count_nonzero(free):
         return basis

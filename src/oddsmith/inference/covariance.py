@@ -36,6 +36,8 @@ from oddsmith.typedefs import Floats, Indices
 
 Errors = Literal["model", "robust", "cluster", "design", "stratified", "stratified_cluster"]
 
+_MOST_FROM_PRIOR = 0.05  # Of a variance. With less, the data bears the interval out.
+
 
 @dataclass(frozen=True)
 class CoefCovariance:
@@ -49,20 +51,19 @@ class CoefCovariance:
     kind: Errors
     n_clusters: int | None = None
     df: int | None = None  # Of Student's t, where that replaces the normal distribution.
-    untested: tuple[int, ...] = ()  # Separated terms, which have no test.
+    untested: tuple[int, ...] = ()  # Terms that rest on a prior, and have no error or test.
     n_strata: int | None = None
     notes: tuple[str, ...] = ()  # Sentences on what else the errors allow for.
     trusts_likelihood: bool = True  # Whether likelihood ratios give tests and intervals.
-
-    @property
-    def unknown(self) -> tuple[int, ...]:
-        """Terms with no error either: a sandwich sees almost no scatter along their direction."""
-        return () if self.kind == "model" else self.untested
+    open_root: Floats | None = None  # The part of `root` that only a prior keeps finite.
 
     def errors(self, contrasts: Floats) -> Floats:
+        """NaN where the prior decides, as no interval would cover."""
         parts = contrasts @ self.root.T
-        errors: Floats = np.sqrt(np.vecdot(parts, parts))
-        return errors
+        errors = np.sqrt(np.vecdot(parts, parts))
+        if self.open_root is None:
+            return np.asarray(errors)
+        return beyond_prior(errors, np.linalg.norm(contrasts @ self.open_root.T, axis=-1))
 
     def degrees(self, contrasts: Floats) -> Degrees:  # noqa: ARG002
         return self.df
@@ -94,15 +95,29 @@ class CoefCovariance:
 
 def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     if kind == "model":
-        shrunk = fitted.model.fit.method == "shrunk"
-        return CoefCovariance(fitted.whitener, kind, untested=fitted.separated if shrunk else ())
+        return _under_separation(fitted, CoefCovariance(fitted.whitener, kind))
     score = _Score(fitted.predictor, fitted.class_factors, fitted.weight_kind == "sampling")
     meat, df, n_clusters, n_strata = _MEATS[kind](fitted, score)
     meat = meat if fitted.is_delicate else fitted.whitener @ meat @ fitted.whitener.T
     upper, order, rank, _ = lapack.dpstrf(meat)  # With pivots, as few clusters make it singular.
     root = np.triu(upper[:rank]) @ fitted.whitener[order - 1]
+    # A sandwich sees almost no scatter along a separated term, even under Firth's method.
     untested = fitted.separated
-    return CoefCovariance(root, kind, n_clusters, df, untested, n_strata, trusts_likelihood=False)
+    found = CoefCovariance(root, kind, n_clusters, df, untested, n_strata, trusts_likelihood=False)
+    return _under_separation(fitted, found)
+
+
+def _under_separation(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
+    root, opened = fitted.with_prior(found.root, fitted.sampling_unit)
+    if opened is None:
+        return found
+    untested = fitted.separated if fitted.limit else tuple(range(len(fitted.data.names)))
+    return replace(found, root=root, untested=untested, open_root=opened)
+
+
+def beyond_prior(errors: Floats, of_prior: Floats) -> Floats:
+    """The errors, but NaN where the prior has a say in them."""
+    return np.where(of_prior**2 > _MOST_FROM_PRIOR * errors**2, np.nan, errors)
 
 
 class _Meat(NamedTuple):
@@ -114,8 +129,8 @@ class _Meat(NamedTuple):
 
 def _of_cases(fitted: Fitted, score: "_Score") -> _Meat:
     if fitted.is_delicate:
-        return _Meat(fitted.data.rows.sum(partial(score.whitened_products, fitted.whitener)))
-    return _Meat(fitted.data.rows.sum(score.products))
+        return _Meat(fitted.informative_rows.sum(partial(score.whitened_products, fitted.whitener)))
+    return _Meat(fitted.informative_rows.sum(score.products))
 
 
 def _of_sample(fitted: Fitted, score: "_Score") -> _Meat:
@@ -147,7 +162,7 @@ def _of_clusters(is_stratified: bool, fitted: Fitted, score: "_Score") -> _Meat:
 
 def _totals(fitted: Fitted, score: "_Score") -> tuple[Indices, Floats, Floats, Floats]:
     """For each cluster: its stratum, its scores' total, its cases, and those that have weight."""
-    found = fitted.data.rows.sum(score.by_cluster).merged()
+    found = fitted.informative_rows.sum(score.by_cluster).merged()
     totals, (sizes, counted) = found.sums[0][:, :-2], found.sums[0][:, -2:].T
     totals = totals @ fitted.whitener.T if fitted.is_delicate else totals
     return found.strata[0], totals, sizes, counted

@@ -118,7 +118,7 @@ def _without_unknowns(
     untested = pl.col("term").is_in([schema.names[term] for term in separated])
     if not schema.is_raw:
         untested |= pl.col("variable").is_in(schema.columns_behind(separated))
-    unknown = ("std_error", "low", "high") if covariance and covariance.unknown else ()
-    table = table.with_columns(pl.when(~untested).then(pl.col("z", "p_value", *unknown)))
+    inferred = pl.col("std_error", "z", "p_value", "low", "high")
+    table = table.with_columns(pl.when(~untested).then(inferred))
     numbers = pl.col("estimate", "std_error", "z", "p_value", "low", "high")
     return table.with_columns(pl.when(~aliased).then(numbers))

@@ -13,8 +13,9 @@ from oddsmith.design.describe import row_notes, training_notes
 from oddsmith.document.formats import Formats, p_value
 from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, Notes, TitledTable
-from oddsmith.errors import counted, listed
+from oddsmith.errors import counted
 from oddsmith.glm import LogisticFit, messages
+from oddsmith.glm.result import Cause
 from oddsmith.inference.notes import Note, quotable, rows_phrase, unsaid
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.models.model import Model
@@ -36,6 +37,7 @@ PENALTY_NOTE = (
 _METHODS = {
     "likelihood": "maximum likelihood",
     "penalty": "penalised likelihood",
+    "limit": "maximum likelihood, with separated terms shrunk",
     "shrunk": "shrunk by a weak prior",
     "firth": "Firth's penalised likelihood",
     "online": "stochastic ascent on batches",
@@ -159,7 +161,7 @@ def few_events(model: Model[LogisticFit]) -> str | None:
     fit, counts = model.fit, model.counts
     sizes = counts.rows if model.has_sampling_weights else counts.weights
     n_slopes, rarest = model.encoding.schema.width - len(fit.aliased), int(sizes.argmin())
-    if fit.method != "likelihood" or sizes[rarest] >= _FEW_EVENTS * n_slopes:
+    if fit.method not in ("likelihood", "limit") or sizes[rarest] >= _FEW_EVENTS * n_slopes:
         return None
     remedy = option("firth=True", "--firth") if len(sizes) == 2 else "a penalty"
     return (
@@ -180,13 +182,9 @@ def _cautions(model: Model[LogisticFit]) -> Iterator[str]:
         yield f"{penalty_name(fit)} penalty with C = {settings.C:.4g}{scale}.{leaves}"
         yield PENALTY_NOTE
     if fit.separated:
-        remedy = "Firth's method was used instead"
-        if fit.method == "shrunk":
-            remedy = "All slopes are shrunk toward 0 by a weak prior, on which those effects rest"
-        yield (
-            f"The classes are separated by {listed(terms[term] for term in fit.separated)}: some "
-            f"rows are predicted without error, so maximum likelihood has no answer. {remedy}."
-        )
+        schema = model.encoding.schema
+        cause = messages.cause_sentence(fit.cause or Cause(fit.separated), schema)
+        yield f"{cause} {messages.remedy(fit, schema)}"
     if fit.imputed and fit.separated:
         count = f"{fit.imputed.n_separated} of the {settings.imputations}"
         yield f"The classes are separated in {count} imputations."

@@ -17,16 +17,17 @@ from oddsmith.glm.existence import survey
 from oddsmith.glm.families import Logit
 from oddsmith.glm.firth_multistart import Multistart
 from oddsmith.glm.firth_objective import FirthObjective
+from oddsmith.glm.limit import Limit
 from oddsmith.glm.optimum import Optimum
-from oddsmith.glm.problem import class_factors
+from oddsmith.glm.problem import Problem, class_factors
 from oddsmith.glm.strategy import MOST_FACTORED
 from oddsmith.inference.estimates import PENALTY_NOTE
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.rows import Rows
+from oddsmith.matrix.rows import Rows, changed
 from oddsmith.models.model import Model, refuse_other_rows
 from oddsmith.notices import collecting, warn
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, Mask
 
 _HIGHER = 1e-3  # Of the objective. A smaller excess over the maximum changes no result.
 DELICATE = 1e-8  # The independence below which a Gram matrix has lost half of its digits.
@@ -101,8 +102,47 @@ class Fitted(Optimum):
                 "toward it. Call `fit` on all the rows first."
             )
         fitted = cls(model.fit, data, model, weight_kind, inputs, threads)
-        refuse_other_rows(model.count_mismatch(data) or fitted.mismatch())
+        plain = Optimum(model.fit, data) if model.fit.method == "limit" else fitted
+        refuse_other_rows(model.count_mismatch(data) or plain.mismatch())
         return fitted
+
+    @cached_property
+    def limit(self) -> Limit | None:
+        """Under separation, what the finite estimates came from. It is found again."""
+        if self.fit.method != "limit" or self.fit.imputed:
+            return None
+        whole = self.whole
+        return survey(whole, whole.from_data(self.fit.coef), self.data.encoding.schema).limit
+
+    @property
+    def problem(self) -> Problem:
+        return self.limit.problem if self.limit else self.whole
+
+    @property
+    def estimated(self) -> Mask:
+        """The free coefficients, and those that a limit holds still."""
+        return self.free | self.limit.directions.pivots if self.limit else self.free
+
+    @cached_property
+    def informative_rows(self) -> Rows:
+        """Those of `data`, without any separated pairs."""
+        if self.limit is None:
+            return self.data.rows
+        return changed(self.data.rows, self.limit.directions.dropping(self.whole.family))
+
+    def with_prior(self, root: Floats, unit: float = 1.0) -> tuple[Floats, Floats | None]:
+        """From a root of the finite estimates' covariance, one for all coefficients, and its rows
+        that only the prior keeps finite. Those are taken at weights of `unit`."""
+        if (limit := self.limit) is None:
+            return root, root if self.fit.method in ("shrunk", "limit") else None
+        posterior, cells = limit.posterior(self.data.weight_unit), self.estimated.ravel()
+        hessian = limit.hessian(posterior, self.coef)
+        opened = hessian.factor.inverse_lower @ hessian.basis
+        # The open part follows the finite one, whichever coefficients were held for it.
+        coupling = replace(posterior, free=self.estimated).information(self.coef)
+        root = root - (root[:, cells] @ (coupling @ opened[:, cells].T)) @ opened
+        opened *= math.sqrt(unit)
+        return np.vstack([root, opened]), opened
 
     @property
     def predictor(self) -> LinearPredictor:
@@ -184,7 +224,7 @@ class Fitted(Optimum):
         fit = self.model.fit
         if not fit.settings.firth:
             return fit.separated
-        found = survey(self.problem, None).separation
+        found = survey(self.problem, None, self.data.encoding.schema).separation
         return () if found is None else found.terms
 
     @cached_property

@@ -18,7 +18,7 @@ def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
     loglik, null = fitted.peak.loglik / unit, _null_loglik(fitted) / unit
     n_obs = float((counts.rows if sampling else counts.weights).sum())
     n_obs = int(n_obs) if n_obs.is_integer() else n_obs
-    unknowns = math.nan if fit.method == "penalty" else int(np.count_nonzero(fitted.free))
+    unknowns = math.nan if fit.method == "penalty" else int(np.count_nonzero(fitted.estimated))
     charged = unknowns if fit.settings.class_weight is None and not sampling else math.nan
     statistics = {
         "n_obs": n_obs,
@@ -37,7 +37,7 @@ def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
 
 def _null_loglik(fitted: Fitted) -> float:
     """That of the model with no slopes. It keeps the offset, and the intercept if there is one."""
-    problem, intercept = fitted.problem, fitted.problem.settings.fit_intercept
+    problem, intercept = fitted.whole, fitted.whole.settings.fit_intercept
     weights = problem.counts.weights
     if not problem.has_offset:
         shares = problem.counts.shares if intercept else 1 / len(weights)

@@ -63,7 +63,7 @@ def variable_tests(
     results = np.full((len(tested), 2), np.nan)
     with reporting_higher_maximum():
         results[:] = np.reshape([test(*item) for item in positions.items()], results.shape)
-    kind = "penalised likelihood ratio" if fit.method != "likelihood" else "likelihood ratio"
+    kind = "penalised " * (fit.method in ("firth", "shrunk")) + "likelihood ratio"
     kind = kind if covariance.trusts_likelihood else "Wald"
     return table_of(
         {
@@ -89,7 +89,7 @@ def printed_tests(fitted: Fitted, covariance: CoefCovariance) -> pl.DataFrame:
 def _free_positions(fitted: Fitted, terms: Sequence[int]) -> Indices:
     chosen = np.zeros(fitted.free.shape, bool)
     chosen[:, 1:][:, list(terms)] = True
-    return np.flatnonzero(chosen & fitted.free)
+    return np.flatnonzero(chosen & fitted.estimated)
 
 
 def _wald(fitted: Fitted, covariance: CoefCovariance, positions: Indices) -> tuple[float, float]:

@@ -54,4 +54,5 @@ def quotable(model: Model[Fit]) -> Iterator[object]:
     encoding, schema = model.encoding, model.encoding.schema
     yield from (encoding.roles.target, encoding.roles.weight, encoding.roles.offset)
     yield from (*model.classes, *schema.offered, *encoding.schema.names)
-    yield from (category.levels[0] for category in schema.categories)
+    for category in schema.categories:
+        yield from (category.levels[0], f"{category.name}[{category.levels[0]}]")

@@ -16,7 +16,7 @@ import polars as pl
 from scipy.special import expit
 
 from oddsmith.design.arrays import refuse_values
-from oddsmith.inference.covariance import CoefCovariance
+from oddsmith.inference.covariance import CoefCovariance, beyond_prior
 from oddsmith.inference.estimates import table_of
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.inference.wald import reach
@@ -44,7 +44,10 @@ def prediction_intervals(
         labels["row"] = np.repeat(np.arange(len(links)), len(classes))
         labels["class"] = classes.tolist() * len(links)
     links, errors = predictor.family.event_sign(fitted.model.event) * links.ravel(), errors.ravel()
-    if covariance.unknown:
+    if covariance.open_root is not None:
+        of_prior = _gather(rows, _links, predictor, _forms(fitted, covariance.open_root))[1]
+        errors = beyond_prior(errors, of_prior.ravel())
+    elif covariance.untested:
         errors = np.full(len(links), np.nan)
     half = reach(errors, level, covariance.df)
     ends = {"probability": expit(links), "low": expit(links - half), "high": expit(links + half)}
@@ -58,7 +61,7 @@ def row_diagnostics(fitted: Fitted) -> pl.DataFrame:
     cases = changed(fitted.data.rows, partial(_one_case, most, fitted.class_factors / unit))
     influence, forms = (
         partial(_influence, fitted.model.event),
-        _forms(fitted, fitted.whitener * unit**0.5),
+        _forms(fitted, fitted.with_prior(fitted.whitener)[0] * unit**0.5),
     )
     probability, leverage, pearson, deviance, cook = _gather(
         cases, influence, fitted.predictor, forms
@@ -73,7 +76,7 @@ def row_diagnostics(fitted: Fitted) -> pl.DataFrame:
             "pearson_residual": pearson,
             "deviance_residual": deviance,
             "standardized_residual": standardized,
-            "cooks_distance": cook / np.count_nonzero(fitted.free),
+            "cooks_distance": cook / np.count_nonzero(fitted.estimated),
         }
     )
 

@@ -120,10 +120,14 @@ def pooled(
 
 def about(origin: Floats, fitted: Fitted, errors: CoefCovariance) -> tuple[Floats, CoefCovariance]:
     """The flattened coefficients and their covariance, about another origin."""
-    both = np.vstack([fitted.coef.ravel(), errors.root]).reshape(-1, *fitted.coef.shape)
-    both[..., 0] += both[..., 1:] @ (origin - fitted.problem.origin)
-    both = both.reshape(len(both), -1)
-    return both[0], replace(errors, root=both[1:])
+
+    def moved(rows: Floats) -> Floats:
+        shaped = rows.reshape(-1, *fitted.coef.shape).copy()
+        shaped[..., 0] += shaped[..., 1:] @ (origin - fitted.problem.origin)
+        return shaped.reshape(len(shaped), -1)
+
+    opened = None if errors.open_root is None else moved(errors.open_root)
+    return moved(fitted.coef)[0], replace(errors, root=moved(errors.root), open_root=opened)
 
 
 def rubin(estimates: Sequence[tuple[Floats, CoefCovariance]], df_residual: float) -> CoefCovariance:
@@ -135,10 +139,12 @@ def rubin(estimates: Sequence[tuple[Floats, CoefCovariance]], df_residual: float
         f"They are pooled over {count} imputations by Rubin's rules, with Barnard and Rubin's "
         "degrees of freedom. The likelihood and its statistics are means over the imputations."
     )
+    opened = [errors.open_root for _, errors in estimates if errors.open_root is not None]
     total = replace(
         first,
         root=np.vstack([within, between]),
         untested=tuple(sorted({term for _, errors in estimates for term in errors.untested})),
+        open_root=np.vstack(opened) / math.sqrt(count) if opened else None,
         notes=(*first.notes, note),
         trusts_likelihood=False,
     )

@@ -188,7 +188,7 @@ class Summary(Result):
 
     @property
     def document(self) -> Document:
-        how = self.level, self.model.fit.method, self.interval, self.errors
+        how = self.level, self.model.fit.method, self.interval
         terms = TitledTable("Terms", wording.printed_terms(self.terms, self.units, *how), FORMATS)
         opening, statistics = " ".join(self._opening), wording.fit_sentence(self.fit)
         nodes: list[Node] = [self.title, opening, terms]

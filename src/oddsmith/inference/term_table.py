@@ -25,12 +25,13 @@ def inferred(
     if covariance is None:
         return untested(values)
     columns = covariance.wald(values, rows, level)
-    if interval == "profile" and len(rows):
-        firth = fitted.model.fit.method == "firth"
-        found = profile(fitted, rows, quantile(level), with_tests=firth)
-        columns["low"], columns["high"] = found.low, found.high
+    if interval == "profile" and (known := ~np.isnan(columns["std_error"])).any():
+        firth, free = fitted.model.fit.method == "firth", fitted.free.ravel()
+        found = profile(fitted, rows[known] * free, quantile(level), with_tests=firth)
+        held = (rows[known] * ~free) @ fitted.coef.ravel()
+        columns["low"][known], columns["high"][known] = found.low + held, found.high + held
         if firth:
-            columns["p_value"] = two_tails(np.sqrt(found.drops))
+            columns["p_value"][known] = two_tails(np.sqrt(found.drops))
     return columns
 
 
@@ -49,9 +50,9 @@ def term_table(
         for name, column in (found | covariance.term_columns(rows)).items():
             columns.setdefault(name, np.full(len(values), np.nan))[known] = column
         if covariance.untested:
-            by_prior = np.flatnonzero(known)[_set_by_prior(fitted, rows, reported.positions[known])]
-            for name in columns if covariance.unknown else ("z", "p_value"):
-                columns[name][by_prior] = np.nan
+            by_prior = _set_by_prior(fitted, covariance, rows, reported.positions[known])
+            for column in columns.values():
+                column[np.flatnonzero(known)[by_prior]] = np.nan
     ratios = {
         "odds_ratio": odds(values),
         "odds_ratio_low": odds(columns["low"]),
@@ -66,11 +67,16 @@ def contrasts(fitted: Fitted, positions: Indices) -> Floats:
     predictors, terms = np.unravel_index(positions, fitted.coef.shape)
     out[at, predictors, terms] = 1.0
     out[terms == 0, predictors[terms == 0], 1:] = -fitted.problem.origin
-    return (out * fitted.free).reshape(len(positions), -1)
+    return (out * fitted.estimated).reshape(len(positions), -1)
 
 
-def _set_by_prior(fitted: Fitted, rows: Floats, positions: Indices) -> Mask:
+def _set_by_prior(
+    fitted: Fitted, covariance: CoefCovariance, rows: Floats, positions: Indices
+) -> Mask:
     """The separated terms, and the intercepts that move with them."""
+    if (opened := covariance.open_root) is not None:
+        moves, sizes = np.abs(rows @ opened.T), np.abs(rows) @ np.abs(opened.T)
+        return np.asarray(moves.sum(axis=1) > 1e-8 * sizes.sum(axis=1))
     terms = positions % fitted.coef.shape[1]
     separated = np.isin(terms - 1, fitted.separated)
     if separated[terms > 0].all():

@@ -31,14 +31,11 @@ def printed_terms(
     level: float,
     method: str,
     interval: str,
-    errors: str | None,
 ) -> pl.DataFrame:
     """The odds ratios per readable unit, with their interval, and no column that is empty."""
     low, high = f"{100 * level:g}% low", f"{100 * level:g}% high"
     ratios = {"odds_ratio": "estimate", low: "low", high: "high"}
     table = readable(terms.select(pl.exclude("^odds_ratio.*$")), units, ratios).drop("low", "high")
-    if method == "shrunk" and errors == "model":
-        table = table.rename({"std_error": "posterior_sd"})
     if method == "firth" and interval == "profile":
         table = table.drop("z")  # It is Wald's, and would contradict the p-value beside it.
     return table.select(c.name for c in table if c.null_count() < len(c))
@@ -65,6 +62,9 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
     if covariance is None:
         return [str(fitted.without_errors)]
     fit, notes = fitted.model.fit, []
+    if fit.method == "shrunk":
+        firth = f"For inference, use Firth's method ({option('firth=True', '--firth')})."
+        return [firth if isinstance(fit.family, Binomial) else "For inference, use fewer terms."]
     if interval == "wald":
         notes.append("Intervals (of the odds ratio) and p-values are Wald's.")
     elif fit.method == "firth":
@@ -73,15 +73,11 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
         )
     else:
         notes.append("Intervals (of the odds ratio) are profiled; p-values are Wald's.")
-    if covariance.unknown:
-        names = listed(fitted.data.names[term] for term in covariance.unknown)
+    if covariance.untested and fit.method == "firth":
+        names = listed(fitted.data.names[term] for term in covariance.untested)
         notes.append(f"A separated term has no error, interval or p-value: {names}.")
-    elif fit.method == "shrunk":
-        notes.append(
-            "Errors are posterior standard deviations, and a separated term has no p-value."
-        )
-        if isinstance(fit.family, Binomial):
-            notes.append(f"For inference, use {option('firth=True', '--firth')}.")
+    if fit.method == "limit":
+        notes.append("The likelihood is its limit, in which the separated rows are certain.")
     notes += [*_sandwich_notes(covariance), *covariance.notes]
     if fitted.weight_kind == "sampling":
         notes.append("The likelihood takes the weights at a mean of 1, and has no AIC or BIC.")

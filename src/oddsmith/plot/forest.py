@@ -92,8 +92,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     style.log_ticks(ax.xaxis)
     if len(series) > 1:
         style.legend(ax, key, "top")
-    kind = "posterior intervals" if model.fit.method == "shrunk" else "intervals"
-    notes = [f"{100 * odds.level:g}% {kind}."] if drawn["low"].count() else []
+    notes = [f"{100 * odds.level:g}% intervals."] if drawn["low"].count() else []
     if len(rows) < (n_terms := model.encoding.schema.width):
         notes.append(f"The strongest {len(rows)} of {n_terms:,} terms.")
     if len(series) < len(model.classes) - 1:

@@ -44,7 +44,7 @@ def _effects(review: Review, odds: Odds) -> Iterator[str]:
     """The strongest terms' odds ratios, which here have a meaning on their own."""
     model, strongest = odds.model, odds.strongest(MOST_NAMED)
     # The size of a separating term comes from the prior, so it is not quoted as a finding.
-    unbounded = odds.separated if model.fit.method == "shrunk" else []
+    unbounded = odds.separated if model.fit.method != "firth" else []
     is_clear = ((pl.col("low") > 1) | (pl.col("high") < 1)).fill_null(True)
     clear = strongest.filter(is_clear & ~pl.col("term").is_in(unbounded)).to_dicts()
     if clear:
@@ -106,8 +106,6 @@ def _nodes(review: Review, odds: Odds) -> Iterator[Node]:
 
 def _table(review: Review, odds: Odds) -> TitledTable:
     names = {column: heading.format(100 * odds.level) for column, heading in _HEADINGS.items()}
-    if odds.model.fit.method == "shrunk" and review.summary and review.summary.errors == "model":
-        names["std_error"] = "Posterior SD"
     shown, title = odds.listed(MOST_ROWS), "Terms"
     if len(shown) < len(odds.table):
         n_terms = review.model.encoding.schema.width

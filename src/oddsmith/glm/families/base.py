@@ -11,6 +11,7 @@ Coefficients are predictors × (1 + terms), and scores are predictors × rows.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -242,6 +243,14 @@ class Family(ABC):
     def pair_loadings(self, weights_of: PerBlock, block: Block) -> Floats:
         """As `loadings`, for Σ u·a·aᵀ."""
         return np.sqrt(weights_of(block))[None]
+
+    def moves_against(self, lacking: Mask) -> Floats:
+        """Moves × predictors: a basis of those that separate rows which lack these classes."""
+        return self.against_reference(self.contrasts(-np.eye(len(lacking))[:, lacking])).T
+
+    def without_pairs(self, separated: Mask, block: Block) -> Block:
+        """The rows with the wrong class of these pairs ruled out."""
+        return replace(block, weight=block.weights() * ~separated[0])
 
 
 def kronecker_root(block: Block, loadings_of: PerBlock, origin: Floats, free: Mask) -> Root:

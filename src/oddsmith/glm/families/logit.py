@@ -8,6 +8,7 @@ McCullagh and Nelder (1989), Generalized Linear Models, chapters 4 and 5.
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, lru_cache
 
 import numpy as np
@@ -21,9 +22,10 @@ from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.dense import Dense
 from oddsmith.models import posterior
-from oddsmith.typedefs import Codes, Floats, Indices
+from oddsmith.typedefs import Codes, Floats, Indices, Mask
 
 _PAIRS_AT_ONCE = 512
+_RULED_OUT = -1e150  # Below the score of any value that is accepted.
 _RAREST = 1e-12  # The share that an absent class starts with.
 
 
@@ -239,6 +241,9 @@ class Multinomial(Logit):
     def pair_loadings(self, weights_of: PerBlock, block: Block) -> Floats:
         own = np.eye(self.n_predictors)
         return np.sqrt(weights_of(block))[:, None] * (own[:, block.codes] - own[..., None])
+
+    def without_pairs(self, separated: Mask, block: Block) -> Block:
+        return replace(block, offset=block.with_offset(np.where(separated, _RULED_OUT, 0.0)))
 
     def log_odds(self, scores: Floats, covariances: Floats) -> tuple[Floats, Floats]:
         from scipy.special import logsumexp, softmax  # Slow to import, and no fit needs it.

@@ -14,6 +14,7 @@ likelihood, JASA.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,7 @@ from oddsmith.matrix.sparse import Sparse
 from oddsmith.models import posterior
 from oddsmith.typedefs import Codes, Floats, Mask
 
+_RULED_OUT = 1e4  # Log-odds. More would cost digits at the row's other cut.
 _RAREST = 1e-12  # The share that an absent class starts with.
 
 
@@ -201,6 +203,18 @@ class Ordinal(Family):
 
     def pair_loadings(self, weights_of: PerBlock, block: Block) -> Floats:
         return self.loadings(self._by_side(weights_of(block), block), block)[:2]
+
+    def moves_against(self, lacking: Mask) -> Floats:
+        """Only rows that are all of the lowest class, or all of the highest, can move."""
+        held = self.ranks[~lacking].tolist()
+        signs = [sign for sign, end in ((-1, 0), (1, self.n_predictors)) if held == [end]]
+        return np.outer(signs, np.eye(self.n_predictors)[-1])
+
+    def without_pairs(self, separated: Mask, block: Block) -> Block:
+        signs = self._signs(block)
+        is_left = ((signs != 0) & ~separated).any(axis=0)
+        offset = block.with_offset(_stepped(_RULED_OUT * signs * (separated & is_left)))
+        return replace(block, weight=block.weights() * is_left, offset=offset)
 
     # What inference needs, for each class.
 

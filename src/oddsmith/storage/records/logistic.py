@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.glm import LogisticFit, LogisticSettings
-from oddsmith.glm.result import Imputed, Iteration
+from oddsmith.glm.result import Cause, Imputed, Iteration
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
 
@@ -26,7 +26,7 @@ class ColumnStatsRecord(Record, frozen=True):
 
 class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     coef: FloatArray
-    method: Literal["likelihood", "penalty", "shrunk", "firth", "online"]
+    method: Literal["likelihood", "penalty", "limit", "shrunk", "firth", "online"]
     class_rates: FloatArray
     has_offset: bool
     loglik: float
@@ -38,6 +38,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     history: list[tuple[Count, Unbounded, Unbounded]]  # Rows, mean log-likelihood and step.
     history_coef: FloatArray | None
     imputed: tuple[Count, Count] | None = None  # The seed, and the separated imputations.
+    cause: tuple[tuple[Count, ...], tuple[Count, ...], bool] | None = None  # Of separation.
+    level_scale: float = 1.0
 
     @classmethod
     def of(cls, fit: LogisticFit) -> Self:
@@ -57,6 +59,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             history=[(i.rows, _spelled(i.mean_loglik), _spelled(i.step)) for i in fit.history],
             history_coef=np.array(trail) if trail else None,
             imputed=fit.imputed,
+            cause=fit.cause,
+            level_scale=fit.level_scale,
         )
 
     def restored(self, options: dict[str, Any]) -> LogisticFit:
@@ -79,6 +83,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
                 for (rows, loglik, step), coef in zip(self.history, trail, strict=False)
             ],
             imputed=Imputed(*self.imputed) if self.imputed else None,
+            cause=Cause(*self.cause) if self.cause else None,
+            level_scale=self.level_scale,
         )
 
     def check(self, _fit: LogisticFit, n_classes: int, width: int) -> None:
@@ -86,7 +92,9 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
         check_shape("history_coef", (len(self.history), *self.coef.shape), self.history_coef)
         check_rates("class_rates", n_classes, self.class_rates)
         need(n_classes == 2 or not self.has_offset, "has_offset", "needs two classes")
-        named = (*self.aliased, *self.separated)
+        blamed, bases, _ = self.cause or Cause(())
+        named = (*self.aliased, *self.separated, *blamed, *bases)
+        need(1e-3 < self.level_scale <= 1, "level_scale", "is out of range")
         need(all(at < width for at in named), "aliased or separated", "names no term")
         if stats := self.column_stats:
             check_shape("column_stats", (width,), stats.mean, stats.variance)

@@ -1,0 +1,182 @@
+"""The fit that keeps every finite limit, under separation.
+
+Across the open directions it maximises the likelihood of the pairs that are not separated. Along
+them it maximises the posterior, which only the separated pairs and the prior change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from oddsmith.glm.certificate import Minorant, second_order_bound
+from oddsmith.glm.families import Family
+from oddsmith.glm.finish import finish
+from oddsmith.glm.lone_levels import LoneLevel
+from oddsmith.glm.objective import Hessian, Objective
+from oddsmith.glm.open_directions import OpenDirections, PairTest
+from oddsmith.glm.problem import PRIOR_C, Problem
+from oddsmith.linalg import WELL_CONDITIONED, Root, cholesky
+from oddsmith.matrix.block import Block, stack
+from oddsmith.matrix.rows import MemoryRows, Rows, Sums, changed
+from oddsmith.optimize.acceptance import Certificate, Stage, accept
+from oddsmith.optimize.penalty import Penalty, QuadraticBlock
+from oddsmith.optimize.point import Outcome, Point, Step
+from oddsmith.typedefs import Floats, Mask
+
+# With fewer of the rarest class for each coefficient, the limits predict far worse than a prior.
+FEWEST_CASES = 3
+_MOST_GATHERED = 1 << 23  # Cells.
+_ROUNDS = 30
+
+
+@dataclass
+class _HessianAlong(Hessian):
+    """Over the coordinates of a basis. Its `positions` are the pivots."""
+
+    basis: Floats  # Flattened.
+
+    def solve(self, gradient: Floats) -> Floats:
+        return (self.factor.solve(self.basis @ gradient.ravel()) @ self.basis).reshape(
+            gradient.shape
+        )
+
+
+@dataclass
+class Limit:
+    whole: Problem
+    directions: OpenDirections
+    levels: Sequence[LoneLevel]
+    aliased: Mask | None = None
+
+    @cached_property
+    def problem(self) -> Problem:
+        """That of the pairs that are not separated."""
+        return self.directions.limit_of(self.whole)
+
+    @property
+    def keeps_rows(self) -> bool:
+        return bool(self._counts[1].any())
+
+    def has_enough_cases(self, case_weights: Floats | None) -> bool:
+        """Whether the rows that are left can bear the finite estimates. A case of each class has
+        its weight in `case_weights`, or else is a row."""
+        weights, rows, _ = self._counts
+        cases = rows if case_weights is None else weights / case_weights
+        free = self.whole.objective(aliased=self.aliased).free
+        unknowns = np.count_nonzero(free & ~self.directions.pivots)
+        return self.keeps_rows and bool(cases[rows > 0].min() >= FEWEST_CASES * unknowns)
+
+    def maximize(
+        self, objective: Objective, proposal: Outcome, minorant: Minorant | None, unit: float
+    ) -> Outcome:
+        """From a proposal for the finite part, to a point at which both parts are accepted.
+
+        The parts interact only through rounding and filled gaps, so a round or two settle them.
+        """
+        posterior, outcome = self.posterior(unit), proposal
+        for count in range(_ROUNDS):
+            opened = self._along(posterior, outcome.coef)
+            if count and len(opened.steps) == 1:
+                break
+            moved = outcome._replace(coef=opened.coef, last=objective(opened.coef))
+            if not (outcome.converged or self.whole.settings.learning_rate is None):
+                return moved  # A rate that fails is reported.
+            outcome = finish(self.problem, objective, moved, minorant)
+            if outcome.coef is opened.coef or not outcome.converged:
+                break
+        else:
+            outcome = outcome._replace(converged=False)
+        return outcome._replace(converged=outcome.converged and opened.converged)
+
+    def with_whole_loglik(self, outcome: Outcome) -> Outcome:
+        """Only the rows with a separated pair are read again."""
+        family, last = self.whole.family, outcome.steps[-1]
+        value = partial(family.value_and_grad, outcome.coef, self.whole.origin)
+        dropped = changed(self._separated_rows, self.directions.dropping(family))
+        loglik = last.loglik + self._separated_rows.sum(value).loglik - dropped.sum(value).loglik
+        return outcome._replace(steps=[*outcome.steps[:-1], last._replace(loglik=loglik)])
+
+    def posterior(self, unit: float) -> Objective:
+        """All of it that the open directions change. The prior weighs against cases of `unit`."""
+        whole, moved = self.whole, self.directions.moved
+        terms = np.asarray(moved[:, 1:].any(axis=0))
+        ridge = np.full(len(terms), 1 / PRIOR_C)
+        if np.delete(terms, whole.indicators).any():
+            ridge = whole.prior_ridge(whole.typical)
+        ridge, blocks = np.r_[0, ridge * terms * unit], []
+        for base in (level for level in self.levels if not level.level):
+            own = base.factor.columns
+            lone = [x.level - 1 for x in self.levels if x.level and x.factor == base.factor]
+            if len(lone) < len(base.terms) and terms[base.terms].all():
+                blocks.append(QuadraticBlock(own, _about_the_rest(len(base.terms), lone) * unit))
+                ridge[own] = 0
+        prior = Penalty(0 * ridge, ridge, tuple(blocks))
+        return replace(whole.objective(prior), rows=self._separated_rows, free=moved)
+
+    def hessian(self, posterior: Objective, coef: Floats) -> _HessianAlong:
+        basis = self.directions.basis
+        used = basis[:, posterior.free]
+        factor = cholesky(used @ posterior.information(coef) @ used.T)
+        if not factor.is_independent(WELL_CONDITIONED) and posterior.can_decompose:
+            factor = Root.of(posterior.root(coef).upper @ used.T).cholesky()
+        pivots, flat = np.flatnonzero(self.directions.pivots), basis.reshape(len(basis), -1)
+        return _HessianAlong(factor, pivots, False, posterior.rows, coef, flat)
+
+    def _along(self, posterior: Objective, coef: Floats) -> Outcome:
+        """Newton's method, whose steps the acceptance check takes itself."""
+
+        def certify(point: Point, tolerance: float) -> Certificate:
+            known = Minorant(self.hessian(posterior, point.coef))
+            return second_order_bound(posterior, known, point.coef, point.gradient, tolerance)
+
+        point = posterior(coef)
+        start = Outcome(coef, False, [Step.to(point, 0.0)], point)
+        limits = self.whole.limits(0)._replace(max_iter=200)
+        return accept(posterior, start, [Stage(certify, self.whole.target, safe=True)], limits)
+
+    @cached_property
+    def _counts(self) -> Sums[Floats, Floats, float]:
+        whole = self.whole
+        count = partial(_counts, whole.family, self.directions.separated, len(whole.counts.rows))
+        return whole.rows.sum(count)
+
+    @cached_property
+    def _separated_rows(self) -> Rows:
+        """Those with a separated pair: a copy if they are few, or else by their weights."""
+        rows, separated = self.whole.rows, self.directions.separated
+        if self._counts[2] > _MOST_GATHERED:
+            return changed(rows, partial(_weighted, separated))
+        blocks = list(rows.map(partial(_taken, separated)))
+        return MemoryRows.of(stack([block for block in blocks if block.n_rows] or blocks[:1]))
+
+
+def _about_the_rest(width: int, lone: list[int]) -> Floats:
+    """The prior's precision where the base level is lone: the mean of the ordinary levels stands in
+    for it. Otherwise each of them would count the prior again."""
+    mean = np.ones(width)
+    mean[lone] = 0
+    mean /= mean.sum()
+    root = np.vstack([mean, np.eye(width)[lone] - mean])
+    return np.asarray(root.T @ root / PRIOR_C)
+
+
+def _counts(
+    family: Family, separated: PairTest, n_classes: int, block: Block
+) -> Sums[Floats, Floats, float]:
+    """Each class's weight and rows that keep a pair, and the cells of the rows that lose one."""
+    apart = separated(block)
+    paired = family.pair_probabilities(np.zeros(apart.shape), block) > 0
+    kept = (paired & ~apart).any(axis=0) * block.weights()
+    weights, rows = (np.bincount(block.codes, w, n_classes) for w in (kept, np.sign(kept)))
+    cells = float(np.count_nonzero(apart.any(axis=0)) * (block.x.width + 4))
+    return Sums((weights.astype(np.float64), rows.astype(np.float64), cells))
+
+
+def _weighted(separated: PairTest, block: Block) -> Block:
+    return replace(block, weight=block.weights() * separated(block).any(axis=0))
+
+
+def _taken(separated: PairTest, block: Block) -> Block:
+    return block.take(np.flatnonzero(separated(block).any(axis=0)))
