@@ -5,6 +5,7 @@ MOST_NUMERIC_CLASSES = 100  # More distinct numbers than this is a quantity, not
 MOST_FRACTIONAL_CLASSES = 10
 MOST_LEVELS = 50_000  # Of one category.
 MOST_TABLE_TERMS = 200_000
+MOST_FILLED_TERMS = 250  # With more, a gap takes the mean. Files and exports grow as the square.
 MOST_ARRAY_TERMS = 20_000_000
 MOST_UNPACKED_BYTES = 16 << 30  # Of a compressed file that is read into memory.
 MOST_SPARSE_SHEET_CELLS = 10_000_000  # In the rectangle of a sheet that is nearly empty.

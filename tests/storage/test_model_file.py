@@ -45,7 +45,8 @@ def test_saving_a_stored_file_again_loses_nothing(tmp_path, file):
 
 def test_a_tuned_model_of_format_1_gets_its_search_back():
     model = load(FIXTURES / "format1" / "tuned.json")
-    assert repr(model) == "LogisticRegressionCV(Cs=4, cv=3, l1_ratios=[0.5, 1.0])"
+    assert (type(model).__name__, model.missing) == ("LogisticRegressionCV", "indicator")
+    assert (model.Cs, model.cv, model.l1_ratios) == (4, 3, [0.5, 1.0])
     assert (model.model_.spec.tuning.Cs, model.model_.spec.tuning.cv) == (4, 3)
 
 

@@ -13,17 +13,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from oddsmith.design.array_loading import array_block, labelled_array, learn_array
-from oddsmith.design.arrays import checked_bounds
+from oddsmith.design.arrays import as_design, checked_bounds
 from oddsmith.design.describe import dropped_notes
 from oddsmith.design.labels import class_order, event_position, find_classes, refuse_no_rows
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
-from oddsmith.design.settings import GapRule, TermSettings, needs_all_rows
+from oddsmith.design.settings import ALLOWS_NAN, GapRule, TermSettings, needs_all_rows
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread
 from oddsmith.io.parts import Encoded, OnePart, Part, Parts, Positions, StoredRows
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows, changed
 from oddsmith.notices import collecting, warn
@@ -163,7 +164,10 @@ class Dataset(Weighted):
             with collecting():
                 parts, encoding = _learnt(self.source, options, encoding.classes, _ALL_ROWS)
                 return _labelled(encoding, parts, "training")
-        return replace(self, encoding=replace(encoding, options=options))
+        schema = encoding.schema
+        if not schema.takes_arrays:
+            schema = replace(schema, on_gap=options.on_gap(schema.width))
+        return replace(self, encoding=replace(encoding, schema=schema, options=options))
 
     def in_units_of(self, unit: float, *, lazily: bool = False) -> "Dataset":
         """The rows with their weights divided by `unit`: `lazily`, anew at each pass."""
@@ -199,13 +203,19 @@ def training_data(
     parts = _parts(inputs, threads, rather_whole=rather_whole)
     if imputes and not isinstance(parts, OnePart):
         raise needs_all_rows("these are streamed or on Dask")
-    if options.categorical or options.formula is not None or is_table(inputs.X):
+    is_read = options.categorical or options.formula is not None or is_table(inputs.X)
+    if is_read or (options.missing in ALLOWS_NAN and _may_hold_gaps(inputs.X)):
         parts, encoding = _learnt(parts, options, named, _ALL_ROWS)
         with collecting():  # The profile has told of all that there is.
             return _labelled(encoding, parts, "training")
     schema, labels, order = learn_array(parts, named)
     encoding = Encoding(schema, labels, options=options, order=class_order(labels, order))
     return _labelled(encoding, parts, "training")
+
+
+def _may_hold_gaps(X: object) -> bool:
+    """Whether an array is dense. It is then read as a table, which has a place for gaps."""
+    return is_unread(X) or (isinstance(x := as_design(X), Dense) and x.n_terms > 0)
 
 
 def strata_of(inputs: Inputs, threads: int = 1) -> dict[int, str]:

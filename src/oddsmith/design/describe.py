@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from oddsmith import limits
 from oddsmith.design.columns import Category, Feature, Number
 from oddsmith.design.schema import Schema
 from oddsmith.errors import counted, listed
@@ -15,6 +16,22 @@ _REASONS = {
     "unnamed": "no name, like a saved row index",
     "empty": "no values",
     "one level": "only one level",
+}
+_EXPECTED = "Filled {} with what each row's other columns lead one to expect"
+# What became of so many gaps: of one column, at the fit, and when scoring. The rest take the mean.
+_GAPS = {
+    "expected": ("filled with expected values", _EXPECTED, _EXPECTED),
+    "multiple": ("imputed", "Filled {} by multiple imputation", _EXPECTED),
+    "marginal": (
+        "integrated out",
+        "Integrated out {}, fitting the observed values by maximum likelihood",
+        "Integrated out {}, scoring each row by its other columns",
+    ),
+    "level": (
+        "kept as a level",
+        "Kept {} as a level of their own",
+        "Filled {} with the column's average effect",
+    ),
 }
 _MOST_COUNTED = 8
 _ORDERS = {None: "", "dmy": ", day first", "mdy": ", month first"}
@@ -30,7 +47,7 @@ def column_notes(schema: Schema) -> list[ColumnNote]:
     """What was done with each column, in the table's order."""
     notes = {c.name: ColumnNote(c.name, "left out", _REASONS[c.reason]) for c in schema.left_out}
     for feature in schema.columns:
-        steps = _steps(feature)
+        steps = _steps(feature, schema)
         if feature.name in schema.marked:
             steps[-1] += f", and marked by {schema.marked[feature.name].name}"
         notes[feature.name] = ColumnNote(feature.name, _kind(feature), "; ".join(steps))
@@ -43,7 +60,7 @@ def _kind(feature: Feature) -> str:
     return "boolean" if feature.source == "boolean" else "category"
 
 
-def _steps(feature: Feature) -> list[str]:
+def _steps(feature: Feature, schema: Schema) -> list[str]:
     if isinstance(feature, Category):
         steps = [f"{counted(len(feature.levels), 'level')}, base {feature.levels[0]}"]
         if feature.respelled:
@@ -60,11 +77,16 @@ def _steps(feature: Feature) -> list[str]:
         if feature.written == "percent":
             steps.append("percentages as fractions, so 5% is 0.05")
         fill = f"the mean, {feature.fill:.6g}"
-    return (
-        [*steps, f"{counted(feature.n_missing, 'gap')} filled with {fill}"]
-        if feature.n_missing
-        else steps
-    )
+    fate = _GAPS[schema.on_gap][0] if schema.on_gap in _GAPS else f"filled with {fill}"
+    return [*steps, f"{counted(feature.n_missing, 'gap')} {fate}"] if feature.n_missing else steps
+
+
+def scoring_phrase(schema: Schema) -> str:
+    """What becomes of {} missing values in new rows."""
+    is_wide = schema.on_gap == "multiple" and schema.width > limits.MOST_FILLED_TERMS
+    if schema.on_gap in _GAPS and not is_wide:
+        return _GAPS[schema.on_gap][2]
+    return "Filled {} with the training average"
 
 
 def row_notes(schema: Schema) -> list[str]:
@@ -144,7 +166,16 @@ def _missing_notes(schema: Schema) -> list[str]:
     notes = row_notes(schema)
     if missing := [(c.name, c.n_missing) for c in schema.columns if c.n_missing]:
         total = counted(sum(count for _, count in missing), "missing value")
-        notes.append(f"Filled {total} with the column's average: {with_counts(missing)}.")
+        if schema.on_gap in _GAPS:
+            notes.append(f"{_GAPS[schema.on_gap][1].format(total)}: {with_counts(missing)}.")
+        else:
+            notes.append(f"Filled {total} with the column's average: {with_counts(missing)}.")
+            notes.append("A gap that takes the mean may leave the estimates biased.")
+        if schema.on_gap == "mean":
+            notes.append(
+                f"Expected values are found for up to {limits.MOST_FILLED_TERMS} terms, and there "
+                f"are {schema.width:,}."
+            )
     if schema.missing_indicators:
         notes.append(
             f"Added {listed(term.name for term in schema.missing_indicators)} to mark them."

@@ -14,7 +14,7 @@ from oddsmith.design.labels import check_weighted, refuse_no_rows
 from oddsmith.design.profile import ColumnProfile, MissingCells, profile_column
 from oddsmith.design.roles import Cases
 from oddsmith.design.schema import Schema
-from oddsmith.design.settings import TermSettings
+from oddsmith.design.settings import ALLOWS_NAN, TermSettings
 from oddsmith.design.target import LabelWeights
 from oddsmith.design.terms.plain import MissingIndicator, plain_terms
 from oddsmith.design.terms.term import Term
@@ -196,7 +196,7 @@ def _on_complete_rows(
 
 
 def _check_missing(name: str, missing: MissingCells, plan: ProfilePlan) -> None:
-    if missing.rows and plan.from_array:
+    if missing.rows and plan.from_array and plan.missing not in ALLOWS_NAN:
         raise DataError(
             f"X holds NaN at {missing.first}, column {name[1:]}. Fill or remove it, or pass a "
             "table, where gaps are filled and counted."

@@ -9,6 +9,7 @@ import numpy as np
 
 from oddsmith.design.arrays import as_design
 from oddsmith.design.columns import Category, Feature, LeftOut, Number, NumberedColumns
+from oddsmith.design.settings import OnGap
 from oddsmith.design.terms.plain import ArrayColumns, Linear, MissingIndicator, plain_terms
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError
@@ -16,7 +17,7 @@ from oddsmith.matrix.coded import Factor, Layout
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.sparse import Sparse
-from oddsmith.typedefs import Indices
+from oddsmith.typedefs import Indices, Mask
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class Schema:
     offered: tuple[str, ...] = ()  # A table's columns and those left out, in the table's order.
     rows_without_target: int = 0
     rows_incomplete: int = 0  # Dropped by missing="drop".
-    from_array: bool = False  # The columns are x0, x1, ..., and no value may be missing.
+    from_array: bool = False  # The columns are x0, x1, ...
     missing_markers: tuple[str, ...] | None = None  # Given at `fit`. They hold in new data too.
     decimal_comma: bool = False  # Then 1.250 in a new file may well be over a thousand.
+    on_gap: OnGap = "indicator"
 
     @classmethod
     def of_array(cls, ranges: Bounds) -> Self:
@@ -124,6 +126,14 @@ class Schema:
             for name in () if isinstance(term, MissingIndicator) else term.columns:
                 found[name] += span
         return [np.array(positions, np.intp) for positions in found.values()]
+
+    @cached_property
+    def touched_mask(self) -> Mask:
+        """The same as raw columns × terms."""
+        mask = np.zeros((len(self.touched), self.width), bool)
+        for row, positions in zip(mask, self.touched, strict=True):
+            row[positions] = True
+        return mask
 
     @cached_property
     def layout(self) -> Layout:

@@ -10,8 +10,9 @@ import polars as pl
 
 from oddsmith.design.clean import clean
 from oddsmith.design.columns import Number
-from oddsmith.design.describe import with_counts
+from oddsmith.design.describe import scoring_phrase, with_counts
 from oddsmith.design.schema import Schema
+from oddsmith.design.settings import ALLOWS_NAN
 from oddsmith.design.terms.term import CleanTable
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.forks import polars_lost
@@ -19,13 +20,16 @@ from oddsmith.io.columns import as_words
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.io.notation import ambiguous_mark
 from oddsmith.io.table import LONG, Table, as_table
-from oddsmith.notices import warn
+from oddsmith.notices import option, warn
 from oddsmith.typedefs import Floats, Mask
 
 
 def matched_table(schema: Schema, inputs: Inputs) -> Table:
     """The table, with the schema's names. Where either side has no names, positions count."""
-    table = as_table(inputs.X).with_markers(schema.missing_markers)
+    X = inputs.X
+    if hasattr(X, "tocsr") and schema.on_gap in ALLOWS_NAN and not schema.takes_arrays:
+        X = X.toarray() if schema.from_array else X  # A dense array was read as a table.
+    table = as_table(X).with_markers(schema.missing_markers)
     if schema.decimal_comma and table.notation.doubt:
         raise ambiguous_mark(*table.notation.doubt)
     absent = [name for name in schema.column_names if not table.has(name)]
@@ -73,9 +77,10 @@ def plain_numbers(schema: Schema, X: Any) -> Floats | None:
 
 
 def checked_clean(schema: Schema, table: Table, threads: int = 1) -> CleanTable:
-    """The cleaned columns. With an array on either side, a missing value is an error."""
+    """The cleaned columns. With an array on either side, a gap must have been allowed."""
     cleaned = clean(schema, table, threads)
-    if schema.from_array or table.is_array:
+    is_allowed = schema.on_gap in ALLOWS_NAN and not schema.takes_arrays
+    if (schema.from_array or table.is_array) and not is_allowed:
         for name, column in cleaned.columns.items():
             if column.missing is not None:
                 raise DataError(
@@ -83,6 +88,20 @@ def checked_clean(schema: Schema, table: Table, threads: int = 1) -> CleanTable:
                     "Fill or remove it, or use tables throughout, where gaps are filled."
                 )
     return cleaned
+
+
+def refuse_gaps(schema: Schema, rows: CleanTable, weight: Floats | None = None) -> None:
+    """Under missing="raise", in any row that has weight."""
+    for name, column in rows.columns.items() if schema.on_gap == "raise" else ():
+        if column.missing is None:
+            continue
+        if (gaps := column.missing if weight is None else column.missing & (weight > 0)).any():
+            strict = option('missing="raise"', "--missing raise")
+            raise DataError(
+                f"`{name}` has {counted(int(gaps.sum()), 'missing value')}, the first at "
+                f"{rows.source.place(int(gaps.argmax()))}, and the model was fitted with {strict}. "
+                "Fill the gaps, or fit again without that option."
+            )
 
 
 def warn_of_novelty(
@@ -103,11 +122,12 @@ def warn_of_novelty(
         words, mask = as_words(table.column(name, as_text=True)), cleaned[name].unseen
         assert mask is not None
         example = words.spellings[int(words.codes[mask.argmax()])][:60]
-    filled = counts(
-        {n: c.missing for n, c in cleaned.items() if missing and n not in schema.marked}
-    )
+    gaps = {n: c.missing for n, c in cleaned.items() if missing and c.missing is not None}
+    if schema.on_gap in ("marginal", "level"):
+        gaps = {name: mask for name, mask in gaps.items() if not schema.named[name].n_missing}
+    filled = counts({name: mask for name, mask in gaps.items() if name not in schema.marked})
     if unseen or filled:
-        warn(Novelty(schema.column_names, unseen, example, filled))
+        warn(Novelty(schema.column_names, unseen, example, filled, scoring_phrase(schema)))
     for feature in schema.numbers:
         if feature.written == "percent":
             _warn_of_lost_percent(feature, cleaned[feature.name].values)
@@ -132,12 +152,13 @@ class Novelty:
     unseen: Counter[str]
     example: str
     filled: Counter[str]
+    phrase: str  # What was done with so many missing values.
 
     def __add__(self, other: "Novelty") -> "Novelty":
         unseen, filled = self.unseen + other.unseen, self.filled + other.filled
         first = next((name for name in self.columns if name in unseen), None)
         example = self.example if first in self.unseen else other.example
-        return Novelty(self.columns, unseen, example, filled)
+        return Novelty(self.columns, unseen, example, filled, self.phrase)
 
     def __str__(self) -> str:
         notes = []
@@ -148,7 +169,7 @@ class Novelty:
             )
         if self.filled:
             total = counted(self.filled.total(), "missing value")
-            notes.append(f"Filled {total} with the training average: {self._listed(self.filled)}.")
+            notes.append(f"{self.phrase.format(total)}: {self._listed(self.filled)}.")
         return " ".join(notes)
 
     def _listed(self, cells: Counter[str]) -> str:

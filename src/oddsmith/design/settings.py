@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias, cast
 
 import numpy as np
 
+from oddsmith import limits
 from oddsmith.checks import check_choice
 from oddsmith.errors import ParameterError
 from oddsmith.notices import option
@@ -13,8 +14,11 @@ from oddsmith.options import Settings, TermOptions
 
 # Under missing="auto" a gap takes its expected value, is integrated out, or is a level.
 GapRule: TypeAlias = Literal["expected", "marginal", "level"]
+# What becomes of a gap: the rule under "auto" (or "mean", past its limit), or else the option.
+OnGap: TypeAlias = GapRule | Literal["mean", "multiple", "indicator", "drop", "raise"]
 
 MISSING = ("auto", "multiple", "indicator", "drop", "raise")
+ALLOWS_NAN = ("indicator", "multiple")  # Under these an array may hold gaps, as a table may.
 WEIGHT_KINDS = ("auto", "frequency", "sampling")
 
 
@@ -41,6 +45,13 @@ class TermSettings(TermOptions, Settings):
         other = object.__new__(type(self))  # The options have been checked.
         vars(other).update(vars(self), gap_rule=gap_rule)
         return other
+
+    def on_gap(self, width: int) -> OnGap:
+        """In a model of so many terms."""
+        if self.missing != "auto":
+            return cast("OnGap", self.missing)
+        is_wide = self.gap_rule == "expected" and width > limits.MOST_FILLED_TERMS
+        return "mean" if is_wide else self.gap_rule
 
     @property
     def marks_gaps(self) -> bool:

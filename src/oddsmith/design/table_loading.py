@@ -16,7 +16,13 @@ from oddsmith.design.learn import ProfilePlan, TableProfile, learn
 from oddsmith.design.roles import Cases
 from oddsmith.design.row_mask import RowMask
 from oddsmith.design.schema import Schema
-from oddsmith.design.scoring import checked_clean, matched_table, plain_numbers, warn_of_novelty
+from oddsmith.design.scoring import (
+    checked_clean,
+    matched_table,
+    plain_numbers,
+    refuse_gaps,
+    warn_of_novelty,
+)
 from oddsmith.design.settings import TermSettings
 from oddsmith.design.target import StrayLabelError, Strays, are_numbers
 from oddsmith.errors import ParameterError
@@ -55,6 +61,7 @@ def learn_table(
     elif formula:
         schema = with_formula(formula, schema, header.take(np.empty(0, np.intp)), None)
     refuse_one_class(classes, labels.rows)
+    schema = replace(schema, on_gap=options.on_gap(schema.width))
     announce(schema)
     names = (inputs.y, inputs.weight, inputs.offset)
     roles = (header.names[header.position(n)] if isinstance(n, str) else None for n in names)
@@ -72,6 +79,7 @@ def labelled_table(
     assert cases.target is not None
     y = cases.target.codes_in(classes, cases.weight)
     cleaned = checked_clean(schema, cases.table, part.threads)
+    refuse_gaps(schema, cleaned, cases.weight)
     warn_of_novelty(schema, cleaned, cases.weight, missing=tell_filled)
     return cases.block(design_of(schema, cleaned, part.threads), y, cleaned.missing), cases
 
@@ -84,6 +92,7 @@ def scoring_table(schema: Schema, part: Part) -> Block:
         return Block(Dense.of(values))
     table = matched_table(schema, inputs)
     cleaned = checked_clean(schema, table, part.threads)
+    refuse_gaps(schema, cleaned)
     warn_of_novelty(schema, cleaned)
     x = design_of(schema, cleaned, part.threads)
     return Cases.unlabelled(table, part).block(x, None, cleaned.missing)

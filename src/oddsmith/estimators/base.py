@@ -15,7 +15,7 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
 from oddsmith.design.dataset import Dataset, training_data
-from oddsmith.design.settings import TermSettings
+from oddsmith.design.settings import ALLOWS_NAN, TermSettings
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.estimators.decision import Deciding, shallow_copy
 from oddsmith.estimators.lazy import lazy_on_dask
@@ -185,6 +185,7 @@ class Classifier(Deciding, ClassifierMixin, BaseEstimator, RunOptions, TermOptio
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing in ALLOWS_NAN
         return tags
 
     def _named(self, positions: Iterable[int]) -> list[str]:

@@ -8,6 +8,7 @@ from msgspec import field
 from oddsmith import limits
 from oddsmith.design.columns import Category, Feature, LeftOut, Number
 from oddsmith.design.schema import Schema
+from oddsmith.design.settings import OnGap
 from oddsmith.design.terms.product import check_size
 from oddsmith.io.spelling import fold
 from oddsmith.matrix.design_matrix import Bounds
@@ -79,6 +80,7 @@ class SchemaRecord(Record, frozen=True):
     from_array: bool = True
     missing_markers: tuple[str, ...] | None = None
     decimal_comma: bool = False
+    on_gap: OnGap = "indicator"  # A model of format 1 fills a new gap, even under missing="raise".
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -97,6 +99,7 @@ class SchemaRecord(Record, frozen=True):
             from_array=schema.from_array,
             missing_markers=schema.missing_markers,
             decimal_comma=schema.decimal_comma,
+            on_gap=schema.on_gap,
         )
 
     def restored(self) -> Schema:
@@ -117,6 +120,7 @@ class SchemaRecord(Record, frozen=True):
             from_array=self.from_array,
             missing_markers=self.missing_markers,
             decimal_comma=self.decimal_comma,
+            on_gap=self.on_gap,
         )
 
     def check(self, schema: Schema) -> None:
