@@ -1,0 +1,147 @@
+"""An additive fit from start to end: axes, curves, pairs, and the mode at the final variances."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oddsmith import limits
+from oddsmith.additive.axes import Reader
+from oddsmith.additive.columns import learn_reader
+from oddsmith.additive.effects import effects_of, slot_weights
+from oddsmith.additive.grid import Grid
+from oddsmith.additive.likelihood import Likelihood
+from oddsmith.additive.monotone import Cone, mended
+from oddsmith.additive.pairs import MOST_SCREENED, Pairing, discoveries
+from oddsmith.additive.priors import Component, Kind, column_components
+from oddsmith.additive.result import AdditiveFit
+from oddsmith.additive.search import Search
+from oddsmith.design.capacity import within_memory
+from oddsmith.design.dataset import Dataset
+from oddsmith.errors import ConvergenceWarning, DataError
+from oddsmith.kernels.threads import single_threaded_blas
+from oddsmith.matrix.block import Block
+from oddsmith.matrix.rows import MemoryRows
+from oddsmith.notices import progress, warn
+from oddsmith.typedefs import Floats
+
+if TYPE_CHECKING:
+    from oddsmith.additive.settings import AdditiveSettings
+
+_FIRST_VARIANCES = [2.0, 0.5, 0.5]  # By kind, shared out among the columns.
+_DECAYS = (4.0, 2.5, 1.0)
+_ROUNDS, _LAST_ROUNDS = 4, 1
+_AUTO_PAIRS = 20
+_STRAIGHT = 2.0
+
+
+@within_memory
+def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> AdditiveFit:
+    schema, rates = data.encoding.schema, data.counts.shares
+    has_offset = _check(data)
+    signs, listed = settings.signs(schema), settings.listed_pairs(schema)
+    unit = 1.0
+    if data.has_sampling_weights:  # They count as Kish's effective number of cases.
+        unit = data.rows.sum(_squared_weights) / float(data.counts.weights.sum())
+    data = data.in_units_of(unit)
+    with single_threaded_blas():
+        progress("Placing the knots")
+        reader = learn_reader(data, stepped=settings.curves == "steps")
+        search, shares = _started(data, reader, has_offset)
+        progress("Fitting the curves")
+        search.settle(_ROUNDS)
+        if listed or settings.most_pairs != 0:
+            progress("Choosing pairs")
+            _add_pairs(search, shares, listed, settings.most_pairs)
+        search.reframe(_DECAYS)
+        search.tune()
+        search.settle(_LAST_ROUNDS)
+        search.drop(_idle(search.components, keeps_pairs=bool(listed)))
+        ascent, contrasts = search.ascent, search.likelihood.contrasts
+        if signs:
+            rivals = contrasts[event] - np.delete(contrasts, event, 0) if len(rates) > 2 else None
+            leads = contrasts * (2 * event - 1) if rivals is None else rivals
+            ascent.confine(Cone(ascent.frame, signs, leads))
+        outcome = ascent.finish()
+        search.record()
+        values = mended(search.grid, contrasts @ ascent.frame.values(outcome.coef), signs, event)
+        bands = search.likelihood.row_bands(search.grid)
+        intercept, effects = effects_of(ascent, values, bands, unit)
+    ending = outcome.last.loglik * unit, outcome.converged, search.n_steps
+    fit = AdditiveFit(settings, intercept, effects, reader.places, rates, has_offset, *ending)
+    if not fit.converged:
+        warn(fit.unconverged, ConvergenceWarning)
+    return fit
+
+
+def _check(data: Dataset) -> bool:
+    """Refuse what cannot be fitted, and tell whether the rows have an offset."""
+    rows, n_classes = data.rows, len(data.counts.rows)
+    if (n_columns := len(data.encoding.schema.columns)) > limits.MOST_ADDITIVE_COLUMNS:
+        raise DataError(
+            f"There are {n_columns:,} columns, and an additive model takes at most "
+            f"{limits.MOST_ADDITIVE_COLUMNS:,}. Select some, or use a penalised logistic model."
+        )
+    in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
+    if (has_offset := in_memory or bool(data.has_offset)) and n_classes > 2:
+        raise DataError(
+            f"An offset adds to the log-odds of two classes, but there are {n_classes}. Leave it out."
+        )
+    return has_offset
+
+
+def _squared_weights(block: Block) -> float:
+    return float(block.weights() @ block.weights())
+
+
+def _offset_total(block: Block) -> float:
+    assert block.offset is not None
+    return float(block.weights() @ block.offset.ravel())
+
+
+def _started(data: Dataset, reader: Reader, has_offset: bool) -> tuple[Search, list[Floats]]:
+    """The search at the base rates, and each column's shares of the rows in its slots."""
+    likelihood, grid = Likelihood.of(data, reader), Grid(reader.axes)
+    bands = likelihood.row_bands(grid)
+    shares = [weights / bands[0, 0] for weights in slot_weights(grid, bands)]
+    components = [each for found in map(column_components, reader.axes, shares) for each in found]
+    typical = np.array(_FIRST_VARIANCES) / len(shares)
+    for each in components:
+        each.variance = typical[each.kind]
+    logs = np.log(np.maximum(data.counts.shares, 1e-12))
+    intercept = np.diff(logs) if len(logs) == 2 else logs @ likelihood.contrasts
+    if has_offset:
+        intercept -= data.rows.sum(_offset_total) / bands[0, 0]
+    return Search(likelihood, grid, components, intercept, typical), shares
+
+
+def _add_pairs(
+    search: Search, shares: Sequence[Floats], listed: Sequence[tuple[int, int]], most: int | None
+) -> None:
+    pairing, strengths = Pairing(search, shares), np.zeros(len(shares))
+    for each in search.components:
+        strengths[each.axes[0].column] += 1e3 + round(each.gain, 6)
+    if listed:
+        listed = [pair for pair in listed if strengths[list(pair)].all()]
+        found = pairing.components({pair: pairing.screened(pair)[pair] for pair in listed})
+    elif len(columns := np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]) > 1:
+        gains = pairing.screened(sorted(columns[:MOST_SCREENED].tolist()))
+        best = sorted(gains, key=lambda pair: -gains[pair])[: most or _AUTO_PAIRS]
+        best = best[: discoveries([gains[pair] + 1 for pair in best], len(gains))]
+        found = pairing.components({pair: gains[pair] for pair in best}) if best else []
+        found.sort(key=lambda each: -round(each.gain, 6))
+        found = found[: discoveries([each.gain for each in found], len(gains))]
+    else:
+        return
+    pairs = [(each.axes[0], each.axes[1]) for each in found]
+    search.grid = Grid(search.grid.columns, pairs)
+    search.components = search.components + found
+
+
+def _idle(components: Sequence[Component], *, keeps_pairs: bool) -> list[Component]:
+    """The components for which there is too little evidence."""
+    idle = [each for each in components if each.kind == Kind.PAIR and each.gain < 0.5]
+    wiggles = [each for each in components if each.kind == Kind.WIGGLE]
+    if sum(each.gain for each in wiggles) < _STRAIGHT:
+        return wiggles if keeps_pairs else wiggles + idle
+    return [] if keeps_pairs else idle

@@ -1,0 +1,99 @@
+"""The choice of pairs, by the marginal likelihood that a table of each would add.
+
+Every pair is screened on a small grid of the residuals, as in Lou and others (2013, Accurate
+intelligible models with pairwise interactions). The best get grids as fine as their gain warrants.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from oddsmith.additive.axes import Axis, Knots, Levels
+from oddsmith.additive.grid import Coarse, Grid
+from oddsmith.additive.priors import Basis, Component, pair_basis, pair_component
+from oddsmith.additive.search import Search, choose_prior
+from oddsmith.design.knots import spread
+from oddsmith.optimize.smoothing import Evidence
+from oddsmith.typedefs import Floats
+
+MOST_SCREENED = 48  # Columns, the most important.
+_SCREEN = 6  # Knots or levels of an axis.
+_PREDICTORS = 9
+_FEWEST_CELLS, _MOST_CELLS = 30, 400
+_CELLS = 6.0
+_MOST_SIDE = 40
+_DECAYS = (3.0, 1.5)
+_SCREEN_DECAY = 2.0
+_MARGIN = 2.0
+_TRIED = 4.0 ** np.arange(0, 5)  # Variances, over the inverse of the rows' information.
+
+
+class Pairing:
+    """`shares` has, for each column, those of the rows in the slots of its own axis."""
+
+    def __init__(self, search: Search, shares: Sequence[Floats]) -> None:
+        self._search, self._shares = search, shares
+        self._coarse = cache(self._coarsened)
+
+    def screened(self, columns: Sequence[int]) -> dict[tuple[int, int], float]:
+        """The gain of each pair of these columns, from the diagonal of its information."""
+        search = self._search
+        axes, bases = zip(*(self._coarse(column, _SCREEN) for column in columns), strict=True)
+        shape = min(len(search.intercept), _PREDICTORS), max(axis.size for axis in axes)
+        coarse = Coarse.of(axes, search.grid.columns)
+        weights, *residuals = search.likelihood.crossed(search.grid, search.values, coarse, shape)
+        roots = np.zeros((len(axes), shape[1], max(len(basis.spreads) for basis in bases)))
+        for root, basis in zip(roots, bases, strict=True):
+            root[: len(basis.columns), : len(basis.spreads)] = basis.columns * basis.scales(
+                _SCREEN_DECAY
+            )
+        firsts, seconds = np.triu_indices(len(axes), 1)
+        left, right = roots[firsts].mT, roots[seconds]
+        scores = (left @ np.array(residuals) @ right).reshape(shape[0], len(firsts), -1)
+        information = (left**2 @ weights @ right**2).reshape(len(firsts), 1, -1)
+        diagonal = search.ascent.frame.diagonal[:, :1]
+        information = information * (diagonal / diagonal.sum())[: shape[0]]
+        evidence = Evidence(scores.transpose(1, 0, 2), information, np.zeros(1, np.intp))
+        unit = 2 * len(diagonal) / max(weights[0].sum(), 1e-12)
+        gains = np.max([evidence.gains(variance * unit)[:, 0] for variance in _TRIED], axis=0)
+        pairs = [(columns[a], columns[b]) for a, b in zip(firsts, seconds, strict=True)]
+        return dict(zip(pairs, gains.round(6).tolist(), strict=True))
+
+    def components(self, gains: dict[tuple[int, int], float]) -> list[Component]:
+        """A component for each pair, with the prior that suits the present residuals."""
+        search = self._search
+        found = [self._component(*pair, gain) for pair, gain in gains.items()]
+        grid = Grid(search.grid.columns, [(each.axes[0], each.axes[1]) for each in found])
+        sums = search.likelihood.bands(search.grid, search.values, grid)
+        for each, gain in zip(found, gains.values(), strict=True):
+            choose_prior(each, _DECAYS if gain > 15 else _DECAYS[:1], grid, sums)
+        return found
+
+    def _component(self, first: int, second: int, gain: float) -> Component:
+        cells = min(max(_CELLS * max(gain, 0) ** 0.6, _FEWEST_CELLS), _MOST_CELLS)
+        counts = [int(np.count_nonzero(self._shares[column])) for column in (first, second)]
+        side = round(max(math.sqrt(cells), min(cells / min(counts), _MOST_SIDE)))
+        (a, a_basis), (b, b_basis) = self._coarse(first, side), self._coarse(second, side)
+        return pair_component((a, b), a_basis, b_basis)
+
+    def _coarsened(self, column: int, count: int) -> tuple[Axis, Basis]:
+        fine, shares = self._search.grid.columns[column], self._shares[column]
+        axis: Axis
+        if isinstance(fine, Knots):
+            axis = Knots(column, fine.values[spread(shares[:-1], count)], fine.is_stepped)
+        else:  # The commonest keep a slot of their own. The last slot is for those unseen.
+            ranks = np.argsort(np.argsort(-shares.round(12), kind="stable"))
+            slots = np.minimum(ranks, count - 1)
+            axis = Levels(column, np.where(shares > 0, slots, slots[shares > 0].max() + 1))
+        cells, maps = axis.within(fine)
+        coarse = np.bincount(cells, shares * (1 - maps[:, 0]), axis.size)
+        coarse[1:] += np.bincount(cells, shares * maps[:, 0], axis.size)[:-1]
+        return axis, pair_basis(axis, coarse)
+
+
+def discoveries(gains: Sequence[float], n_tried: int) -> int:
+    """How many of some falling gains to believe, by the step-up rule of Benjamini and Hochberg."""
+    bars = _MARGIN + np.log(n_tried / np.arange(1, len(gains) + 1))
+    return int(np.flatnonzero(np.array(gains) > bars).max(initial=-1)) + 1

@@ -1,0 +1,132 @@
+"""The normal priors whose sum is a table. Each has a fixed form, and one variance to be learnt.
+
+A number has a straight line in its own units, a jump for its gaps, and a wiggle: cosines of the
+knot's index, whose variance decays as a power of their frequency. A decay of 2 is a random walk,
+and 4 an integrated one (Lang and Brezger, 2004, Bayesian P-splines). A category's levels are
+independent. A pair's prior is the product of its axes'. All are centred on the training rows, and
+scaled so that the variance is that of the effect over those rows.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.additive.axes import Axis, Knots
+from oddsmith.typedefs import Floats
+
+_MOST_ROTATED = 160  # Levels. With more, a level's own indicator serves as its direction.
+_RARE = 0.02  # The least variance by which an indicator is scaled.
+_DECAY = 3.0
+
+
+class Kind(IntEnum):
+    """The variances of one kind are drawn toward each other."""
+
+    PLAIN = 0
+    WIGGLE = 1
+    PAIR = 2
+
+
+class Basis(NamedTuple):
+    columns: Floats | None  # Slots × functions. None stands for an indicator of each slot.
+    frequencies: Floats
+    spreads: Floats  # Each function's variance over the rows.
+
+    def scales(self, decay: float) -> Floats:
+        """The prior's standard deviations, for a variance of 1."""
+        variances = self.frequencies**-decay
+        scales: Floats = np.sqrt(variances / max(variances @ self.spreads, _RARE))
+        return scales
+
+
+@dataclass(eq=False)
+class Component:
+    axes: tuple[Axis, ...]  # Of its table.
+    kind: Kind
+    basis: Basis
+    variance: float = 0.0
+    decay: float = _DECAY
+    coef: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # Predictors × functions.
+    edf: float = 0.0
+    gain: float = 0.0  # In log marginal likelihood, given the other components.
+
+
+def column_components(axis: Axis, shares: Floats) -> list[Component]:
+    """`shares` are those of the rows in each slot."""
+    if not isinstance(axis, Knots):
+        found = [(Kind.PLAIN, _levels(shares))] if np.count_nonzero(shares) > 1 else []
+    else:
+        found = []
+        if len(axis.values) > 1:
+            line = (axis.values - axis.values[0]) / (axis.values[-1] - axis.values[0])
+            found.append((Kind.PLAIN, _line(line, shares)))
+        if len(axis.values) > 2:
+            found.append((Kind.WIGGLE, _cosines(shares)))
+        if 0 < shares[-1] < 1:
+            found.append((Kind.PLAIN, _gap(shares)))
+    return [Component((axis,), kind, basis) for kind, basis in found]
+
+
+def pair_basis(axis: Axis, shares: Floats) -> Basis:
+    """An axis's factor in a pair's prior."""
+    if not isinstance(axis, Knots):
+        return _levels(shares)
+    waves, gap = _cosines(shares), _gap(shares)
+    if not shares[-1]:
+        return waves
+    return Basis(*(np.concatenate(parts, axis=-1) for parts in zip(waves, gap, strict=True)))
+
+
+def pair_component(axes: tuple[Axis, Axis], first: Basis, second: Basis) -> Component:
+    assert first.columns is not None
+    assert second.columns is not None
+    columns = first.columns[:, None, :, None] * second.columns[:, None]
+    basis = Basis(
+        columns.reshape(axes[0].size * axes[1].size, -1),
+        np.outer(first.frequencies, second.frequencies).ravel(),
+        np.outer(first.spreads, second.spreads).ravel(),
+    )
+    return Component(axes, Kind.PAIR, basis)
+
+
+def _centred(functions: Floats, shares: Floats, frequencies: Floats) -> Basis:
+    """Functions of a number, less their means. They are 0 at a gap."""
+    columns, known = np.zeros((len(shares), len(frequencies))), shares[:-1]
+    columns[:-1] = functions - known @ functions / (known.sum() or 1)
+    return Basis(columns, frequencies, shares @ columns**2)
+
+
+def _line(values: Floats, shares: Floats) -> Basis:
+    basis = _centred(values[:, None], shares, np.ones(1))
+    if len(values) == 2:
+        return basis
+    assert basis.columns is not None
+    return Basis(basis.columns / np.sqrt(basis.spreads), basis.frequencies, np.ones(1))
+
+
+@lru_cache(maxsize=256)
+def _waves(n_knots: int) -> tuple[Floats, Floats]:
+    frequencies = np.arange(1.0, n_knots)
+    return np.cos(np.outer(np.arange(n_knots) + 0.5, frequencies) * np.pi / n_knots), frequencies
+
+
+def _cosines(shares: Floats) -> Basis:
+    waves, frequencies = _waves(len(shares) - 1)
+    return _centred(waves, shares, frequencies)
+
+
+def _gap(shares: Floats) -> Basis:
+    column = np.full((len(shares), 1), -shares[-1])
+    column[-1] += 1
+    return Basis(column, np.ones(1), shares @ column**2)
+
+
+def _levels(shares: Floats) -> Basis:
+    if len(shares) > _MOST_ROTATED:
+        return Basis(None, np.ones(len(shares)), shares * (1 - shares))
+    seen = shares > 0
+    columns = (np.eye(len(shares)) - shares)[:, seen] * seen[:, None]
+    return Basis(columns, np.ones(columns.shape[1]), (shares * (1 - shares))[seen])

@@ -1,0 +1,53 @@
+"""Where a curve's knots stand, and where its steps begin."""
+
+import math
+
+import numpy as np
+
+from oddsmith.matrix.histogram import Histogram
+from oddsmith.typedefs import Floats, Indices
+
+_TAILS = 0.5  # The share of the knots that is spaced as a cosine, and so closer in the tails.
+_OFF_CENTRE = 1.3e-4  # So that no knot is torn between two values of equal claim.
+
+
+def spread(weights: Floats, count: int) -> Indices:
+    """At most `count` of some ordered bins, the first and the last among them, at quantiles.
+
+    No bin counts for more than the gap between two knots, so a spike does not use them up.
+    """
+    if len(weights) <= count:
+        return np.arange(len(weights))
+    heaviest = np.sort(weights)[::-1][: count - 1]
+    others = weights.sum() - heaviest.cumsum() + heaviest
+    capped = np.minimum(weights, (others / np.arange(count - 1, 0, -1)).min())
+    ranks = capped.cumsum() - capped / 2
+    even = np.arange(1, count - 1) / (count - 1) + _OFF_CENTRE
+    shares = (1 - _TAILS) * even + _TAILS * (1 - np.cos(np.pi * even)) / 2
+    inner = np.searchsorted((ranks[1:] + ranks[:-1]) / 2, ranks[0] + shares * np.ptp(ranks))
+    return np.unique(np.concatenate(([0], inner, [len(weights) - 1])))
+
+
+def knots_of(histogram: Histogram, count: int) -> Floats:
+    """Values of the column, from its least to its greatest."""
+    if not len(histogram.weights):
+        return np.zeros(1)
+    knots = histogram.low[spread(histogram.weights, count)]
+    knots[-1] = histogram.high[-1]
+    return knots
+
+
+def round_between(low: float, high: float) -> float:
+    """The roundest number above `low` and at most `high`."""
+    if low < 0 <= high:
+        return 0.0
+    middle = low + (high - low) / 2
+    first = -math.floor(math.log10(max(abs(low), abs(high))))
+    for digits in range(first, first + 16):
+        unit = 10.0**-digits
+        for step in (unit, unit / 2) if unit != 1 else (unit,):
+            near = round(middle / step + _OFF_CENTRE)
+            for multiple in (near, near + 1, near - 1):
+                if low < (value := round(multiple * step, digits + 1)) <= high:
+                    return value
+    return high
