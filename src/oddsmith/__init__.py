@@ -20,6 +20,7 @@ from oddsmith.errors import (
 )
 
 if TYPE_CHECKING:
+    from oddsmith.estimators.additive import AdditiveLogisticRegression
     from oddsmith.estimators.comparison import compare
     from oddsmith.estimators.decision import BayesDecision
     from oddsmith.estimators.evaluation import estimate_priors, evaluate
@@ -36,6 +37,7 @@ __version__ = "0.1.0"
 # Loaded on first use, so that the command never pays for importing scikit-learn.
 _HOMES = {
     "DataFile": "io.data_file",
+    "AdditiveLogisticRegression": "estimators.additive",
     "BayesDecision": "estimators.decision",
     "GaussianDiscriminantAnalysis": "estimators.gaussian",
     "LogisticRegression": "estimators.logistic",
@@ -52,6 +54,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "AdditiveLogisticRegression",
     "BayesDecision",
     "ConvergenceWarning",
     "DataError",

@@ -87,7 +87,7 @@ class Reader:
             if not tables.locate(values, first, sources, *self._knots, part):
                 refuse_values(run)
         if block.missing is not None:
-            for column in np.flatnonzero(block.missing.any(axis=1)):
+            for column in np.flatnonzero(block.missing.any(axis=1)).tolist():
                 out[block.missing[column], column] = gap_slot(self.axes[column])
         return out
 

@@ -8,11 +8,11 @@ from oddsmith.additive.axes import Axis, Knots, Levels, Reader
 from oddsmith.design.columns import Category
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.knots import knots_of, round_between, spread
+from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.histogram import Histogram, histograms
 from oddsmith.typedefs import Floats, Indices
-from oddsmith.design.schema import Schema
 
 _FEWEST_KNOTS, _MOST_KNOTS = 8, 64
 _KNOTS = 1.5
@@ -26,7 +26,9 @@ def learn_reader(data: Dataset, *, stepped: bool) -> Reader:
     columns, places = list(schema.columns), places_of(schema)
     numbers = {at: each for at, each in enumerate(columns) if not isinstance(each, Category)}
     dense = np.searchsorted(schema.layout.number_terms, places[list(numbers)])
-    ranges = Bounds(*np.array([(each.low, each.high) for each in numbers.values()]).reshape(-1, 2).T)
+    ranges = Bounds(
+        *np.array([(each.low, each.high) for each in numbers.values()]).reshape(-1, 2).T
+    )
     count = _knot_count(data, len(numbers))
     sources = np.column_stack([dense, list(numbers)]).astype(np.intp)
     found = iter(histograms(data.rows, sources, ranges, _BINS_PER_KNOT * count))

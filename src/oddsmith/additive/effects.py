@@ -1,7 +1,5 @@
 """From the search's last state to effects that can be read: centred tables, with their errors."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from oddsmith.additive.ascent import Ascent

@@ -85,7 +85,8 @@ def _check(data: Dataset) -> bool:
     in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
     if (has_offset := in_memory or bool(data.has_offset)) and n_classes > 2:
         raise DataError(
-            f"An offset adds to the log-odds of two classes, but there are {n_classes}. Leave it out."
+            f"An offset adds to the log-odds of two classes, but there are {n_classes}. "
+            "Leave it out."
         )
     return has_offset
 

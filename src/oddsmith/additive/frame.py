@@ -104,7 +104,8 @@ class Frame:
 
     def columns(self, directions: Indices, n_slots: int) -> Floats:
         """Directions × slots, for some directions of one table."""
-        return self._values[self.matrix.indptr[directions, None] + np.arange(n_slots)]
+        starts: Indices = self.matrix.indptr[directions, None]
+        return self._values[starts + np.arange(n_slots)]
 
     def read(self, intercept: Floats) -> Floats:
         """The components' coefficients, in this frame."""
@@ -117,7 +118,9 @@ class Frame:
 
     def write(self, coef: Floats) -> None:
         for component, scales, vectors, span in self._parts():
-            component.coef = (coef[:, span] if vectors is None else coef[:, span] @ vectors.T) * scales
+            component.coef = (
+                coef[:, span] if vectors is None else coef[:, span] @ vectors.T
+            ) * scales
 
     def _parts(self) -> list[tuple[Component, Floats, Floats | None, slice]]:
         spans = map(slice, self.firsts[1:].tolist(), self.sizes.cumsum()[1:].tolist())

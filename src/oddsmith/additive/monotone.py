@@ -1,7 +1,7 @@
 """Monotone columns, as linear constraints on the whole model.
 
 Between two neighbouring knots of the column, the score moves by the step of the column's table
-plus those of its pairs. The partners vary freely, so the score rises everywhere exactly when it does
+plus those of its pairs. The partners vary freely, so it rises everywhere exactly when it does
 with each partner at its worst slot. The constraints of that kind are many, and are generated as
 they are violated (Kelley, 1960). With more classes, the event must gain on every other class.
 """
@@ -62,8 +62,8 @@ class Cone:
     def __init__(self, frame: Frame, signs: Mapping[int, int], leads: Floats) -> None:
         self._frame, self._leads = frame, leads
         self._steps = [list(_steps(frame.grid, column, sign)) for column, sign in signs.items()]
-        self._normals = np.empty((0, frame.diagonal.size))
-        self.push = np.zeros(frame.diagonal.shape)  # The constraints' force at the last projection.
+        self._normals: Floats = np.empty((0, frame.diagonal.size))
+        self.push: Floats = np.zeros(frame.diagonal.shape)  # Their force at the last projection.
 
     def projected(self, coef: Floats, solve: Callable[[Floats], Floats]) -> Floats:
         """The nearest point of the cone, in the metric whose inverse `solve` applies. The dual is
@@ -93,7 +93,7 @@ class Cone:
         values = self._leads @ frame.values(coef)
         for tables in self._steps:
             steps = [table.of(values) for table in tables]
-            rivals, segments = np.nonzero(sum(each.min(axis=-1) for each in steps) < -_SLACK)
+            rivals, segments = np.nonzero(np.sum([e.min(axis=-1) for e in steps], 0) < -_SLACK)
             by_slot, lines = np.zeros((len(rivals), frame.grid.size)), np.arange(len(rivals))
             for table, each in zip(tables, steps, strict=True):
                 worst = each[rivals, segments].argmin(axis=-1)

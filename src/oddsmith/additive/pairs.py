@@ -7,6 +7,7 @@ intelligible models with pairwise interactions). The best get grids as fine as t
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import combinations
 
 import numpy as np
 
@@ -58,8 +59,7 @@ class Pairing:
         evidence = Evidence(scores.transpose(1, 0, 2), information, np.zeros(1, np.intp))
         unit = 2 * len(diagonal) / max(weights[0].sum(), 1e-12)
         gains = np.max([evidence.gains(variance * unit)[:, 0] for variance in _TRIED], axis=0)
-        pairs = [(columns[a], columns[b]) for a, b in zip(firsts, seconds, strict=True)]
-        return dict(zip(pairs, gains.round(6).tolist(), strict=True))
+        return dict(zip(combinations(columns, 2), gains.round(6).tolist(), strict=True))
 
     def components(self, gains: dict[tuple[int, int], float]) -> list[Component]:
         """A component for each pair, with the prior that suits the present residuals."""
@@ -90,7 +90,7 @@ class Pairing:
         cells, maps = axis.within(fine)
         coarse = np.bincount(cells, shares * (1 - maps[:, 0]), axis.size)
         coarse[1:] += np.bincount(cells, shares * maps[:, 0], axis.size)[:-1]
-        return axis, pair_basis(axis, coarse)
+        return axis, pair_basis(axis, coarse.astype(float))
 
 
 def discoveries(gains: Sequence[float], n_tried: int) -> int:

@@ -7,10 +7,11 @@ independent. A pair's prior is the product of its axes'. All are centred on the 
 scaled so that the variance is that of the effect over those rows.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Basis(NamedTuple):
     def scales(self, decay: float) -> Floats:
         """The prior's standard deviations, for a variance of 1."""
         variances = self.frequencies**-decay
-        scales: Floats = np.sqrt(variances / max(variances @ self.spreads, _RARE))
+        scales: Floats = np.sqrt(variances / max(float(variances @ self.spreads), _RARE))
         return scales
 
 
@@ -77,7 +78,8 @@ def pair_basis(axis: Axis, shares: Floats) -> Basis:
     waves, gap = _cosines(shares), _gap(shares)
     if not shares[-1]:
         return waves
-    return Basis(*(np.concatenate(parts, axis=-1) for parts in zip(waves, gap, strict=True)))
+    both: Iterable[Any] = zip(waves, gap, strict=True)
+    return Basis(*(np.concatenate(parts, axis=-1) for parts in both))
 
 
 def pair_component(axes: tuple[Axis, Axis], first: Basis, second: Basis) -> Component:

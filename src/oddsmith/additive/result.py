@@ -45,7 +45,9 @@ class Effect:
     @property
     def mean(self) -> Floats:
         """For each score, over the training rows."""
-        return self.values.reshape(len(self.values), -1) @ self.rows.ravel() / self.rows.sum()
+        return (
+            self.values.reshape(len(self.values), -1) @ self.rows.ravel() / float(self.rows.sum())
+        )
 
 
 @dataclass(frozen=True, eq=False)

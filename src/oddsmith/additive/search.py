@@ -48,7 +48,9 @@ class Search:
         for each in self.components:
             if each.coef.any():
                 columns = each.basis.columns
-                values[:, spans[each.axes]] += each.coef if columns is None else each.coef @ columns.T
+                values[:, spans[each.axes]] += (
+                    each.coef if columns is None else each.coef @ columns.T
+                )
         return values
 
     def settle(self, most_rounds: int) -> None:

@@ -91,7 +91,9 @@ def column_position(schema: Schema, column: object, asker: str) -> int:
         return names.index(str(column))
     if str(column) in inputs:
         raise ParameterError(f"{asker} names `{column}`, which was left out of the model.")
-    raise ParameterError(f"{asker} names `{column}`, which is no column. {suggestion(column, names)}")
+    raise ParameterError(
+        f"{asker} names `{column}`, which is no column. {suggestion(column, names)}"
+    )
 
 
 def _reference(option: str, column: object) -> str | int:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
+from oddsmith.cli.additive import interactions_of, monotone_of
 from oddsmith.cli.folds import Folds
 from oddsmith.cli.options import Formula, flag
 from oddsmith.errors import ParameterError
@@ -19,7 +20,9 @@ _PANEL, _INFERENCE = "Model", "Inference"
 _OF_SUMMARY = ("level", "interval", "robust", "strata")
 _UNPENALISED = ("solver", "firth", "on_separation", "cluster", *_OF_SUMMARY)
 _APPLIES_TO = {
-    **dict.fromkeys(("penalty", "offset", "imputations", *_UNPENALISED), ("logistic",)),
+    **dict.fromkeys(("penalty", "imputations", *_UNPENALISED), ("logistic",)),
+    "offset": ("logistic", "additive"),
+    **dict.fromkeys(("interactions", "monotone", "curves"), ("additive",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
     **dict.fromkeys(("cv", "time"), ("auto",)),
@@ -33,8 +36,8 @@ class MethodFlags:
         str,
         flag(
             "NAME",
-            "logistic (the default), lda, qda, naive-bayes, or auto for the best of them in "
-            "cross-validation.",
+            "logistic (the default), additive, lda, qda, naive-bayes, or auto for the best of "
+            "them in cross-validation.",
             panel=_PANEL,
         ),
     ] = "logistic"
@@ -59,6 +62,24 @@ class MethodFlags:
     ] = None
     imputations: Annotated[
         int | None, flag("N", "With --missing multiple, how many. By default 20.", panel=_PANEL)
+    ] = None
+    interactions: Annotated[
+        list[str] | None,
+        flag(
+            "PAIRS",
+            "For additive: auto (the default), a most, or pairs like a:b,c:d.",
+            panel=_PANEL,
+        ),
+    ] = None
+    monotone: Annotated[
+        list[str] | None,
+        flag(
+            "COL=1", "For additive: the event never falls (1) or rises (-1) with COL.", panel=_PANEL
+        ),
+    ] = None
+    curves: Annotated[
+        Literal["smooth", "steps"] | None,
+        flag("KIND", "For additive: smooth (the default) or steps.", panel=_PANEL),
     ] = None
     shrinkage: Annotated[
         str | None, flag("S", "0 to 1, or auto: toward a diagonal covariance.", panel=_PANEL)
@@ -113,6 +134,8 @@ class MethodFlags:
             raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
         _fraction("--shrinkage", self.shrinkage)
         _fraction("--pooling", self.pooling)
+        interactions_of(self.interactions)
+        monotone_of(self.monotone)
         self.folds.check()
 
     @property
@@ -127,6 +150,15 @@ class MethodFlags:
 
         if (name := self._name) == "auto":
             return None
+        if name == "additive":
+            from oddsmith.additive import AdditiveSettings
+
+            additive = AdditiveSettings(
+                interactions=interactions_of(self.interactions),
+                monotone=monotone_of(self.monotone),
+                curves=self.curves or AdditiveSettings.curves,
+            )
+            return Spec(terms, additive, event=event)
         if name != "logistic":
             shrinkage = 1.0 if name == "naive-bayes" else _fraction("--shrinkage", self.shrinkage)
             gaussian = GaussianSettings(
@@ -159,7 +191,9 @@ class MethodFlags:
 
     @property
     def _name(self) -> str:
-        return _choice("--model", self.model, ("logistic", "lda", "qda", "naive-bayes", "auto"))
+        return _choice(
+            "--model", self.model, ("logistic", "additive", "lda", "qda", "naive-bayes", "auto")
+        )
 
     @property
     def _solver(self) -> str:

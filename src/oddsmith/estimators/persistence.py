@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import oddsmith
+from oddsmith.additive import AdditiveSettings
 from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.base import Classifier
@@ -28,6 +29,7 @@ from oddsmith.storage.values import write_any
 
 # By the kind of method, and whether it was tuned.
 _ESTIMATORS: dict[tuple[type, bool], str] = {
+    (AdditiveSettings, False): "AdditiveLogisticRegression",
     (LogisticSettings, False): "LogisticRegression",
     (LogisticSettings, True): "LogisticRegressionCV",
     (GaussianSettings, False): "GaussianDiscriminantAnalysis",

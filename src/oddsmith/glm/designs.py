@@ -74,9 +74,7 @@ class OrdinalSettings(OrderOptions, LogisticSettings):
             )
         if len(order) > len(classes):
             found = [any(class_order(x, (label,)) for x in classes[:, None]) for label in order]
-            unused = listed(
-                x for x, has in zip(self.order, found, strict=True) if not has
-            )
+            unused = listed(x for x, has in zip(self.order, found, strict=True) if not has)
             warn(f"No row has the class {unused}, so it is left out of the order.")
         return classes[list(positions)].tolist()  # type: ignore[no-any-return]
 
@@ -109,9 +107,7 @@ class ConditionalSettings(LogisticSettings):
 def _check_plain(settings: LogisticSettings, *, intercept: bool) -> None:
     check_choice("on_separation", settings.on_separation, ("shrink", "raise"))
     if settings.firth or settings.solver != "newton" or settings.fit_intercept != intercept:
-        raise ParameterError(
-            f"No {settings.key} fit takes firth, solver or fit_intercept."
-        )
+        raise ParameterError(f"No {settings.key} fit takes firth, solver or fit_intercept.")
 
 
 def _as_number(label: Label) -> Label:

@@ -34,7 +34,7 @@ def locate(
             last = low + count - _ONE
             for i in range(tile, min(tile + _TILE, len(out))):
                 value, at, left = np.float64(x[first + i, source]), low, count
-                finite &= abs(value) < np.inf
+                finite &= bool(abs(value) < np.inf)
                 while left > _ONE:
                     half = left >> _ONE
                     at += half * np.uint64(knots[at + half] <= value)

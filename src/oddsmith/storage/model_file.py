@@ -84,6 +84,8 @@ def worded(fault: BaseException) -> str:
 
 def _estimates(record: ModelRecord, model: Model[Fit]) -> dict[str, dict[str, float]] | None:
     """Each term beside its estimate, for people. It repeats the model, unless that is large."""
+    if record.fit.estimates is None:
+        return None
     title, first_names, rows = record.fit.estimates
     if rows.size > values.LONGEST_LIST:
         return None

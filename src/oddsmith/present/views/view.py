@@ -11,6 +11,7 @@ from oddsmith.gaussian.result import CanonicalAxes
 from oddsmith.inference.discriminants import GaussianSummary
 from oddsmith.inference.estimates import Estimates
 from oddsmith.inference.notes import Note
+from oddsmith.inference.shapes import AdditiveSummary
 from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.column_stats import ColumnStats
@@ -37,7 +38,7 @@ class View(ABC, Generic[F]):
     def notes(self) -> list[Note]: ...
 
     @abstractmethod
-    def estimates(self) -> Estimates | GaussianSummary:
+    def estimates(self) -> Estimates | GaussianSummary | AdditiveSummary:
         """All that can be said without the training rows."""
 
     @abstractmethod

@@ -80,7 +80,9 @@ class AdditiveRecord(Record, frozen=True, tag_field="kind", tag="additive"):
         effects = tuple(effect.restored() for effect in self.effects)
         ending = self.has_offset, self.loglik, self.converged, self.n_iter
         settings = AdditiveSettings(**options)
-        return AdditiveFit(settings, self.intercept, effects, self.places, self.class_rates, *ending)
+        return AdditiveFit(
+            settings, self.intercept, effects, self.places, self.class_rates, *ending
+        )
 
     def check(self, _fit: AdditiveFit, n_classes: int, _width: int) -> None:
         check_shape("intercept", (1 if n_classes == 2 else n_classes,), self.intercept)
@@ -120,7 +122,9 @@ class AdditiveRecord(Record, frozen=True, tag_field="kind", tag="additive"):
 
 def _lies_within(axis: Axis, fine: Axis) -> bool:
     if isinstance(axis, Levels):
-        return isinstance(fine, Levels) and axis.slots.shape == (fine.size,) and axis.slots.min() >= 0
+        return (
+            isinstance(fine, Levels) and axis.slots.shape == (fine.size,) and axis.slots.min() >= 0
+        )
     if not (isinstance(fine, Knots) and axis.values.ndim == 1 and len(axis.values)):
         return False
     ends = np.array_equal(axis.values[[0, -1]], fine.values[[0, -1]])

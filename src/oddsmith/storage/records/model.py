@@ -6,6 +6,7 @@ from typing import Any, Self, TypeAlias, cast
 import numpy as np
 
 from oddsmith import limits
+from oddsmith.additive import AdditiveFit
 from oddsmith.design.dataset import Encoding
 from oddsmith.design.settings import TermSettings
 from oddsmith.gaussian import GaussianFit
@@ -16,6 +17,7 @@ from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import Tuning
+from oddsmith.storage.records.additive import AdditiveRecord
 from oddsmith.storage.records.base import (
     Count,
     FloatArray,
@@ -33,8 +35,12 @@ from oddsmith.storage.records.gaussian import GaussianRecord
 from oddsmith.storage.records.logistic import LogisticRecord
 from oddsmith.storage.records.schema import SchemaRecord
 
-FitRecord: TypeAlias = LogisticRecord | GaussianRecord
-_RECORDS: dict[type, type[FitRecord]] = {LogisticFit: LogisticRecord, GaussianFit: GaussianRecord}
+FitRecord: TypeAlias = LogisticRecord | GaussianRecord | AdditiveRecord
+_RECORDS: dict[type, type[FitRecord]] = {
+    LogisticFit: LogisticRecord,
+    GaussianFit: GaussianRecord,
+    AdditiveFit: AdditiveRecord,
+}
 
 
 class SpecRecord(Record, frozen=True):
@@ -145,6 +151,8 @@ class ModelRecord(Record, frozen=True):
         check_sizes("counts", len(labels), self.counts.rows, self.counts.weights)
         self.schema.check(model.encoding.schema)
         self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema.width)
+        if isinstance(self.fit, AdditiveRecord):
+            self.fit.check_columns(cast("AdditiveFit", model.fit), model.encoding.schema)
         if self.decision is not None:
             self.decision.check(len(labels))
 
