@@ -1,6 +1,6 @@
 """Bias and coverage after multiple imputation, on simulated data with gaps in a confounder.
 
-python -m benchmarks.studies.imputation [--runs 300] [--rows 2000] [words]
+python -m benchmarks.studies.imputation [--runs 200] [--rows 2000] [words]
 """
 
 import argparse
@@ -72,7 +72,7 @@ def study(kind, mechanism, n_rows, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only these confounders")
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--rows", type=int, default=2000)
     options = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -47,9 +47,10 @@ class _Expansion:
             raise SyntaxError("The right-hand argument of `**` must be a positive integer.")
         if self.shown and len(base) == 1 and int(degree) > 1:
             term = self.shown("*".join(factor.expr for factor in next(iter(base)).factors))
+            whole = f"({term})" if "*" in term else term
             raise ParameterError(
                 f"In a formula, a power crosses terms, so that of `{term}` alone is the same term "
-                f"again. To raise its values, write I({f'({term})' if '*' in term else term}**{degree})."
+                f"again. To raise its values, write I({whole}**{degree})."
             )
         terms = base
         for _ in range(min(int(degree), len(base)) - 1):  # A higher power adds no term.

@@ -123,7 +123,7 @@ class Parsed:
             )
         if not used and (self.terms or not re.search(r"\b1\b|offset\(", self.text)):
             raise ParameterError(
-                f"The formula `{self.text}` uses no column. Name one, or write 1 for the intercept alone."
+                f"The formula `{self.text}` uses no column. For the intercept alone, write 1."
             )
         marked = [self.column(f.args[0]) for f in factors if is_category(f) and f.args]  # type: ignore[attr-defined]
         return replace(

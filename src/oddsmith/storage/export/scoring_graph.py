@@ -32,6 +32,8 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
         scores = [call("add", scores[0], inputs[-1])]
+    if not (inputs or target.is_for_reading):  # A graph needs an input to count the rows.
+        inputs.append(NumberInput("rows"))
     decision, classes = model.decision, model.classes
     if len(scores) == 1:
         scores = [Constant(0.0), Named(f"log_odds_{classes[1]}", (scores[0],))]

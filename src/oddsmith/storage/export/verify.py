@@ -84,9 +84,11 @@ def _verified(
     if not table.n_rows:
         raise DataError("The data has no rows, so it can verify nothing. Give a file with some.")
     labels = np.array(scoring.labels, object).take(model.actions(expected)).tolist()
-    predictions, probabilities = run(
-        {step: _column(step, schema.named.get(step.name), table) for step in scoring.inputs}
-    )
+    if schema.width or offset:
+        feed = {step: _column(step, schema.named.get(step.name), table) for step in scoring.inputs}
+    else:  # The intercept alone reads no column.
+        feed = dict.fromkeys(scoring.inputs or [NumberInput("rows")], np.zeros(table.n_rows))
+    predictions, probabilities = run(feed)
     differences = np.abs(probabilities - expected).max(axis=1)
     differs = ~(differences <= TOLERANCE)
     if differs.any():
