@@ -105,7 +105,8 @@ class Frame:
     def columns(self, directions: Indices, n_slots: int) -> Floats:
         """Directions × slots, for some directions of one table."""
         starts: Indices = self.matrix.indptr[directions, None]
-        return self._values[starts + np.arange(n_slots)]
+        columns: Floats = self._values[starts + np.arange(n_slots)]
+        return columns
 
     def read(self, intercept: Floats) -> Floats:
         """The components' coefficients, in this frame."""

@@ -10,17 +10,16 @@ scaled so that the variance is that of the effect over those rows.
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from oddsmith.additive.axes import Axis, Knots
+from oddsmith.design.knots import DECAY, waves
 from oddsmith.typedefs import Floats
 
 _MOST_ROTATED = 160  # Levels. With more, a level's own indicator serves as its direction.
 _RARE = 0.02  # The least variance by which an indicator is scaled.
-_DECAY = 3.0
 
 
 class Kind(IntEnum):
@@ -49,7 +48,7 @@ class Component:
     kind: Kind
     basis: Basis
     variance: float = 0.0
-    decay: float = _DECAY
+    decay: float = DECAY
     coef: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # Predictors × functions.
     edf: float = 0.0
     gain: float = 0.0  # In log marginal likelihood, given the other components.
@@ -75,10 +74,10 @@ def pair_basis(axis: Axis, shares: Floats) -> Basis:
     """An axis's factor in a pair's prior."""
     if not isinstance(axis, Knots):
         return _levels(shares)
-    waves, gap = _cosines(shares), _gap(shares)
+    cosines, gap = _cosines(shares), _gap(shares)
     if not shares[-1]:
-        return waves
-    both: Iterable[Any] = zip(waves, gap, strict=True)
+        return cosines
+    both: Iterable[Any] = zip(cosines, gap, strict=True)
     return Basis(*(np.concatenate(parts, axis=-1) for parts in both))
 
 
@@ -109,15 +108,9 @@ def _line(values: Floats, shares: Floats) -> Basis:
     return Basis(basis.columns / np.sqrt(basis.spreads), basis.frequencies, np.ones(1))
 
 
-@lru_cache(maxsize=256)
-def _waves(n_knots: int) -> tuple[Floats, Floats]:
-    frequencies = np.arange(1.0, n_knots)
-    return np.cos(np.outer(np.arange(n_knots) + 0.5, frequencies) * np.pi / n_knots), frequencies
-
-
 def _cosines(shares: Floats) -> Basis:
-    waves, frequencies = _waves(len(shares) - 1)
-    return _centred(waves, shares, frequencies)
+    cosines, frequencies = waves(len(shares) - 1)
+    return _centred(cosines, shares, frequencies)
 
 
 def _gap(shares: Floats) -> Basis:

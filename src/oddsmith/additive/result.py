@@ -45,9 +45,8 @@ class Effect:
     @property
     def mean(self) -> Floats:
         """For each score, over the training rows."""
-        return (
-            self.values.reshape(len(self.values), -1) @ self.rows.ravel() / float(self.rows.sum())
-        )
+        shares = self.rows.ravel() / float(self.rows.sum())
+        return self.values.reshape(len(self.values), -1) @ shares
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,14 @@
 """Where a curve's knots stand, and where its steps begin."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from oddsmith.matrix.histogram import Histogram
 from oddsmith.typedefs import Floats, Indices
 
+DECAY = 3.0  # A wave's prior variance falls as this power of its frequency.
 _TAILS = 0.5  # The share of the knots that is spaced as a cosine, and so closer in the tails.
 _OFF_CENTRE = 1.3e-4  # So that no knot is torn between two values of equal claim.
 
@@ -35,6 +37,13 @@ def knots_of(histogram: Histogram, count: int) -> Floats:
     knots = histogram.low[spread(histogram.weights, count)]
     knots[-1] = histogram.high[-1]
     return knots
+
+
+@lru_cache(maxsize=256)
+def waves(n_knots: int) -> tuple[Floats, Floats]:
+    """Knots × cosines of the knot's index, and their frequencies. Do not write to them."""
+    frequencies = np.arange(1.0, n_knots)
+    return np.cos(np.outer(np.arange(n_knots) + 0.5, frequencies) * np.pi / n_knots), frequencies
 
 
 def round_between(low: float, high: float) -> float:
