@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 
 from oddsmith import limits
+from oddsmith.design import trials
 from oddsmith.design.arrays import as_design, as_finite_vector, as_weights, checked_bounds
 from oddsmith.design.labels import (
     check_weighted,
     find_classes,
+    gaps_in,
     recoded,
     refuse_no_rows,
     refuse_one_class,
@@ -24,7 +26,7 @@ from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.design_matrix import Bounds, Design
 from oddsmith.matrix.rows import MemoryRows
-from oddsmith.typedefs import Indices, Labels, Mask
+from oddsmith.typedefs import Floats, Indices, Labels, Mask
 
 
 def learn_array(parts: Parts, classes: Labels | None) -> tuple[Schema, Labels, Order]:
@@ -54,16 +56,28 @@ def array_block(x: Design, part: Part) -> Block:
     inputs, n_rows = part.inputs, x.n_rows
     weight = as_weights(inputs.weight, n_rows)
     offset = None if inputs.offset is None else as_finite_vector(inputs.offset, "offset", n_rows)
-    group = None if inputs.group is None else _groups(part, n_rows)
+    sets = None if inputs.sets is None else _groups(part, inputs.sets, n_rows)
+    group = sets if inputs.group is None else _groups(part, inputs.group, n_rows)
     if inputs.strata is not None:
         from oddsmith.design.strata import with_strata
 
         group = with_strata(group, part, n_rows, None)
-    return Block(x, None, weight, offset, group)
+    return Block(x, None, weight, offset, group, sets=sets)
 
 
-def _groups(part: Part, n_rows: int) -> Indices:
-    given = as_vector(part.inputs.group, "The grouping", n_rows)
+def array_tally(part: Part, n_rows: int) -> Floats:
+    inputs = part.inputs
+    y, n = (as_finite_vector(getattr(inputs, role), role, n_rows) for role in ("y", "trials"))
+    return trials.tally_of(as_weights(inputs.weight, n_rows), y, n, "y", "row {}".format)
+
+
+def _groups(part: Part, values: object, n_rows: int) -> Indices:
+    given = as_vector(values, "The grouping", n_rows)
+    if (gaps := gaps_in(given)) is not None:
+        raise DataError(
+            f"The grouping has a gap at row {gaps.argmax()}, and needs a value in every row. "
+            "Correct or remove that row."
+        )
     names, group = np.unique(given, return_inverse=True)
     if part.number is not None:  # A rank would mean another group in another part.
         hashes = (blake2b(str(name).encode(), digest_size=8).digest() for name in names.tolist())
@@ -76,8 +90,12 @@ def _labelled(x: Design, part: Part) -> tuple[Block, Labels, Mask | None]:
     block = array_block(x, part)
     if part.inputs.y is None:
         raise DataError("This requires y to be passed, but the target y is None. Give the labels.")
+    if part.inputs.trials is not None:
+        tally = array_tally(part, x.n_rows)
+        block = replace(block, y=np.zeros(x.n_rows, np.int16), weight=tally[0] * tally[2])
+        return replace(block, tally=tally), trials.CLASSES, None
     labels, codes = find_classes(as_vector(part.inputs.y, "y", x.n_rows))
-    block = Block(x, codes, block.weight, block.offset, block.group)
+    block = Block(x, codes, block.weight, block.offset, block.group, sets=block.sets)
     used = None if block.weight is None else ClassCounts.of(block, len(labels)).rows > 0
     return block, labels, None if used is None or used.all() else used
 

@@ -5,6 +5,7 @@ The table modules import Polars, so they are loaded only once a table is met.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias
@@ -12,14 +13,15 @@ from typing import TYPE_CHECKING, Literal, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.design.array_loading import array_block, labelled_array, learn_array
+from oddsmith.design import trials
+from oddsmith.design.array_loading import array_block, array_tally, labelled_array, learn_array
 from oddsmith.design.arrays import as_design, checked_bounds
 from oddsmith.design.describe import dropped_notes
 from oddsmith.design.labels import class_order, event_position, find_classes, refuse_no_rows
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
 from oddsmith.design.settings import ALLOWS_NAN, GapRule, TermSettings, needs_all_rows
-from oddsmith.errors import ParameterError
+from oddsmith.errors import DataError, ParameterError
 from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread
 from oddsmith.io.parts import Encoded, OnePart, Part, Parts, Positions, StoredRows
 from oddsmith.matrix.block import Block
@@ -65,7 +67,17 @@ class Encoding:
         """The rows that have a label; with `as_fitted`, dropped and weighted as at `fit`."""
         if as_fitted and inputs.weight is None and self.roles.weight is not None:
             inputs = replace(inputs, weight=self.roles.weight)
-        return _labelled(self, _parts(inputs, threads), "as fitted" if as_fitted else "judging")
+        if as_fitted and inputs.sets is None and self.roles.sets is not None:
+            inputs = replace(inputs, sets=self.roles.sets)
+        if self.roles.trials is not None and inputs.trials is None:
+            inputs = _with_trials(inputs, self.roles.trials)
+        purpose: _Purpose = "as fitted" if as_fitted else "judging"
+        try:
+            return _labelled(self, _parts(inputs, threads), purpose)
+        except DataError:
+            if (counted := _weights_as_trials(inputs, threads)) is None:
+                raise
+        return _labelled(self, _parts(counted, threads), purpose)
 
     def weight_kind_for(self, inputs: Inputs) -> str:
         return self.options.weight_kind if inputs.weight_kind is None else inputs.weight_kind
@@ -134,6 +146,16 @@ class Dataset(Weighted):
         return self.positions() if callable(self.positions) else self.positions
 
     @property
+    def cells_per_row(self) -> int:
+        """A row of events out of trials is two of these rows."""
+        return 2 if self.counts.table_rows else 1
+
+    @property
+    def n_given(self) -> int:
+        """The table's rows, usable or not."""
+        return self.rows.n_rows // self.cells_per_row + self.dropped
+
+    @property
     def names(self) -> Sequence[str]:
         return self.encoding.schema.names
 
@@ -194,6 +216,30 @@ def training_data(
 
     With `rather_whole`, a file is streamed only if it does not fit in memory.
     """
+    load = partial(_training_data, options, threads, classes, rather_whole)
+    if inputs.weight is None or inputs.trials is not None or classes is not None:
+        return load(inputs)
+    try:
+        data = load(inputs)
+    except DataError:
+        if (counted := _weights_as_trials(inputs, threads)) is None:
+            raise
+        return load(counted)
+    labels = data.encoding.classes
+    if trials.may_be_proportions(labels) and (counted := _weights_as_trials(inputs, threads)):
+        with collecting():  # The columns have been told of.
+            return load(counted)
+    trials.warn_of_counts(labels, data.counts, data.rows)
+    return data
+
+
+def _training_data(
+    options: TermSettings,
+    threads: int,
+    classes: ArrayLike | None,
+    rather_whole: bool,
+    inputs: Inputs,
+) -> Dataset:
     if (options.exclude or options.features) and not is_table(inputs.X):
         option = "exclude" if options.exclude else "features"
         raise ParameterError(f"{option} names columns, and an array has no names. Slice X.")
@@ -218,6 +264,36 @@ def _may_hold_gaps(X: object) -> bool:
     return is_unread(X) or (isinstance(x := as_design(X), Dense) and x.n_terms > 0)
 
 
+def _weights_as_trials(inputs: Inputs, threads: int) -> Inputs | None:
+    """The inputs as events out of trials, if the target is proportions of the weights."""
+    if inputs.weight is None or inputs.trials is not None or inputs.sets is not None:
+        return None
+    counted = replace(inputs, weight=None, trials=inputs.weight)
+    with suppress(ValueError, TypeError), collecting():
+        return counted if _parts(counted, threads).sum(_events).are_no_labels else None
+    return None
+
+
+def _with_trials(inputs: Inputs, name: str) -> Inputs:
+    """With the column that held the trials at `fit`, where the table has it."""
+    if not is_table(inputs.X):
+        return inputs
+    from oddsmith.io.sources import as_file, header_of
+
+    if not header_of(X := as_file(inputs.X)).has(name):
+        return replace(inputs, X=X)
+    is_same = isinstance(inputs.weight, str) and inputs.weight == name
+    return replace(inputs, X=X, trials=name, weight=None if is_same else inputs.weight)
+
+
+def _events(part: Part) -> trials.Events:
+    if not is_table(X := part.inputs.X):
+        return trials.Events.of(array_tally(part, np.shape(X)[0]))
+    from oddsmith.design.table_loading import table_tally
+
+    return trials.Events.of(table_tally(part))
+
+
 def strata_of(inputs: Inputs, threads: int = 1) -> dict[int, str]:
     """The name of each stratum, by the code that blocks hold."""
     from oddsmith.design.strata import stratum_names
@@ -230,7 +306,7 @@ def _parts(inputs: Inputs, threads: int, *, rather_whole: bool = False) -> Parts
         return OnePart(inputs, threads)
     from oddsmith.io.sources import read_in_parts
 
-    return read_in_parts(inputs, threads, rather_whole)
+    return read_in_parts(inputs, threads, rather_whole or inputs.sets is not None)
 
 
 def _learnt(
@@ -263,9 +339,15 @@ def _labelled(
 ) -> Dataset:
     if purpose != "judging":
         mask = mask.as_fitted(encoding.schema, encoding.options)
-    rows, total, positions = parts.keep(partial(_labelled_part, encoding, purpose, mask))
+    work = partial(_labelled_part, encoding, purpose, mask)
+    if has_trials := parts.inputs.trials is not None:
+        trials.check_binary(encoding.classes)
+        work = partial(work, proportions=parts.sum(_events).are_proportions)
+    rows, total, positions = parts.keep(work)
     if not rows.n_rows:
         raise refuse_no_rows(total.without_target, total.incomplete)
+    if has_trials and purpose == "training":
+        trials.check_both_occur(total.classes)
     if total.without_target and purpose == "judging":
         warn(dropped_notes(total.without_target, 0)[0])
     dropped = total.without_target + total.incomplete
@@ -273,7 +355,7 @@ def _labelled(
         encoding,
         rows,
         total.classes,
-        positions if dropped else None,
+        positions if dropped or has_trials else None,
         dropped,
         total.bounds,
         parts.inputs.offset is not None,
@@ -283,20 +365,22 @@ def _labelled(
 
 
 def _labelled_part(
-    encoding: Encoding, purpose: _Purpose, mask: RowMask, part: Part
+    encoding: Encoding, purpose: _Purpose, mask: RowMask, part: Part, proportions: bool = False
 ) -> tuple[Encoded, _RowCounts]:
     schema, classes = encoding.schema, encoding.classes
     if schema.takes_arrays and not is_table(part.inputs.X):
         block = labelled_array(schema, classes, part, check=purpose != "training")
-        return Encoded(block), _RowCounts(ClassCounts.of(block, len(classes)))
+        block, kept = trials.in_cells(block, None, proportions, part.number is None)
+        return Encoded(block, kept), _RowCounts(ClassCounts.of(block, len(classes)))
     from oddsmith.design.table_loading import labelled_table
 
     judging = purpose == "judging"
     block, cases = labelled_table(encoding.schema, classes, part, mask, tell_filled=judging)
+    block, kept = trials.in_cells(block, cases.kept, proportions, part.number is None)
     counts = ClassCounts.of(block, len(classes))
     bounds = None if part.number is None else checked_bounds(MemoryRows.of(block))
     total = _RowCounts(counts, bounds, cases.without_target, cases.incomplete)
-    return Encoded(block, cases.kept, cases.dropped), total
+    return Encoded(block, kept, cases.dropped), total
 
 
 def _scoring_part(encoding: Encoding, part: Part) -> tuple[Encoded, int]:

@@ -145,7 +145,8 @@ def check_classes(classes: Labels) -> None:
             raise DataError(
                 f"The target holds {len(classes):,} distinct numbers, so it is a continuous "
                 "quantity and not a class label. Choose another target, group its values into "
-                "classes, or write the labels as text."
+                "classes, or write the labels as text. If it counts events, or is a proportion, "
+                f"pass the totals as {option('trials=', '--trials')}."
             )
     if len(classes) > most:
         raise DataError(
@@ -154,14 +155,19 @@ def check_classes(classes: Labels) -> None:
         )
 
 
-def _refuse_missing(y: Labels) -> None:
+def gaps_in(y: Labels) -> Mask | None:
+    """Where the values are NaN, None or infinite, if any are."""
     if y.dtype.kind not in "fO":
-        return
+        return None
     try:
         missing = ~np.isfinite(y) if y.dtype.kind == "f" else (y != y) | np.equal(y, np.array(None))
     except TypeError:  # pandas.NA is neither equal nor unequal to itself.
         missing = np.array([not isinstance(label == label, bool | np.bool_) for label in y])
-    if missing.any():
+    return missing if missing.any() else None
+
+
+def _refuse_missing(y: Labels) -> None:
+    if (missing := gaps_in(y)) is not None:
         row = int(missing.argmax())
         raise DataError(
             f"y holds {y[row]} at row {row}, and NaN, None or infinity is no class. Remove such "

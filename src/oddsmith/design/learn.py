@@ -47,14 +47,13 @@ class ProfilePlan:
 
     @classmethod
     def of(cls, table: Table, inputs: Inputs, options: TermSettings) -> Self:
-        roles = (inputs.y, inputs.weight, inputs.offset, inputs.group)
-        taken = {_named(table, role) for role in roles if isinstance(role, str)}
+        taken = {_named(table, role) for role in inputs.named_columns}
         named = [_named(table, name) for name in options.features or ()]
         categorical = frozenset(_named(table, name) for name in options.categorical)
         if clash := taken.intersection(named):
             raise ParameterError(
-                f"`{min(clash)}` is the target, weight, offset or grouping, so it cannot be a "
-                "feature too. Remove it from the features."
+                f"`{min(clash)}` is the target, weight, offset, trials or grouping, so it cannot "
+                "be a feature too. Remove it from the features."
             )
         taken.update(name for name in options.exclude if name in table.names)
         taken.update(_named(table, name) for name in options.exclude if name not in taken)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from oddsmith.design import trials
 from oddsmith.design.clean import as_numbers, clean_column
 from oddsmith.design.columns import Feature, union
 from oddsmith.design.strata import with_strata
@@ -31,9 +32,11 @@ class Cases:
     weight: Floats | None
     offset: Floats | None
     group: Indices | None
+    sets: Indices | None
     kept: Indices | None = None  # Their positions in the table that was given, if not all.
     without_target: int = 0
     incomplete: int = 0
+    tally: Floats | None = None  # With it, `weight` is that of all a row's trials.
 
     @classmethod
     def unlabelled(cls, table: Table, part: Part) -> Self:
@@ -49,13 +52,26 @@ class Cases:
                 "This requires y to be passed, but the target y is None. Give the labels, or the "
                 "name of their column."
             )
-        labels = _column(table, inputs.y, "y", as_text=table.text_labels)
-        target = Target.of(labels, table, _name(inputs.y, "y"))
-        target = replace(target, order=target.order or declared_order(inputs.y))
+        if inputs.trials is None:
+            labels = _column(table, inputs.y, "y", as_text=table.text_labels)
+            target = Target.of(labels, table, _name(inputs.y, "y"))
+            target = replace(target, order=target.order or declared_order(inputs.y))
+            return cls._usable(table, part, target, complete)
+        y, n = _numbers(table, inputs.y, "y"), _numbers(table, inputs.trials, "trials")
+        codes = np.where(np.isnan(y) | np.isnan(n), -1, y > 0)
+        cases = cls._usable(table, part, Target(trials.CLASSES, codes), complete)
+        y, n = (y, n) if cases.kept is None else (y[cases.kept], n[cases.kept])
+        tally = trials.tally_of(cases.weight, y, n, _name(inputs.y, "y"), cases.table.place)
+        return replace(cases, weight=tally[0] * n, tally=tally)
+
+    @classmethod
+    def _usable(
+        cls, table: Table, part: Part, target: Target, complete: Iterable[Feature] | None
+    ) -> Self:
         dropped = target.codes < 0
         without_target = int(np.count_nonzero(dropped))
         if complete is not None:
-            dropped |= _incomplete(table, inputs, complete)
+            dropped |= _incomplete(table, part.inputs, complete)
         if not dropped.any():
             return cls(table, target, *_vectors(table, part, None))
         kept = np.flatnonzero(~dropped)
@@ -75,7 +91,7 @@ class Cases:
         return replace(self, table=self.table.take(rows), weight=self.weight.take(rows))
 
     def block(self, x: Design, y: Codes | None = None, missing: Mask | None = None) -> Block:
-        return Block(x, y, self.weight, self.offset, self.group, missing=missing)
+        return Block(x, y, self.weight, self.offset, self.group, 0, missing, self.sets, self.tally)
 
 
 def _incomplete(table: Table, inputs: Inputs, features: Iterable[Feature]) -> Mask:
@@ -88,7 +104,7 @@ def _incomplete(table: Table, inputs: Inputs, features: Iterable[Feature]) -> Ma
 
 def _vectors(
     table: Table, part: Part, kept: Indices | None
-) -> tuple[Floats | None, Floats | None, Indices | None]:
+) -> tuple[Floats | None, Floats | None, Indices | None, Indices | None]:
     inputs, rows = part.inputs, table if kept is None else table.take(kept)
 
     def column(value: object, role: str, *, as_text: bool = False) -> Column:
@@ -103,24 +119,35 @@ def _vectors(
         _check_range(values, least, rows, name)
         return values
 
-    group: Indices | None = None
-    if inputs.group is not None:
+    def codes(value: object) -> Indices | None:
+        if value is None:
+            return None
         require_polars("Grouping rows")
-        words = as_words(column(inputs.group, "The grouping", as_text=True))
-        _check_range(np.where(words.codes < 0, np.nan, 0), 0, rows, _name(inputs.group, "grouping"))
+        words = as_words(column(value, "The grouping", as_text=True))
+        _check_range(np.where(words.codes < 0, np.nan, 0), 0, rows, _name(value, "grouping"))
         names = words.spellings.str.strip_chars()
         if part.number is not None:  # A rank would mean another group in another part.
-            group = names.hash(0).to_numpy().view(np.int64).take(words.codes)
-        else:
-            ranks = names.rank("dense").to_numpy()
-            group = np.unique(ranks.take(words.codes), return_inverse=True)[1]
+            return names.hash(0).to_numpy().view(np.int64).take(words.codes)
+        ranks = names.rank("dense").to_numpy()
+        return np.unique(ranks.take(words.codes), return_inverse=True)[1]
+
+    sets = codes(inputs.sets)
+    group = sets if inputs.group is None else codes(inputs.group)
     if inputs.strata is not None:
         group = with_strata(group, part, table.n_rows, kept)
     return (
         numbers(inputs.weight, "sample_weight", 0),
         numbers(inputs.offset, "offset", -np.inf),
         group,
+        sets,
     )
+
+
+def _numbers(table: Table, value: object, role: str) -> Floats:
+    """With NaN for a gap."""
+    column = as_numbers(_column(table, value, role), table, _name(value, role))
+    values = np.array(column.values, np.float64)
+    return values if column.missing is None else np.where(column.missing, np.nan, values)
 
 
 def _check_range(values: Floats, least: float, table: Table, name: str) -> None:

@@ -33,5 +33,6 @@ class RowMask:
 
     def weights(self, part: Part, n_rows: int, weight: Floats | None) -> Floats:
         start = self.starts[part.number or 0]
-        chosen = np.all([choice(start, n_rows) for choice in self.choices], axis=0)
+        cells = 1 if part.inputs.trials is None else 2
+        chosen = np.all([choice(start, cells * n_rows)[::cells] for choice in self.choices], axis=0)
         return np.where(chosen, 1.0 if weight is None else weight, 0.0)

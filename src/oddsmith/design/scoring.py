@@ -39,8 +39,7 @@ def matched_table(schema: Schema, inputs: Inputs) -> Table:
             hint = table.hint(absent[0], others)
             raise DataError(f"The model needs {listed(absent)}, which the data lacks. {hint}")
         return table
-    roles = (inputs.y, inputs.weight, inputs.offset, inputs.group)
-    taken = {table.position(role) for role in roles if isinstance(role, str)}
+    taken = {table.position(role) for role in inputs.named_columns}
     free = [position for position in range(len(table.names)) if position not in taken]
     if isinstance(inputs.strata, str) and len(free) > len(schema.input_names):
         free = [position for position in free if position != table.position(inputs.strata)]

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.design import trials
 from oddsmith.design.clean import design_of
 from oddsmith.design.describe import announce
 from oddsmith.design.formula.learn import with_formula
@@ -33,7 +34,7 @@ from oddsmith.io.sources import header_of
 from oddsmith.io.table import Table, as_table
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.dense import Dense
-from oddsmith.typedefs import Labels
+from oddsmith.typedefs import Floats, Labels
 
 
 def learn_table(
@@ -54,7 +55,8 @@ def learn_table(
     if formula and not formula.terms:
         plan = replace(plan, offered=(), columns=(), is_null=True)
     schema, labels = learn(plan, partial(_profile, parts, mask))
-    classes = labels.classes() if classes is None else classes
+    if classes is None:
+        classes = labels.classes() if inputs.trials is None else trials.CLASSES
     if formula and isinstance(parts, OnePart):
         cases = _cases(parts.part, header, mask.as_fitted(schema, options))
         schema = with_formula(formula, schema, cases.table, cases.weight)
@@ -63,7 +65,7 @@ def learn_table(
     refuse_one_class(classes, labels.rows)
     schema = replace(schema, on_gap=options.on_gap(schema.width))
     announce(schema)
-    names = (inputs.y, inputs.weight, inputs.offset)
+    names = (inputs.y, inputs.weight, inputs.offset, inputs.trials, inputs.sets)
     roles = (header.names[header.position(n)] if isinstance(n, str) else None for n in names)
     return parts, schema, classes, Roles(*roles), labels.order
 
@@ -84,10 +86,17 @@ def labelled_table(
     return cases.block(design_of(schema, cleaned, part.threads), y, cleaned.missing), cases
 
 
+def table_tally(part: Part) -> Floats:
+    tally = Cases.labelled(as_table(part.inputs.X), part).tally
+    assert tally is not None
+    return tally
+
+
 def scoring_table(schema: Schema, part: Part) -> Block:
     """Every row, in order."""
     inputs = part.inputs
     alone = inputs.weight is None and inputs.offset is None and inputs.group is None
+    alone = alone and inputs.sets is None
     if alone and (values := plain_numbers(schema, inputs.X)) is not None:
         return Block(Dense.of(values))
     table = matched_table(schema, inputs)

@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.errors import DataError, listed
-from oddsmith.matrix.block import Block
+from oddsmith.matrix.block import Block, value_keys
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import Rows
 from oddsmith.notices import option, warn
@@ -26,7 +26,7 @@ _FEW_REPEATS = 10  # Rows for each value.
 
 
 def tally_of(
-    weight: Floats | None, y: Floats, trials: Floats, name: str, place: Callable[[int], str]
+    weight: Floats | None, y: Floats, trials: Floats, name: str, place: Callable[[int], object]
 ) -> Floats:
     """The three vectors, checked. `y` may still hold proportions."""
     faults = {
@@ -82,8 +82,13 @@ class Events:
         return self.fractions and not self.counts and (is_many or not self.in_doubt)
 
 
-def in_cells(block: Block, kept: Indices | None, proportions: bool) -> tuple[Block, Indices | None]:
-    """The block, in cells if it has a tally, and where its rows stand in the table."""
+def in_cells(
+    block: Block, kept: Indices | None, proportions: bool, is_whole: bool
+) -> tuple[Block, Indices | None]:
+    """The block, in cells if it has a tally, and where its rows stand in the table.
+
+    In memory, each row is a group unless there are others, so that folds keep its cells together.
+    """
     if block.tally is None:
         return block, kept
     weight, events, trials = block.tally
@@ -91,6 +96,9 @@ def in_cells(block: Block, kept: Indices | None, proportions: bool) -> tuple[Blo
         events, whole = events * trials, np.rint(events * trials)
         events = np.where(np.abs(events - whole) <= _ROUNDING * trials, whole, events)
     used = weight * (block.weights() > 0)  # A fold may have left the row out.
+    if is_whole and block.group is None:  # Numbered by value, so that row order changes no fold.
+        keys = value_keys(block.x.bounds(), block)
+        block = replace(block, group=np.lexsort((weight, trials, events, keys)).argsort())
     twice = np.arange(block.n_rows).repeat(2)
     both = replace(block, y=None, tally=np.array([weight, events, trials])).take(twice)
     counts = np.column_stack([trials - events, events]) * used[:, None]

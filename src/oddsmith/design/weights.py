@@ -49,7 +49,7 @@ def kind_of(rows: Rows, counts: ClassCounts, asked: str, *, robust: bool = False
     check_choice("weight_kind", asked, WEIGHT_KINDS)
     if counts.are_sampling(asked):
         return "sampling"
-    if asked != "auto" or not counts.weighted or counts.mean_weight == 1:
+    if asked != "auto" or not counts.weighted or counts.mean_weight == 1 or counts.table_rows:
         return "frequency"
     doubtful = counts.rows.sum() >= _MANY_ROWS and counts.mean_weight >= _LARGE_MEAN
     if not (robust or doubtful) or rows.sum(_Cells.of).are_count_table:

@@ -95,7 +95,7 @@ def _check_sizes(sizes: Indices, events: Indices, rarer: Indices) -> None:
         raise DataError(
             f"No group holds both classes, so there is no contrast to learn from: of "
             f"{counted(some, 'group')}, {full:,} hold only the second and {some - full:,} only "
-            "the first. Check that the groups are the matched sets, and not the rows or the outcome."
+            "the first. Check that the groups are the matched sets, not the rows or the outcome."
         )
     deviations = np.sqrt(np.minimum(rarer, sizes / 4))
     band = 2 * (conditional.BAND_DEVIATIONS * deviations + conditional.BAND_COUNTS)

@@ -21,6 +21,8 @@ _ARGUMENTS = {
     "offset": "offset",
     "group": "groups",
     "strata": "strata",
+    "trials": "trials",
+    "sets": "groups",
 }
 ROLES = {
     "y": "y",
@@ -28,6 +30,8 @@ ROLES = {
     "offset": "offset",
     "group": "the grouping",
     "strata": "strata",
+    "trials": "trials",
+    "sets": "groups",
 }
 
 
@@ -42,6 +46,8 @@ class Inputs:
     group: Any = None
     weight_kind: str | None = None  # For judging a fitted model, in place of its own.
     strata: Any = None  # For a summary. They may be a feature too.
+    trials: Any = None  # With them, `y` is a count of events, or a proportion.
+    sets: Any = None  # The matched sets of a conditional model.
 
     def __post_init__(self) -> None:
         first = None
@@ -55,7 +61,7 @@ class Inputs:
     @property
     def named_columns(self) -> tuple[str, ...]:
         """The columns of X that have a role, and so are no features."""
-        roles = (self.y, self.weight, self.offset, self.group)
+        roles = (self.y, self.weight, self.offset, self.group, self.trials, self.sets)
         return tuple(name for name in roles if isinstance(name, str))
 
     @property
@@ -76,6 +82,8 @@ class Roles:
     target: str | None = None
     weight: str | None = None
     offset: str | None = None
+    trials: str | None = None
+    sets: str | None = None
 
 
 def check_order(field: str, labels: "Index", other_field: str, other_labels: "Index") -> None:

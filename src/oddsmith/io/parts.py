@@ -149,7 +149,8 @@ class StoredRows:
 
 def _positions(part: Encoded) -> tuple[Indices, int]:
     n_rows = part.block.n_rows
-    return np.arange(n_rows) if part.kept is None else part.kept, n_rows + part.dropped
+    n_read = (n_rows if part.block.tally is None else n_rows // 2) + part.dropped
+    return np.arange(n_rows) if part.kept is None else part.kept, n_read
 
 
 def _sum(statistic: Callable[[Block], S], start: int, part: Encoded) -> S:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from oddsmith.matrix.design_matrix import Design
+from oddsmith.matrix.design_matrix import Bounds, Design
 from oddsmith.typedefs import Codes, Floats, Indices, Mask
 
 
@@ -61,6 +61,14 @@ class Block:
     @property
     def _vectors(self) -> tuple[np.ndarray | None, ...]:
         return self.y, self.weight, self.offset, self.group, self.sets, self.tally
+
+
+def value_keys(bounds: Bounds, block: Block) -> Floats:
+    """A number for each row's features that depends on neither row order nor units."""
+    ranges = np.where(bounds.high > bounds.low, bounds.high - bounds.low, np.inf)
+    mixing = np.r_[0, np.random.default_rng(0).normal(size=len(ranges)) / ranges]
+    keys: Floats = block.scores(mixing[None], np.zeros(len(ranges)))[0]
+    return keys
 
 
 def stack(blocks: Sequence[Block]) -> Block:

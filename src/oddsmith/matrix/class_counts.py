@@ -24,16 +24,25 @@ class ClassCounts:
     weights: Floats
     weighted: bool = False  # Whether the rows came with weights.
     fractional: bool = False  # Whether any of those is no whole number.
+    table_rows: int = 0  # Those of a table of events out of trials, each of which is two cells.
+    trials: float = 0.0  # Their total, without the weights.
 
     @classmethod
     def of(cls, block: Block, n_classes: int) -> Self:
         rows, weights = np.zeros(n_classes, np.int64), np.zeros(n_classes)
         fractional = count_classes(block.codes, optional(block.weight), rows, weights)
-        return cls(rows, weights, block.weight is not None, fractional)
+        if block.tally is None:
+            return cls(rows, weights, block.weight is not None, fractional)
+        own, events, trials = block.tally
+        used = block.weights() > 0
+        is_last = used & ((block.codes == 1) | (events == 0))
+        flags = bool((own[used] != 1).any()), bool((own[used] % 1).any())
+        return cls(rows, weights, *flags, int(is_last.sum()), float(trials[is_last].sum()))
 
     def __add__(self, other: Self) -> "ClassCounts":
         flags = self.weighted or other.weighted, self.fractional or other.fractional
-        return ClassCounts(self.rows + other.rows, self.weights + other.weights, *flags)
+        table = self.table_rows + other.table_rows, self.trials + other.trials
+        return ClassCounts(self.rows + other.rows, self.weights + other.weights, *flags, *table)
 
     def are_sampling(self, weight_kind: str) -> bool:
         return self.weighted and are_sampling(weight_kind, fractional=self.fractional)
@@ -44,7 +53,7 @@ class ClassCounts:
 
     @property
     def mean_weight(self) -> float:
-        return float(self.weights.sum() / max(self.rows.sum(), 1)) or 1.0
+        return float(self.weights.sum() / (self.trials or max(self.rows.sum(), 1))) or 1.0
 
     @property
     def shares(self) -> Floats:

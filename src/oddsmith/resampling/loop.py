@@ -147,10 +147,11 @@ class Fold:
         whole = whole_block(data.rows)
 
         def as_given(side: Side) -> Inputs:
-            offset, group = (v if v is None else v[side.rows] for v in (whole.offset, whole.group))
+            vectors = whole.offset, whole.group, whole.sets
+            offset, group, sets = (v if v is None else v[side.rows] for v in vectors)
             X = take(side.rows if data.kept is None else data.kept[side.rows])
             labels = data.encoding.classes[whole.codes[side.rows]]
-            return Inputs(X, labels, side.weight, offset, group)
+            return Inputs(X, labels, side.weight, offset, group, sets=sets)
 
         return as_given(split.training_side(whole)), as_given(split.test)
 

@@ -39,10 +39,10 @@ class TimeSplits:
 
     def periods(self, data: Dataset) -> Codes:
         """The period of each usable row."""
-        if len(self.times) != data.rows.n_rows + data.dropped:
+        if len(self.times) != data.n_given:
             raise DataError(
                 f"time has {len(self.times):,} values, and X has "
-                f"{counted(data.rows.n_rows + data.dropped, 'row')}. Give one for each row."
+                f"{counted(data.n_given, 'row')}. Give one for each row."
             )
         times = self.times if data.kept is None else self.times[data.kept]
         if unknown := int(np.isnan(times).sum()):

@@ -110,8 +110,14 @@ class HashedSplit(StoredSplit):
     fold: int
     n_folds: int
     depth: int  # How many folds the rows lie within. Each has a hash of its own.
+    cells: int = 1  # How many rows stand for each of the table's, and so stay together.
 
     def trains_on(self, start: int, n_rows: int) -> Mask:
+        first, skipped = divmod(start, self.cells)
+        chosen = self._of_table(first, -(-(skipped + n_rows) // self.cells))
+        return chosen if self.cells == 1 else chosen.repeat(self.cells)[skipped:][:n_rows]
+
+    def _of_table(self, start: int, n_rows: int) -> Mask:
         chosen, one_class = np.ones(n_rows, bool), np.zeros(n_rows, np.int16)
         first = start + _SALT * (1 + self.depth)
         for edge in (self.fold + 1, self.fold):
@@ -145,13 +151,19 @@ def make_splits(data: Dataset, cv: CrossValidation | TimeSplits) -> Sequence[Spl
             folds = stored_group_folds(data.rows, int(cv))
             return [AssignedSplit(folds, fold) for fold in range(int(cv))]
         depth = len(data.mask.choices) if data.mask else 0
-        return [HashedSplit(fold, int(cv), depth) for fold in range(int(cv))]
+        return [HashedSplit(fold, int(cv), depth, data.cells_per_row) for fold in range(int(cv))]
     whole = whole_block(data.rows)
     if isinstance(cv, Splitter):  # It sees only the usable rows.
-        labels = data.encoding.classes[whole.codes]
-        return _listed(cv.split(np.empty((whole.n_rows, 0)), labels, whole.group), whole)
+        codes, group, rows = whole.codes, whole.group, np.arange(whole.n_rows)
+        if whole.tally is not None:  # It sees the table's rows, with their commoner outcome.
+            _, events, trials = whole.tally[:, ::2]
+            is_grouped = group is not None and len(np.unique(group)) < len(events)
+            codes, rows = (2 * events > trials).astype(np.int16), rows // 2
+            group = group[::2] if group is not None and is_grouped else None
+        pairs = cv.split(np.empty((len(codes), 0)), data.encoding.classes[codes], group)
+        return _listed(pairs, whole, len(codes), rows)
     if isinstance(cv, Iterable):
-        return _listed(cv, whole, data.dropped, data.kept)
+        return _listed(cv, whole, data.n_given, data.kept)
     return [ListedSplit(Side.of(test, whole)) for test in stratified_folds(data, whole, int(cv))]
 
 
@@ -165,11 +177,11 @@ def _in_time(rows: Rows, periods: Codes, n_folds: int) -> Sequence[Split]:
 def _listed(
     pairs: Iterable[Iterable[ArrayLike]],
     whole: Block,
-    dropped: int = 0,
+    size: int | None = None,
     kept: Indices | None = None,
 ) -> list[ListedSplit]:
-    """The pairs hold positions among all the given rows, of which `kept` are usable."""
-    splits, size, weight = [], whole.n_rows + dropped, whole.weights()
+    """The pairs hold positions among the `size` given rows, of which `kept` are usable."""
+    splits, size, weight = [], size or whole.n_rows, whole.weights()
     usable = slice(None) if kept is None else kept
     for number, pair in enumerate(pairs, 1):
         try:

@@ -1,7 +1,7 @@
 """The proportional-odds family: the log-odds of passing cut k is cₖ = x·β − θₖ.
 
-The last predictor is that of the last cut, and has the slopes. Each other one has only an intercept:
-how far its cut's log-odds lie above the last's. With a and b the log-odds at the cuts below and
+The last predictor is that of the last cut, and has the slopes. The others have only intercepts:
+how far their cuts' log-odds lie above the last's. With a and b the log-odds at the cuts below and
 above a row's class, and δ = a − b its width, the row's probability factorises:
 
     σ(a) − σ(b) = σ(a)·σ(−b)·(1 − exp −δ)
@@ -131,7 +131,8 @@ class Ordinal(Family):
     def loadings(self, curvature: Floats, block: Block) -> Floats:
         (below, above, width), none = np.sqrt(curvature), np.zeros(block.n_rows)
         parts = (below, below, none), (above, none, above), (none, width, -width)
-        return np.array([self._spread(*part, self.ranks.take(block.codes)) for part in parts])
+        ranks = self.ranks.take(block.codes)
+        return np.array([self._spread(latent, a, b, ranks) for latent, a, b in parts])
 
     def packed_information(
         self, coef: Floats, origin: Floats, _rough: bool, block: Block
@@ -141,7 +142,7 @@ class Ordinal(Family):
     def unpacked(self, packed: Floats) -> Floats:
         """Blocks add up only the estimated coefficients. The others get a curvature of 1."""
         estimated = self.estimated(len(packed) - self.n_predictors + 1).ravel()
-        out = np.diag(1.0 * ~estimated)
+        out = np.diag(np.where(estimated, 0.0, 1.0))
         out[np.ix_(estimated, estimated)] = packed
         return out
 
@@ -167,7 +168,7 @@ class Ordinal(Family):
     def dual_change(
         self, anchor: Floats, scores: Floats, moves: Floats, block: Block
     ) -> DualChange:
-        """That of the two pairs and of the barrier, whose conjugate is b·log b − (1 + b)·log(1 + b)."""
+        """That of both pairs and the barrier, whose conjugate is b·log b − (1 + b)·log(1 + b)."""
         earlier, now = self._sides(anchor, block), self._sides(scores, block)
         changes = self._sides(moves, block).logits
         widths, total = np.abs(changes[0] - changes[1]), DualChange(0.0, 0.0)
@@ -179,7 +180,7 @@ class Ordinal(Family):
         excess = float((before * widths**2 * np.maximum(ratios - 1, 0)) @ now.weights[0])
         return total + DualChange(excess, ((1 + 2 * now.odds) * ratios * widths).max(initial=0.0))
 
-    # A row makes a pair with the cut on each side of its class. Other cuts have margin and weight 0.
+    # A row makes a pair with the cut on each side of its class. Others have margin and weight 0.
 
     def margins(self, coef: Floats, origin: Floats, block: Block) -> Floats:
         return cumulative(block.x.matvec(coef, origin)) * self._signs(block)
@@ -266,8 +267,9 @@ class Ordinal(Family):
         return self._cuts(latent, steps, self.ranks.take(block.codes), block.weight), unit
 
     def _cuts(self, latent: Floats, steps: Floats, ranks: Codes, weight: Floats | None) -> _Sides:
-        out, scores = np.empty((5, len(ranks))), map(np.ascontiguousarray, (latent, steps))
-        barrier = ordinal.adjacent_cuts(*scores, ranks, optional(weight), out)  # type: ignore[call-arg]
+        latent, steps = np.ascontiguousarray(latent), np.ascontiguousarray(steps)
+        out = np.empty((5, len(ranks)))
+        barrier = ordinal.adjacent_cuts(latent, steps, ranks, optional(weight), out)
         return _Sides(ranks, out[:2], out[2:4], out[4], barrier)
 
     def _spread(self, latent: Floats, below: Floats, above: Floats, ranks: Codes) -> Floats:
@@ -292,6 +294,7 @@ class Ordinal(Family):
         )
         out[count:, count:] = block.x.sandwich(below + above, origin)
         if count:
+            spread = self._spread(below, below, above, ranks)
             if unit is not None:
                 spread, width = spread * unit, width * unit**2
             out[:count, count:] = mixed = block.x.rmatvec(spread[:-1], origin)
