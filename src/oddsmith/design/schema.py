@@ -11,6 +11,7 @@ from oddsmith.design.arrays import as_design
 from oddsmith.design.columns import Category, Feature, LeftOut, Number, NumberedColumns
 from oddsmith.design.settings import OnGap
 from oddsmith.design.terms.plain import ArrayColumns, Linear, MissingIndicator, plain_terms
+from oddsmith.design.terms.product import Product
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError
 from oddsmith.matrix.coded import Factor, Layout
@@ -106,6 +107,11 @@ class Schema:
         """The positions of the columns that mark a level or a missing value."""
         marks = [at for term, span in self.spans if term.is_indicator for at in span]
         return np.array(marks, np.intp)
+
+    @cached_property
+    def wiggles(self) -> Sequence[range]:
+        """The positions of each curve's penalised columns. They are the design's last."""
+        return [span for term, span in self.spans if type(term) is Product and term.is_wiggly]
 
     @cached_property
     def missing_indicators(self) -> Sequence[MissingIndicator]:

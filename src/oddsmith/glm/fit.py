@@ -27,6 +27,7 @@ from oddsmith.glm.objective import Objective
 from oddsmith.glm.problem import Problem, class_factors
 from oddsmith.glm.result import Criterion, Iteration, LogisticFit
 from oddsmith.glm.separation import Separation
+from oddsmith.glm.smoothing import choose_smoothing, without_wiggles
 from oddsmith.glm.solve import (
     Phase,
     Start,
@@ -37,6 +38,7 @@ from oddsmith.glm.solve import (
 )
 from oddsmith.matrix.rows import sharing_cores
 from oddsmith.notices import warn
+from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Outcome
 from oddsmith.typedefs import Floats, Mask
 
@@ -53,7 +55,8 @@ def fit_logistic(
 ) -> LogisticFit:
     """Fit, from the coefficients `start` of an earlier fit if given. Only the stochastic solver
     draws from `generator`."""
-    if settings.firth:  # A prior weighs against cases, so sampling weights must average 1.
+    # A prior weighs against cases, so sampling weights must average 1.
+    if settings.firth or (data.encoding.schema.wiggles and not settings.penalised):
         data = data.in_units_of(data.weight_unit)
     problem = Problem.of(data, settings)
     warm = problem.from_data(start) if start is not None and start.shape == problem.shape else None
@@ -76,6 +79,8 @@ class _Fitter:
             return self.firth()
         if problem.is_nonsmooth:
             return _result(problem, maximize_nonsmooth(problem, self.warm), "penalty")
+        if problem.blocks and self.data.encoding.schema.wiggles and not settings.penalised:
+            return self.curved()
         if settings.penalised or problem.blocks:
             return self.smooth(problem.objective(problem.elastic_net()), "penalty")
         return self.unpenalised()
@@ -88,6 +93,30 @@ class _Fitter:
         if not found.exact:
             warn(messages.unchecked(self.problem))
         return self._noting(fit, found.aliased)
+
+    def curved(self) -> LogisticFit:
+        """The curves' penalties keep their wiggles finite, so only the other terms are surveyed."""
+        problem, plain = self.problem, without_wiggles(self.data)
+        schema, choice = plain.encoding.schema, problem.settings.on_separation
+        found = survey(free := Problem.of(plain, problem.settings), None, schema)
+        aliased, prior = np.zeros(len(problem.origin), bool), np.zeros(problem.shape[1])
+        aliased[: plain.width] = False if found.aliased is None else found.aliased
+        separated, cause = tuple[int, ...](), None
+        if separation := found.separation:
+            separated, cause = separation.terms, messages.cause_of(separation)
+            opening = messages.separated(free, cause, schema)
+            if choice != "shrink":
+                raise SeparationError(f'{opening} With s(), use on_separation="shrink".')
+            own = 1 + np.array(separated, np.intp)
+            prior[own] = free.prior().ridge[own]
+        wiggles = self.data.encoding.schema.wiggles
+        smoothing, coef = choose_smoothing(problem, wiggles, prior, aliased)
+        objective = problem.objective(Penalty.of_ridge(smoothing.ridge), aliased)
+        fit = self.smooth(objective, "smooth", Start(coef))
+        fit = replace(fit, smoothing=smoothing, separated=separated, cause=cause)
+        if separation:
+            warn(f"{opening} {messages.remedy(fit, schema)}", SeparationWarning)
+        return self._noting(fit, aliased if aliased.any() else None)
 
     def smooth(
         self, objective: Objective, method: Criterion, start: Start | None = None

@@ -75,16 +75,18 @@ def remedy(fit: LogisticFit, schema: Schema) -> str:
     """What a separated fit did."""
     if fit.method == "firth":
         return "Firth's method was used instead."
+    shrunk = (
+        "What has no finite estimate is shrunk by a weak prior, and has no p-value or interval."
+    )
+    if fit.method == "smooth":
+        return shrunk
     if fit.method != "limit":
         levels = " Levels got a narrower one, without which the model was worse than chance."
         return (
             "All slopes are shrunk toward 0 by a weak prior, so there are no p-values or "
             f"intervals.{levels * (fit.level_scale < 1)}"
         )
-    text = (
-        "What has no finite estimate is shrunk by a weak prior, and has no p-value or interval. "
-        "The rest is the maximum-likelihood fit to the rows that are not separated."
-    )
+    text = f"{shrunk} The rest is the maximum-likelihood fit to the rows that are not separated."
     bases = fit.cause.bases if fit.cause else ()
     if columns := [term.name for term, span in schema.spans if span and span[0] in bases]:
         text += (

@@ -15,6 +15,7 @@ from oddsmith.glm.firth_objective import FirthObjective
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.strategy import MOST_FACTORED
+from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Point
 from oddsmith.typedefs import Floats, Mask
 
@@ -35,7 +36,7 @@ class Optimum:
     @cached_property
     def unit(self) -> float:
         """The weights of `problem` are those of `data`, divided by this."""
-        return self.data.weight_unit if self.fit.method in ("firth", "shrunk") else 1.0
+        return self.data.weight_unit if self.fit.method in ("firth", "shrunk", "smooth") else 1.0
 
     @cached_property
     def whole(self) -> Problem:
@@ -51,11 +52,12 @@ class Optimum:
 
     @cached_property
     def objective(self) -> Objective:
-        """The likelihood, with the prior of a shrunk fit."""
+        """The likelihood, with the prior of a shrunk fit or the curves' penalties."""
         problem, fit = self.problem, self.fit
         aliased = np.zeros(len(problem.origin), bool)
         aliased[list(fit.aliased)] = True
         prior = problem.prior(fit.level_scale) if fit.method == "shrunk" else None
+        prior = Penalty.of_ridge(fit.smoothing.ridge) if fit.smoothing else prior
         return problem.objective(prior, aliased)
 
     @cached_property

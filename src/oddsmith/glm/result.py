@@ -18,7 +18,7 @@ from oddsmith.typedefs import Floats
 if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
 
-Criterion = Literal["likelihood", "penalty", "limit", "shrunk", "firth", "online"]
+Criterion = Literal["likelihood", "penalty", "smooth", "limit", "shrunk", "firth", "online"]
 
 
 class Iteration(NamedTuple):
@@ -45,6 +45,14 @@ class Imputed(NamedTuple):
     n_separated: int
 
 
+class Smoothing(NamedTuple):
+    """What was chosen for a formula's curves. The last two have an entry for each curve."""
+
+    ridge: Floats  # On the intercept and each term: the curves', and the prior of separated terms.
+    edf: tuple[float, ...]  # The effective degrees of freedom of its wiggles, in all predictors.
+    ranks: tuple[int, ...]  # How many of them its test takes in.
+
+
 @dataclass(frozen=True)
 class LogisticFit:
     settings: "LogisticSettings"
@@ -61,6 +69,7 @@ class LogisticFit:
     history: Sequence[Iteration] = ()
     imputed: Imputed | None = None
     cause: Cause | None = None
+    smoothing: Smoothing | None = None
     level_scale: float = 1.0  # What a shrunk fit multiplied the levels' prior deviation by.
 
     @cached_property

@@ -3,6 +3,7 @@
 from typing import cast
 
 from oddsmith.design.dataset import Dataset, training_data
+from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Inputs
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import F, Method, Run, Spec
@@ -16,6 +17,8 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
         data = training_data(data, spec.terms, run.threads)
     else:
         data = data.under(spec.method.gap_rule)
+    if spec.method.gap_rule == "marginal":
+        _check_columns(data)
     event, method, tuned = data.encoding.event(spec.event), spec.method, None
     if spec.decision is not None:
         spec.decision.before_fitting(data, event)
@@ -25,6 +28,14 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
     fitted = method.fit(data, run if spec.event is None else run._replace(event=event))
     model = Model(data.encoding, data.counts, event, fitted, None, spec.tuning, tuned)
     return model if spec.decision is None else model.decide(spec.decision)
+
+
+def _check_columns(data: Dataset) -> None:
+    """For a model of the columns' distribution, which has no intercept or penalty on slopes."""
+    if not data.width:
+        raise ParameterError("A Gaussian model needs a column. For `~ 1`, fit a logistic one.")
+    if data.encoding.schema.wiggles:
+        raise ParameterError("A Gaussian model cannot penalise the curve s(x). Write ns(x, 4).")
 
 
 def partial_fit(spec: Spec[F], batch: Dataset, earlier: Model[Fit] | None, run: Run) -> Model[F]:

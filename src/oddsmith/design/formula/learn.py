@@ -18,6 +18,7 @@ from oddsmith.design.terms.product import Expression, Factor, Product, check_siz
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.io.table import Table
+from oddsmith.notices import option
 from oddsmith.typedefs import Floats
 
 _BASE_WORDS = ("base", "reference", "ref")
@@ -29,6 +30,7 @@ def with_formula(parsed: Parsed, schema: Schema, table: Table, weight: Floats | 
 
     A term is left out with any of its columns.
     """
+    _check_curves(parsed)
     kept = set(schema.column_names)
     terms = [t for t in parsed.terms if all(kept.issuperset(parsed.columns(f)) for f in t)]
     if parsed.terms and not terms:
@@ -43,8 +45,21 @@ def with_formula(parsed: Parsed, schema: Schema, table: Table, weight: Floats | 
     positions = {factor: at for at, factor in enumerate(dict.fromkeys(translated.values()))}
     chosen = [list(dict.fromkeys(positions[translated[ast.dump(f)]] for f in t)) for t in terms]
     products = tuple(_products(chosen, list(positions)))
-    check_size(products)
-    return replace(schema, terms=(*products, *schema.missing_indicators))
+    wiggles = tuple(Product(each.name, (each,)) for each in translator.wiggles)
+    check_size((*products, *wiggles))
+    return replace(schema, terms=(*products, *schema.missing_indicators, *wiggles))
+
+
+def _check_curves(parsed: Parsed) -> None:
+    for term in parsed.terms:
+        for call in (f for f in term if isinstance(f, ast.Call) and function_name(f) == "s"):
+            others = (*call.args[1:], *(word.value for word in call.keywords))
+            if len(term) > 1 or any(map(parsed.columns, others)):
+                additive = option("AdditiveLogisticRegression", "--model additive")
+                raise ParameterError(
+                    f"The formula's `{':'.join(map(parsed.shown, term))}` joins a penalised curve "
+                    f"with another column. Write ns(x, 4) * group, or use {additive}."
+                )
 
 
 def _rebased(parsed: Parsed, schema: Schema, nodes: Sequence[ast.expr]) -> tuple[Feature, ...]:

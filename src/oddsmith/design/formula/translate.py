@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from oddsmith.design.columns import Category, Number, union
 from oddsmith.design.formula.bins import cut
 from oddsmith.design.formula.habits import equivalent
 from oddsmith.design.formula.parse import CONSTANTS, Parsed, function_name, is_category
+from oddsmith.design.formula.smooth import s
 from oddsmith.design.formula.transforms import BASES, RESCALINGS, Argument, learnt
 from oddsmith.design.terms.product import Dummies, Expression, Factor
 from oddsmith.design.terms.program import OPERATIONS, Instruction, Program
@@ -42,6 +43,7 @@ class Translator:
     parsed: Parsed
     rows: CleanTable
     weight: Floats
+    wiggles: list[Expression] = field(default_factory=list)  # Of each `s` that was met.
 
     def factor(self, node: ast.expr) -> Factor:
         call = node if isinstance(node, ast.Call) else None
@@ -56,6 +58,11 @@ class Translator:
             x = Expression(name, self._first_argument(call))
             number = self.rows.features.get(self.parsed.column(call.args[0]) or "")
             return learnt(cut, call, (x, number if isinstance(number, Number) else None), name)
+        if call and function_name(call) == "s":
+            x = Expression(name, self._first_argument(call))
+            line, wiggles = learnt(s, call, (x, self._argument(name, x.program)), name)
+            self.wiggles.append(wiggles)
+            return line
         return Expression(name, self._steps(node))
 
     def _steps(self, node: ast.expr) -> Program:
@@ -173,7 +180,7 @@ def _negated(condition: Program) -> Program:
 
 def _unknown(call: ast.Call, shown: str) -> ParameterError:
     function = function_name(call) or ""
-    if function in (*BASES, "cut") or is_category(call):
+    if function in (*BASES, "cut", "s") or is_category(call):
         return ParameterError(
             f"The formula's `{shown}` makes several terms, so it cannot stand inside a function."
         )

@@ -60,6 +60,7 @@ class Expression:
     program: Program
     curves: Curves | None = None
     bins: tuple[str, ...] = ()  # The intervals of a `cut`. The curves mark the last so many.
+    is_penalised: bool = False  # The wiggles of `s`.
 
     @property
     def columns(self) -> Sequence[str]:
@@ -128,6 +129,15 @@ class Product(Term):
             case [Dummies(category, with_base=False)]:
                 return category.shares
         return None
+
+    @property
+    def is_wiggly(self) -> bool:
+        return isinstance(first := self.factors[0], Expression) and first.is_penalised
+
+    @property
+    def penalty(self) -> Floats | None:
+        """Where the user sets no penalty, a fit scales this one to suit the data."""
+        return np.eye(self.width) if self.is_wiggly else None
 
     def encode(self, rows: CleanTable) -> Iterator[Values]:
         if self.shares:

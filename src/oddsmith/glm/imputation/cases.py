@@ -15,14 +15,18 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.terms.term import CleanTable
 from oddsmith.errors import DataError
 from oddsmith.io.table import Table
+from oddsmith.matrix.basis import find_basis
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Design
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.notices import option
-from oddsmith.typedefs import Indices
+from oddsmith.typedefs import Indices, Mask
 
 Imputation: TypeAlias = Mapping[str, Values]  # For each column with gaps, the values in them.
+
+_NEGLIGIBLE = 1e-6  # Of a standard deviation.
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class Cases:
 
     def completed(self, imputation: Imputation) -> Dataset:
         x = encoded(self.schema, self.filled(imputation))
+        if not self._independent.all():  # A constant is aliased in every fit.
+            x = Dense.of(x.array() * self._independent)
         rows = MemoryRows.of(replace(self.block, x=x), self.data.threads)
         return Dataset(replace(self.data.encoding, schema=self.schema), rows, self._counts)
 
@@ -97,6 +103,28 @@ class Cases:
         weight = block.weights() / np.where(is_whole[rows], 1, count)
         block = replace(block, x=encoded(schema, columns), weight=weight)
         return MemoryRows.of(block, self.data.threads)
+
+    @cached_property
+    def _independent(self) -> Mask:
+        """False for a term that is a combination of earlier ones wherever all of them are known.
+        Draws keep to such a relation only nearly, and their noise would be fitted."""
+        x, schema = encoded(self.schema, self.columns).array(), self.schema
+        unknown, independent = np.zeros(x.shape, bool), np.ones(schema.width, bool)
+        for name, terms in zip(schema.named, schema.touched, strict=True):
+            unknown[np.ix_(self.gaps.get(name, terms[:0]), terms)] = True
+        if len(complete := x[~unknown.any(axis=1)]) <= 2 * schema.width:
+            return independent
+        origin = complete.mean(axis=0)
+        basis = find_basis(MemoryRows.of(Block(Dense.of(complete))), origin)
+        for term, vector in zip(
+            np.flatnonzero(~basis.independent[1:]), basis.null_space, strict=True
+        ):
+            parts = np.abs(vector[1:]) * x.std(axis=0)
+            known = ~unknown[:, parts > _NEGLIGIBLE * parts.max()].any(axis=1)
+            residuals = (x[known] - origin) @ vector[1:] + vector[0]
+            independent[term] = np.abs(residuals).max() >= _NEGLIGIBLE * parts.max()
+        independent[[at for span in schema.wiggles for at in span]] = True
+        return independent
 
     @cached_property
     def _counts(self) -> ClassCounts:

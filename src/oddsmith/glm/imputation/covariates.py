@@ -123,12 +123,11 @@ class NumberModel:
         table, at, used, gaps = self.table, self.own.start, self.used, self.gaps
         gram = table.without(gaps) if self.donors is None else table.gram
         factor, coef = cholesky(gram[used][:, used]), np.zeros((2, len(gram)))
-        coef[:, used] = fitted = factor.solve(gram[at, used])
-        cases, squares = gram[0, 0], max(gram[at, at] - fitted @ gram[at, used], 0.0)
+        coef[0, used] = factor.solve(gram[at, used])
+        cases = gram[0, 0]
         spread = math.sqrt(cases / generator.chisquare(max(cases - len(used), 2)))
-        noise = lapack.dtrtrs(factor.lower, generator.standard_normal(len(used)), 1, 1)[0]
-        coef[1, used] += spread * math.sqrt(squares / cases) * noise
-        means, drawn = coef @ table.values
+        coef[1, used] = lapack.dtrtrs(factor.lower, generator.standard_normal(len(used)), 1, 1)[0]
+        means, noise = coef @ table.values
         residuals = table.values[at] - means
         if self.donors is None:
             self._find_neighbours(means)
@@ -136,7 +135,8 @@ class NumberModel:
         assert self.donors is not None
         slots = self.first + generator.integers(self.window, size=(count, len(gaps)))
         latent = residuals.take(self.donors.take(slots)) * spread
-        latent += drawn.take(gaps) + table.centres[at]
+        deviation = spread * math.sqrt(residuals**2 @ table.weights / table.gram[0, 0])
+        latent += means.take(gaps) + deviation * noise.take(gaps) + table.centres[at]
         values = self.scale.back(latent)
         if self.grid is not None:
             return self.grid.take(((self.grid[1:] + self.grid[:-1]) / 2).searchsorted(values))

@@ -17,7 +17,7 @@ from oddsmith.errors import OddsmithWarning, ParameterError
 from oddsmith.glm.imputation.cases import Cases, Imputation
 from oddsmith.glm.imputation.sampler import impute
 from oddsmith.glm.optimum import Optimum
-from oddsmith.glm.result import Imputed, LogisticFit
+from oddsmith.glm.result import Imputed, LogisticFit, Smoothing
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.spec import Run
 from oddsmith.notices import collecting, progress, showing_progress, warn
@@ -87,6 +87,10 @@ def fit_imputed(data: Dataset, raw: Rows, settings: "LogisticSettings", run: Run
         column_stats=None,
         imputed=Imputed(seed, len(separated)),
     )
+    if curves := [fit.smoothing for fit in fits if fit.smoothing]:
+        ridge, edf, ranks = (np.mean(part, axis=0) for part in zip(*curves, strict=True))
+        ranks = tuple(round(rank) for rank in ranks.tolist())
+        pooled = replace(pooled, smoothing=Smoothing(ridge, tuple(edf.tolist()), ranks))
     for category, warning in told.items():
         warn(warning, category)
     # It identifies the rows, without the cost of imputing them again.

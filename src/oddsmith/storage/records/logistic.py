@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from oddsmith.glm import LogisticFit, LogisticSettings
-from oddsmith.glm.result import Cause, Imputed, Iteration
+from oddsmith.glm.result import Cause, Imputed, Iteration, Smoothing
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
 
@@ -26,7 +26,7 @@ class ColumnStatsRecord(Record, frozen=True):
 
 class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     coef: FloatArray
-    method: Literal["likelihood", "penalty", "limit", "shrunk", "firth", "online"]
+    method: Literal["likelihood", "penalty", "smooth", "limit", "shrunk", "firth", "online"]
     class_rates: FloatArray
     has_offset: bool
     loglik: float
@@ -38,6 +38,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     history: list[tuple[Count, Unbounded, Unbounded]]  # Rows, mean log-likelihood and step.
     history_coef: FloatArray | None
     imputed: tuple[Count, Count] | None = None  # The seed, and the separated imputations.
+    smoothing: tuple[FloatArray, tuple[float, ...], tuple[Count, ...]] | None = None
     cause: tuple[tuple[Count, ...], tuple[Count, ...], bool] | None = None  # Of separation.
     level_scale: float = 1.0
 
@@ -59,6 +60,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             history=[(i.rows, _spelled(i.mean_loglik), _spelled(i.step)) for i in fit.history],
             history_coef=np.array(trail) if trail else None,
             imputed=fit.imputed,
+            smoothing=fit.smoothing,
             cause=fit.cause,
             level_scale=fit.level_scale,
         )
@@ -83,6 +85,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
                 for (rows, loglik, step), coef in zip(self.history, trail, strict=False)
             ],
             imputed=Imputed(*self.imputed) if self.imputed else None,
+            smoothing=Smoothing(*self.smoothing) if self.smoothing else None,
             cause=Cause(*self.cause) if self.cause else None,
             level_scale=self.level_scale,
         )
@@ -96,6 +99,10 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
         named = (*self.aliased, *self.separated, *blamed, *bases)
         need(1e-3 < self.level_scale <= 1, "level_scale", "is out of range")
         need(all(at < width for at in named), "aliased or separated", "names no term")
+        if self.smoothing:
+            ridge, edf, ranks = self.smoothing
+            check_shape("smoothing", (1 + width,), ridge)
+            need(ridge.min() >= 0 and len(edf) == len(ranks), "smoothing", "is out of line")
         if stats := self.column_stats:
             check_shape("column_stats", (width,), stats.mean, stats.variance)
             need(stats.total > 0 and (stats.variance >= 0).all(), "column_stats", "is negative")

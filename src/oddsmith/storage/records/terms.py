@@ -34,6 +34,7 @@ class FactorRecord(Record, frozen=True):
     steps: tuple[StepRecord, ...] = ()
     curves: CurvesRecord | None = None
     bins: tuple[str, ...] = ()
+    is_penalised: bool = False
 
     @classmethod
     def of(cls, factor: Factor) -> Self:
@@ -41,7 +42,7 @@ class FactorRecord(Record, frozen=True):
             return cls(factor.name)
         steps = tuple(StepRecord(s.operation, s.column, s.level, s.value) for s in factor.program)
         curves = CurvesRecord(c.knots, c.origins, c.coefficients) if (c := factor.curves) else None
-        return cls(factor.name, steps, curves, factor.bins)
+        return cls(factor.name, steps, curves, factor.bins, factor.is_penalised)
 
     def restored(self, columns: Mapping[str, Feature]) -> Factor:
         if not self.steps:
@@ -63,7 +64,7 @@ class FactorRecord(Record, frozen=True):
         curves = Curves(c.knots, c.origins, c.coefficients) if (c := self.curves) else None
         if self.bins and not (curves and len(curves.coefficients) <= len(self.bins)):
             raise ValueError(f"The formula's `{self.name}` lacks a name for an interval.")
-        return Expression(self.name, program, curves, self.bins)
+        return Expression(self.name, program, curves, self.bins, self.is_penalised)
 
 
 FactorPositions: TypeAlias = dict[FactorRecord, int]  # Products share factors, and add to these.
