@@ -43,6 +43,7 @@ def export(
       oddsmith export model.json --to sql --dialect postgres --table loans
       oddsmith export model.json --to onnx --verify loans.csv -o model.onnx
     """
+    from oddsmith.storage.export.marginal import Coverage
     from oddsmith.storage.output import write_whole
 
     output = None if output == "-" else output
@@ -59,6 +60,8 @@ def export(
         content: str | bytes = _onnx(model, data)
     else:
         content = _sql(model, "data" if table is None else table, dialect, keep or [], data)
+    if (coverage := Coverage.of(model)) and coverage.note and not model.encoding.schema.has_gaps:
+        console.note(coverage.note)  # After gaps in training, it has come as a warning.
     if output is None:
         _check_printable(str(content))
         console.print_result(content)

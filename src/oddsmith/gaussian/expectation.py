@@ -107,7 +107,7 @@ class Sorted:
 
     @classmethod
     def of(cls, plan: Plan, touched: Touched, room: int, block: Block) -> Self:
-        patterns, blank = _counted(block, touched)
+        patterns, with_blanks = _counted(block, touched)
         n_terms, is_common = block.x.n_terms, _are_common(plan, patterns)
         groups = {bytes(n_terms): _complete(block)}
         for at in np.flatnonzero(is_common).tolist():
@@ -117,7 +117,8 @@ class Sorted:
         rare = _runs(plan, block, patterns.only(~is_common[patterns.which]))
         parts = [Observed.of_moments(part, _mask(key)) for key, part in common.items()]
         observed = reduce(add, parts + [Observed.of_rows(plan, rows) for rows in rare])
-        counts = PatternCounts.of(patterns.packed, patterns.sizes)
+        counts = PatternCounts.of(patterns.packed, with_blanks.sizes)
+        blank = len(with_blanks.rows) - len(patterns.rows)
         gaps = Gaps(observed, counts, len(patterns.rows), blank)
         return cls(common, _held(rare, room), gaps, room)
 
@@ -151,12 +152,11 @@ def _held(rare: list[Gapped] | None, room: int) -> list[Gapped] | None:
     return None if rare is None or sum(rows.x.size for rows in rare) > room else rare
 
 
-def _counted(block: Block, touched: Touched) -> tuple[Patterns, int]:
-    """The rows with a gap that have some weight and some value, and how many have only weight."""
+def _counted(block: Block, touched: Touched) -> tuple[Patterns, Patterns]:
+    """The rows with a gap and some weight: those that have some value, and all of them."""
     patterns = Patterns.of(block, touched)
-    weighs = block.weights()[patterns.rows] > 0
-    blank = np.logical_and.reduce(patterns.unknown, axis=1)[patterns.which]
-    return patterns.only(weighs & ~blank), int(np.count_nonzero(weighs & blank))
+    patterns = patterns.only(block.weights()[patterns.rows] > 0)
+    return patterns.only(~np.logical_and.reduce(patterns.unknown, axis=1)[patterns.which]), patterns
 
 
 def _complete(block: Block) -> Block:

@@ -72,7 +72,8 @@ def named(X):
 @pytest.mark.parametrize("kind", MODELS)
 def test_raw_columns(agrees, kind, n_classes):
     model = MODELS[kind]().set_params(categorical=["grade"]).fit(*loans(n_classes))
-    assert {"job[missing]", "owner[missing]", "grade[missing]"} < set(model.terms_)
+    marks = {"job[missing]", "owner[missing]", "grade[missing]"}
+    assert marks.isdisjoint(model.terms_) == hasattr(model, "means_")
     agrees(model, next_month())
 
 

@@ -21,6 +21,7 @@ from oddsmith.storage.export.steps import (
     Named,
     Node,
     NumberInput,
+    Position,
     ScoringGraph,
     Sum,
     in_order,
@@ -70,6 +71,7 @@ def model_onnx(model: Model[Fit]) -> "ModelProto":
         ir_version=_IR_VERSION,
         producer_name="oddsmith",
         producer_version=__version__,
+        doc_string=scoring.note,
     )
     classes = {f"class_{position}": str(label) for position, label in enumerate(scoring.classes)}
     onnx.helper.set_model_props(proto, classes)
@@ -154,6 +156,8 @@ class _Graph:
                 return self._without(self.inputs[step], step.numeric_markers)
             case Level():
                 return self._text_position(step) if step.is_text else self._value_position(step)
+            case Position((source,), keys):
+                return self._search(self.values[source], [*zip(keys, itertools.count())], np.nan)
             case Lookup((position,), values):
                 return self.node(
                     "Gather", self.constant(values), self._cast(self.values[position], "INT64")
@@ -196,13 +200,15 @@ class _Graph:
         return self.node("Where", missing, self.constant(unseen + 1), position)
 
     def _value_position(self, step: Level) -> str:
-        """A binary search among the levels' values."""
         value = self._without(self.inputs[step], step.numeric_markers)
-        pairs = sorted(
-            (key, at) for at, keys in enumerate(value_keys(step.category)) for key in keys
-        )
-        bits, unseen = (len(pairs) - 1).bit_length(), len(step.category.levels)
-        padded = np.pad(pairs, ((0, 2**bits - len(pairs)), (0, 0)), mode="edge")
+        pairs = [(key, at) for at, keys in enumerate(value_keys(step.category)) for key in keys]
+        position = self._search(value, pairs, unseen := len(step.category.levels))
+        return self.node("Where", self.node("IsNaN", value), self.constant(unseen + 1), position)
+
+    def _search(self, value: str, pairs: Sequence[tuple[float, int]], otherwise: float) -> str:
+        """The position that is paired with a value, by binary search."""
+        bits = (len(pairs) - 1).bit_length()
+        padded = np.pad(sorted(pairs), ((0, 2**bits - len(pairs)), (0, 0)), mode="edge")
         keys, found = self.constant(padded[:, 0]), self.constant(0, np.int64)
         for bit in reversed(range(bits)):
             further = self.node("Add", found, self.constant(2**bit, np.int64))
@@ -210,8 +216,7 @@ class _Graph:
             found = self.node("Where", reached, further, found)
         known = self.node("Equal", value, self.node("Gather", keys, found))
         position = self.node("Gather", self.constant(padded[:, 1]), found)
-        position = self.node("Where", known, position, self.constant(unseen))
-        return self.node("Where", self.node("IsNaN", value), self.constant(unseen + 1), position)
+        return self.node("Where", known, position, self.constant(otherwise))
 
     def _sum(self, step: Sum) -> str:
         if not step.weights.any():

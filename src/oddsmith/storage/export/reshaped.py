@@ -1,5 +1,6 @@
 """The steps of a power transform, and of Student's tails."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,11 @@ def transformed(terms: Terms, transform: PowerTransform | None, schema: Schema) 
 
 def with_tails(tails: Tails, position: int, common: Node, score: Node) -> Node:
     """A class's score, from the plain one and minus half of the common distance."""
-    ratio = Sum([common, score], np.full(2, -2 / (tails.dof - 2)))
-    log = call("log", call("add", call("maximum", ratio, 0), 1))
+    log = log_distance(tails, [common, score])
     return Sum([log], np.array([-tails.weight]), float(tails.constants[position]))
+
+
+def log_distance(tails: Tails, parts: Sequence[Node]) -> Node:
+    """log(1 + D/(dof − 2)), from the parts of −D/2."""
+    ratio = Sum(parts, np.full(len(parts), -2 / (tails.dof - 2)))
+    return call("log", call("add", call("maximum", ratio, 0), 1))

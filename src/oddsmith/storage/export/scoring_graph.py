@@ -8,6 +8,7 @@ from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Distance, Fit, Model, ScoreForm
 from oddsmith.notices import warn
+from oddsmith.storage.export.marginal import Coverage, MarginalSteps
 from oddsmith.storage.export.reshaped import transformed, with_tails
 from oddsmith.storage.export.steps import (
     Choice,
@@ -27,8 +28,11 @@ from oddsmith.typedefs import Label
 def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     _check_size(model.fit.score_form, target)
     _warn_of_notation(model)
-    terms = Terms.of(model.encoding.schema, target)
-    inputs, scores = list(terms.inputs.values()), _scores(model, terms, target)
+    coverage = Coverage.of(model)
+    terms = Terms.of(model.encoding.schema, target, gaps=coverage is not None)
+    inputs, scores = list(terms.inputs.values()), _scores(model, terms, target, coverage)
+    if (note := coverage.note if coverage else "") and model.encoding.schema.has_gaps:
+        warn(note)
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
         scores = [call("add", scores[0], inputs[-1])]
@@ -42,7 +46,9 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     probabilities = _softmax(scores, classes.tolist())
     labels = _alike((decision.labels(classes) if decision else classes).tolist())
     choices = _choices(decision, labels, probabilities)
-    return ScoringGraph(inputs, terms.matrix, classes.tolist(), labels, probabilities, choices)
+    return ScoringGraph(
+        inputs, terms.matrix, classes.tolist(), labels, probabilities, choices, note
+    )
 
 
 def _warn_of_notation(model: Model[Fit]) -> None:
@@ -76,7 +82,9 @@ def _check_size(form: ScoreForm, target: Format) -> None:
         )
 
 
-def _scores(model: Model[Fit], terms: Terms, target: Format) -> list[Node]:
+def _scores(
+    model: Model[Fit], terms: Terms, target: Format, coverage: Coverage | None
+) -> list[Node]:
     """The log-odds, or each class's log posterior up to a constant."""
     coef, origin, distances, transform, tails = model.fit.score_form
     constants, terms = coef[:, 0], transformed(terms, transform, model.encoding.schema)
@@ -94,9 +102,12 @@ def _scores(model: Model[Fit], terms: Terms, target: Format) -> list[Node]:
             scores.append(terms.sum(row[1:], origin, constant))
     for k, distance in enumerate(distances):
         scores[k] = _less_half(scores[k], distance, terms)
+    gaps = None if coverage is None else MarginalSteps(coverage, terms)
     if tails is None:
-        return scores
+        return scores if gaps is None else gaps.normal_scores(scores)
     common = _less_half(Constant(0.0), tails.common, terms)
+    if gaps is not None:
+        return gaps.tailed_scores(tails, common, scores)
     return [with_tails(tails, k, common, score) for k, score in enumerate(scores)]
 
 

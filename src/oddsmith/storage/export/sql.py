@@ -21,6 +21,7 @@ from oddsmith.storage.export.steps import (
     Named,
     Node,
     NumberInput,
+    Position,
     Sum,
     in_order,
 )
@@ -51,7 +52,7 @@ def model_sql(
     outputs |= {
         name: writer.values[p] for name, p in zip(labels, scoring.probabilities, strict=True)
     }
-    return query.select(outputs)
+    return query.select(outputs) + (f"\n/* {scoring.note} */" if scoring.note else "")
 
 
 def _table_parts(table: object) -> Sequence[str]:
@@ -122,6 +123,10 @@ class _Writer:
                 return self._number(step)
             case Level():
                 return self._key(step)
+            case Position((source,), keys):
+                key = self.query.stored(self.values[source])
+                cases = (f"WHEN {self.dialect.literal(v)} THEN {at}" for at, v in enumerate(keys))
+                return combined(f"CASE {key.text} {' '.join(cases)} END", [key])
             case Lookup():
                 return self._lookup(step)
             case Sum():

@@ -63,6 +63,14 @@ class Lookup(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Position(Node):
+    """Where a number stands among `keys`. One that is not among them has no value."""
+
+    arguments: tuple[Node]
+    keys: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Sum(Node):
     """constant + Σ weight·(argument − centre), with each difference squared if `squared`."""
 
@@ -111,6 +119,7 @@ class ScoringGraph:
     labels: Sequence[Label]  # Of the model's actions, all of one type.
     probabilities: Sequence[Node]
     choices: Sequence[Choice]  # The first that holds is taken. None does in a row with no score.
+    note: str = ""  # On the rows that the model scores, and these steps do not.
 
     @property
     def results(self) -> list[Node]:

@@ -59,8 +59,9 @@ class Terms:
     variables: Mapping[str, Sequence[int]]  # The positions of each among the terms.
 
     @classmethod
-    def of(cls, schema: Schema, target: Format) -> Self:
-        inputs = {column.name: _input(column, schema) for column in schema.columns}
+    def of(cls, schema: Schema, target: Format, *, gaps: bool = False) -> Self:
+        """With `gaps`, every category's missing values are told from its unseen levels."""
+        inputs = {column.name: _input(column, schema, gaps=gaps) for column in schema.columns}
         values = {column.name: _filled(column, inputs[column.name]) for column in schema.columns}
         source = Source(inputs, values, target)
         numbers: list[Node] = []
@@ -75,6 +76,9 @@ class Terms:
         return cls(
             inputs, numbers, schema.layout.number_terms, categories, matrix, schema.variables
         )
+
+    def is_missing(self, column: str) -> Node:
+        return _is_missing(self.inputs[column])
 
     def effects(self, weights: Floats, centres: Floats) -> Iterator[tuple[str, Node]]:
         """Each variable's part of a `sum`, if it has any."""
@@ -102,7 +106,7 @@ class Terms:
         return Sum([total, *lookups], np.ones(len(lookups) + 1)) if lookups else total
 
 
-def _input(feature: Feature, schema: Schema) -> NumberInput | Level:
+def _input(feature: Feature, schema: Schema, *, gaps: bool) -> NumberInput | Level:
     own = schema.missing_markers
     numeric = tuple(Notation(missing_markers=own).numeric_markers) if own else ()
     if isinstance(feature, Number):
@@ -111,9 +115,14 @@ def _input(feature: Feature, schema: Schema) -> NumberInput | Level:
         return NumberInput(feature.name, feature.source, tuple(dict.fromkeys(words)), numeric)
     # Without an indicator, a missing value scores as an unseen level, and need not be recognised.
     usual = [marker for marker in MISSING_MARKERS if fold(marker) not in feature.positions]
-    return Level(
-        feature, ("", *(own or usual)) if own or feature.name in schema.marked else (), numeric
-    )
+    is_told = gaps or own or feature.name in schema.marked
+    return Level(feature, ("", *(own or usual)) if is_told else (), numeric)
+
+
+def _is_missing(step: NumberInput | Level) -> Node:
+    if isinstance(step, NumberInput):
+        return call("is_missing", step)
+    return Lookup((step,), np.r_[np.zeros(len(step.category.levels) + 1), 1])
 
 
 def _filled(feature: Feature, step: Node) -> Node:
@@ -145,12 +154,7 @@ def _as_given(term: Linear | Categorical | ArrayColumns, source: Source) -> Sequ
 
 @term_steps.register
 def _missing_indicator(term: MissingIndicator, source: Source) -> Sequence[Node]:
-    def is_missing(step: NumberInput | Level) -> Node:
-        if isinstance(step, NumberInput):
-            return call("is_missing", step)
-        return Lookup((step,), np.r_[np.zeros(len(step.category.levels) + 1), 1])
-
-    return [call("largest", *(is_missing(source.inputs[name]) for name in term.columns))]
+    return [call("largest", *(_is_missing(source.inputs[name]) for name in term.columns))]
 
 
 @term_steps.register

@@ -21,6 +21,7 @@ from oddsmith.io.sources import whole_table
 from oddsmith.io.table import Table
 from oddsmith.models.model import Fit, Model
 from oddsmith.storage.export.dialects import DIALECTS
+from oddsmith.storage.export.marginal import Coverage
 from oddsmith.storage.export.onnx_graph import ONNX, input_names
 from oddsmith.storage.export.rounding import allowances
 from oddsmith.storage.export.scoring_graph import describe
@@ -39,12 +40,17 @@ class Agreement:
     engine: str
     n_rows: int
     largest_difference: float
+    n_unscored: int = 0  # Further rows, whose gaps the export does not cover.
 
     def __str__(self) -> str:
-        return (
+        text = (
             f"Verified on {counted(self.n_rows, 'row')} in {self.engine}: the same predictions, "
             f"and probabilities within {self.largest_difference:.1e}."
         )
+        if self.n_unscored:
+            others = counted(self.n_unscored, "other row has", "other rows have")
+            text += f" {others} gaps that the export does not cover, and no score."
+        return text
 
 
 def verify_sql(model: Model[Fit], dialect: str, data: Data) -> Agreement:
@@ -90,11 +96,15 @@ def _verified(
         feed = dict.fromkeys(scoring.inputs or [NumberInput("rows")], np.zeros(table.n_rows))
     predictions, probabilities = run(feed)
     differences = np.abs(probabilities - expected).max(axis=1)
+    covered = np.ones(len(labels), bool)
+    if coverage := Coverage.of(model):
+        covered = np.concatenate(list(rows.map(coverage.covers)))
+        differences[~covered & np.isnan(probabilities).all(axis=1)] = 0
     differs = ~(differences <= TOLERANCE)
     if differs.any():
         differs = ~(differences <= TOLERANCE + allowances(model, rows, expected))
     pairs = zip(labels, predictions, strict=True)
-    differs |= [ours is not None and ours != theirs for ours, theirs in pairs]
+    differs |= covered & [ours is not None and ours != theirs for ours, theirs in pairs]
     if differs.any():
         row = int(differs.argmax())
         raise ExportError(
@@ -103,7 +113,7 @@ def _verified(
             f"`{predictions[row]}` and the model `{labels[row]}`, with probabilities that "
             f"differ by {differences[row]:.1e}. Check that row's values."
         )
-    return Agreement(engine, len(labels), float(differences.max()))
+    return Agreement(engine, int(covered.sum()), float(differences.max()), int((~covered).sum()))
 
 
 def _column(step: NumberInput | Level, feature: object, table: Table) -> NDArray[Any]:
