@@ -1,6 +1,7 @@
 """What-if sums: the probabilities of a block, and their gradient, with one raw variable changed.
 
 Each sum is classes × (1 + coefficients): Σ w·p, then its gradient. Of two classes, the second's.
+A variable gives the sum at its base, and then each difference from that, or its derivative.
 """
 
 from collections.abc import Iterator
@@ -39,12 +40,13 @@ class Variable:
 def plain_changes(variables: list[Variable], predictor: LinearPredictor, block: Block) -> Floats:
     """Without a formula a change only shifts the scores, so no term is rebuilt."""
     numbers = [variable.terms.start + 1 for variable in variables if not variable.values]
-    derivatives, found = _derivatives(numbers, predictor, block), []
     family, coef, origin = predictor
+    unchanged = family.probability_sums(scores := predictor.scores(block), origin, block)
+    derivatives, found = _derivatives(numbers, predictor, scores, unchanged, block), []
     for variable in variables:
         own = slice(variable.terms.start + 1, variable.terms.stop + 1)
         if not variable.values:
-            found.append(next(derivatives))
+            found += [unchanged, next(derivatives)]
             continue
         others = coef.copy()
         others[:, own] = 0
@@ -54,19 +56,21 @@ def plain_changes(variables: list[Variable], predictor: LinearPredictor, block: 
             sums = family.probability_sums(rest + (coef[:, own] @ terms)[:, None], origin, block)
             _gradient(sums)[..., own] = _gradient(sums)[..., :1] * terms
             settings.append(sums)
-        found += [sums - settings[0] for sums in settings[1:]]
+        found += [settings[0], *(sums - settings[0] for sums in settings[1:])]
     return np.array(found)
 
 
-def _derivatives(numbers: list[int], predictor: LinearPredictor, block: Block) -> Iterator[Floats]:
+def _derivatives(
+    numbers: list[int], predictor: LinearPredictor, scores: Floats, unchanged: Floats, block: Block
+) -> Iterator[Floats]:
     """A number shifts the scores along its slopes. The derivative is linear in those, so it is
     only taken along a basis of them: once in all for two classes."""
-    (family, coef, origin), scores = predictor, predictor.scores(block)
+    family, coef, origin = predictor
     basis, mixes = np.linalg.qr(coef[:, numbers])
     by_shift = np.array(
         [family.probability_slopes(scores, v, origin, block) for v in basis.T[..., None]]
     )
-    by_intercept = _gradient(family.probability_sums(scores, origin, block))[..., 0]
+    by_intercept = _gradient(unchanged)[..., 0]
     for position, mix in zip(numbers, mixes.T, strict=True):
         change = np.tensordot(mix, by_shift, 1)
         _gradient(change)[..., position] += by_intercept
@@ -83,12 +87,23 @@ def formula_changes(
     schema: Schema, variables: list[Variable], predictor: LinearPredictor, block: Block
 ) -> Floats:
     """`block` holds the design of `schema.raw`. The model's is rebuilt after each change."""
-    if block.weight is not None and not block.weight.all():
-        block = block.take(np.flatnonzero(block.weight))
-    pieces = runs(block, max(predictor.coef.size, block.x.n_terms))
-    rebuilders = (_Rebuilder(schema, _columns(schema.raw, run), predictor, run) for run in pieces)
+    rebuilders = _rebuilders(schema, predictor, block)
     by_run = (np.array([c for v in variables for c in r.changes(v)]) for r in rebuilders)
     return reduce(np.add, by_run)
+
+
+def risk_sums(schema: Schema, predictor: LinearPredictor, block: Block) -> Floats:
+    """With no change. `block` holds the design of `schema.raw`."""
+    if schema.is_raw:
+        return predictor.family.probability_sums(predictor.scores(block), predictor.origin, block)
+    return reduce(np.add, (each.unchanged_sums for each in _rebuilders(schema, predictor, block)))
+
+
+def _rebuilders(schema: Schema, predictor: LinearPredictor, block: Block) -> Iterator["_Rebuilder"]:
+    if block.weight is not None and not block.weight.all():
+        block = block.take(np.flatnonzero(block.weight))
+    for run in runs(block, max(predictor.coef.size, block.x.n_terms)):
+        yield _Rebuilder(schema, raw_columns(schema.raw, run), predictor, run)
 
 
 @dataclass(frozen=True)
@@ -107,7 +122,7 @@ class _Rebuilder:
             base, *others = (
                 family.probability_sums(b.scores(coef, origin), origin, b) for b in blocks
             )
-            return [sums - base for sums in others]
+            return [base, *(sums - base for sums in others)]
         values = self.columns[part.name].values
         # A small value gets a small step, which keeps it inside the domain of a logarithm.
         size = np.clip(np.abs(values), 1e-4 * variable.deviation, variable.deviation)
@@ -115,7 +130,15 @@ class _Rebuilder:
         step = np.maximum(step, 4 * np.spacing(np.abs(values)))
         above, below = values + step, values - step
         higher, lower = (_numbers(self._at(part, moved).x) for moved in (above, below))
-        return [self._by_chain_rule((higher - lower) / (above - below)[:, None])]
+        return [
+            self.unchanged_sums,
+            self._by_chain_rule((higher - lower) / (above - below)[:, None]),
+        ]
+
+    @cached_property
+    def unchanged_sums(self) -> Floats:
+        block, scores = self._unchanged
+        return self.predictor.family.probability_sums(scores, self.predictor.origin, block)
 
     def _by_chain_rule(self, rates: Floats) -> Floats:
         """From the derivatives of the terms that are numbers. Only those are found by differences,
@@ -154,7 +177,7 @@ def _numbers(x: Design) -> Matrix:
     return (x.numbers if isinstance(x, Coded) else x).array()
 
 
-def _columns(raw: Schema, block: Block) -> dict[str, Cleaned]:
+def raw_columns(raw: Schema, block: Block) -> dict[str, Cleaned]:
     """The cleaned columns, back from their terms."""
     x, columns = block.x.array(), {}
     for part, span in raw.raw_spans:

@@ -1,22 +1,30 @@
-"""Average marginal effects: the mean change in probability when one raw variable changes.
+"""Standardised risks and average marginal effects: the mean probability when one raw variable is
+set to a value in every row, and its differences and ratios.
 
-Errors come from the delta method, with the rows held as they are.
+Errors come from the delta method, with the rows held as they are. Graubard and Korn (1999),
+Predictive margins with survey data.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
+from oddsmith.checks import check_choice
 from oddsmith.design.columns import Category, Number
 from oddsmith.design.schema import Schema
-from oddsmith.errors import DataError
-from oddsmith.inference.changes import Variable, formula_changes, plain_changes
+from oddsmith.errors import DataError, ParameterError
+from oddsmith.inference.changes import Variable, formula_changes, plain_changes, risk_sums
 from oddsmith.inference.covariance import CoefCovariance
-from oddsmith.inference.estimates import table_of
+from oddsmith.inference.estimates import odds, table_of
 from oddsmith.inference.fitted import Fitted
+from oddsmith.inference.odds_ratios import OddsRatios
+from oddsmith.inference.predictors import all_coded, shown
+from oddsmith.inference.scenarios import Scenario, scenarios, stacked
+from oddsmith.inference.term_table import inestimable
 from oddsmith.inference.wald import untested
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
@@ -28,34 +36,111 @@ from oddsmith.typedefs import Floats, Indices
 _MOST_CELLS = 1 << 27
 
 
-def marginal_effects(
-    fitted: Fitted, covariance: CoefCovariance | None, level: float
-) -> pl.DataFrame:
-    model, coef, family = fitted.model, fitted.coef, fitted.fit.family.as_logit()
-    schema = model.encoding.schema
-    if coef.size**2 > _MOST_CELLS:
+def marginal_effects(ratios: OddsRatios, scale: str, by: object, at: object) -> pl.DataFrame:
+    check_choice("scale", scale, ("difference", "ratio"))
+    fitted, schema = ratios.fitted, ratios.known.schema
+    if fitted.coef.size**2 > _MOST_CELLS:
         raise DataError(
             f"Marginal effects take up to {_MOST_CELLS**0.5:,.0f} estimates, and there are "
-            f"{coef.size:,}."
+            f"{fitted.coef.size:,}."
         )
-    raw, rows = schema.raw, fitted.raw_rows
+    cases = scenarios(fitted, ratios.known, by, ratios.known.choices("at", at))
+    variables = _variables(schema.raw, fitted.raw_rows)
     changes = plain_changes if schema.is_raw else partial(formula_changes, schema)
-    variables = _variables(raw, rows)
-    sums = rows.sum(partial(changes, variables, fitted.predictor))
-    sums = sums.reshape(-1, 1 + coef.size) / fitted.data.counts.weights.sum()
-    values, gradients = family.event_sign(model.event) * sums[:, 0], sums[:, 1:]
-    tested = covariance.wald(values, gradients, level) if covariance else untested(values)
-    labels = [
-        label for v in variables for label in _labels(v, raw) for _ in range(family.n_predictors)
+    found = _means(cases, partial(changes, variables, fitted.predictor))
+    tables = [_effects(ratios, variables, means, scale == "ratio") for _, means in found]
+    return stacked([labels for labels, _ in found], tables)
+
+
+def risks(
+    ratios: OddsRatios, column: object, values: object, by: object, at: object
+) -> pl.DataFrame:
+    fitted, known = ratios.fitted, ratios.known
+    feature, choices = known.feature(column), known.choices("at", at)
+    if values is not None and feature.name in choices:
+        raise ParameterError(f"`{feature.name}` has values twice. Leave it out of at.")
+    points = choices.pop(feature.name, None) or sorted(known.points(feature))
+    points = points if values is None else all_coded(feature, values)
+    cases = [
+        replace(case, setting={**case.setting, feature.name: value})
+        for case in scenarios(fitted, known, by, choices)
+        for value in points
     ]
+    found = _means(cases, partial(risk_sums, known.schema, fitted.predictor))
+    sums = _of_event(fitted, np.array([means for _, means in found]))
+    count, (estimates, gradients) = sums.shape[1], _split(sums)
+    estimates[inestimable(fitted, gradients)] = np.nan
+    tested = _tested(ratios, estimates, gradients)
+    if (errors := ratios.covariance) and errors.untested and errors.open_root is None:
+        tested = untested(estimates)  # As for predictions.
+    columns = {
+        "variable": [feature.name] * len(estimates),
+        "value": [shown(feature, v) for v in points for _ in range(count)]
+        * (len(sums) // len(points)),
+        **({"class": fitted.model.classes.tolist() * len(sums)} if count > 1 else {}),
+        "estimate": estimates,
+        "std_error": np.where(np.isnan(estimates), np.nan, tested["std_error"]),
+        **{end: tested[end].clip(0, 1) for end in ("low", "high")},
+    }
+    return stacked([labels for labels, _ in found], list(table_of(columns).iter_slices(count)))
+
+
+def _means(
+    cases: Sequence[Scenario], statistic: Callable[[Block], Floats]
+) -> list[tuple[Mapping[str, object], Floats]]:
+    """Of the scenarios that hold any row."""
+    found = ((case.labels, case.mean(statistic)) for case in cases)
+    return [(labels, means) for labels, means in found if means is not None]
+
+
+def _of_event(fitted: Fitted, sums: Floats) -> Floats:
+    """From the mean probability of the second of two classes, with its gradient."""
+    if fitted.fit.family.as_logit().event_sign(fitted.model.event) > 0:
+        return sums
+    return np.eye(1, sums.shape[-1]) - sums
+
+
+def _split(sums: Floats) -> tuple[Floats, Floats]:
+    flat = sums.reshape(-1, sums.shape[-1])
+    return flat[:, 0].copy(), flat[:, 1:]
+
+
+def _tested(ratios: OddsRatios, values: Floats, gradients: Floats) -> dict[str, Floats]:
+    covariance = ratios.covariance
+    return covariance.wald(values, gradients, ratios.level) if covariance else untested(values)
+
+
+def _effects(
+    ratios: OddsRatios, variables: Sequence[Variable], sums: Floats, as_ratios: bool
+) -> pl.DataFrame:
+    fitted, raw = ratios.fitted, ratios.known.schema.raw
+    model, family = fitted.model, fitted.fit.family.as_logit()
+    labels = [label for variable in variables for label in _labels(variable, raw)]
+    sizes = np.array([max(len(variable.values) - 1, 1) for variable in variables], np.intp)
+    sums = (
+        sums.reshape(len(labels) + len(sizes), -1, 1 + fitted.coef.size)
+        if labels
+        else np.empty((0, 1, 1 + fitted.coef.size))
+    )
+    starts, count = np.cumsum(sizes + 1) - sizes - 1, sums.shape[1]
+    values, gradients = _split(family.event_sign(model.event) * np.delete(sums, starts, axis=0))
+    if as_ratios:
+        bases, of_bases = _split(_of_event(fitted, sums[starts.repeat(sizes)]))
+        values = values / bases
+        gradients = (gradients - values[:, None] * of_bases) / bases[:, None]
+        is_step = np.array([bool(v.values) for v in variables], bool).repeat(sizes * count)
+        gradients[is_step] /= 1 + values[is_step, None]
+        values[is_step] = np.log1p(values[is_step])
+    numbers = {"estimate": values, **_tested(ratios, values, gradients)}
+    if as_ratios:
+        numbers |= {name: odds(numbers[name]) for name in ("estimate", "low", "high")}
     columns: dict[str, object] = {
-        name: pl.Series([label[at] for label in labels], dtype=pl.String)
+        name: pl.Series([label[at] for label in labels for _ in range(count)], dtype=pl.String)
         for at, name in enumerate(("variable", "term", "contrast"))
     }
-    if family.n_reference:
-        columns["class"] = model.classes.tolist() * (len(labels) // family.n_predictors)
-    table = table_of({**columns, "estimate": values, **tested})
-    return _without_unknowns(table, fitted, covariance)
+    if count > 1:
+        columns["class"] = model.classes.tolist() * len(labels)
+    return _without_unknowns(table_of(columns | numbers), fitted, ratios.covariance)
 
 
 def _variables(raw: Schema, rows: Rows) -> list[Variable]:

@@ -1,7 +1,7 @@
 """What can be said of a logistic model without its data: estimates, and how to read them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import counted
 from oddsmith.glm import LogisticFit, messages
 from oddsmith.glm.result import Cause
+from oddsmith.inference.comparisons import CurveTerms, curve_tables, estimated_curves
 from oddsmith.inference.notes import Note, quotable, rows_phrase, unsaid
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.models.model import Model
@@ -86,7 +87,25 @@ def estimates(model: Model[LogisticFit]) -> pl.DataFrame:
     """`term`, `estimate` and `odds_ratio`; with more than two classes, `class` too."""
     reported = Reported.of(model)
     values = reported.values
-    return table_of({**reported.labels, "estimate": values, "odds_ratio": odds(values)})
+    table = table_of({**reported.labels, "estimate": values, "odds_ratio": odds(values)})
+    return without_curve_ratios(table, model, ["odds_ratio"])
+
+
+def without_curve_ratios(
+    table: pl.DataFrame, model: Model[LogisticFit], ratios: Sequence[str]
+) -> pl.DataFrame:
+    """No term of a curve can change while the others stay as they are, so it has no odds ratio."""
+    schema = model.encoding.schema
+    if not (names := [schema.names[at] for at in CurveTerms.of(schema).positions]):
+        return table
+    return table.with_columns(pl.when(~pl.col("term").is_in(names)).then(pl.col(ratios)))
+
+
+def without_bases(table: pl.DataFrame, model: Model[LogisticFit]) -> pl.DataFrame:
+    """The rows of terms that a reader can make something of."""
+    schema = model.encoding.schema
+    names = [schema.names[at] for at in CurveTerms.of(schema).basis]
+    return table.filter(~pl.col("term").is_in(names)) if names else table
 
 
 def odds_units(model: Model[LogisticFit], bounds: Bounds | None = None) -> dict[str, float]:
@@ -201,11 +220,13 @@ def readable(table: pl.DataFrame, units: dict[str, float], ends: dict[str, str])
     """Put in each column of `ends` the odds ratio, per readable unit, of the log-odds it names."""
     terms = table["term"].to_list()
     steps = np.array([math.nan if term == INTERCEPT else units.get(term, 1.0) for term in terms])
+    steps[table["odds_ratio"].is_null().to_numpy()] = np.nan
+    table = table.select(pl.exclude("^odds_ratio.*$"))
     columns: dict[str, Any] = {
         name: odds(table[source].to_numpy() * steps) for name, source in ends.items()
     }
-    if units:
-        columns["odds_per"] = np.array([units.get(term, math.nan) for term in terms])
+    if (per := np.where(steps == 1, np.nan, steps)).size and not np.isnan(per).all():
+        columns["odds_per"] = per
     return table.with_columns(table_of(columns).get_columns())
 
 
@@ -222,9 +243,11 @@ class Estimates(Result):
     @property
     def document(self) -> Document:
         model, opening = self.model, self._opening
-        terms = readable(estimates(model), odds_units(model), {"odds_ratio": "estimate"})
-        table, notes = TitledTable("Terms", terms, FORMATS), Notes(closing_notes(model, opening))
-        return Document([title(model), " ".join(opening), table, notes], quotable(model))
+        shown = without_bases(estimates(model), model)
+        terms = readable(shown, odds_units(model), {"odds_ratio": "estimate"})
+        tables = [TitledTable("Terms", terms, FORMATS), *curve_tables(estimated_curves(model))]
+        notes = Notes(closing_notes(model, opening))
+        return Document([title(model), " ".join(opening), *tables, notes], quotable(model))
 
     def to_dict(self) -> dict[str, Any]:
         return {"terms": estimates(self.model).to_dicts(), "notes": self.notes}

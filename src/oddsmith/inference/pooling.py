@@ -19,6 +19,7 @@ from oddsmith.glm.imputation.fit import Imputations
 from oddsmith.inference.covariance import CoefCovariance, Errors, covariance
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.goodness import fit_statistics
+from oddsmith.inference.uneven_weights import with_fewer_degrees
 from oddsmith.io.inputs import Inputs
 from oddsmith.linalg import Root, span
 from oddsmith.matrix.rows import Rows
@@ -103,7 +104,7 @@ def pooled(
 ) -> tuple[Fitted, CoefCovariance | None, Mapping[str, float]]:
     """What a summary needs under missing="multiple". The imputations are made again."""
     if (imputed := fitted.fit.imputed) is None:
-        plain = None if fitted.without_errors else _Unimputed(**vars(covariance(fitted, kind)))
+        plain = None if fitted.without_errors else _Unimputed(**vars(_errors(fitted, kind)))
         return fitted, plain, fit_statistics(fitted)
     cases = Cases.of(fitted.data, fitted.raw_rows, counted=_is_counted(fitted))
     given = {name: getattr(fitted, name) for name in fitted.__dataclass_fields__}
@@ -112,7 +113,7 @@ def pooled(
     for one in whole.each():
         statistics.append(fit_statistics(one))
         if not (fitted.without_errors or one.without_errors):
-            estimates.append(about(fitted.problem.origin, one, covariance(one, kind)))
+            estimates.append(about(fitted.problem.origin, one, _errors(one, kind)))
     means = {name: _mean([each[name] for each in statistics]) for name in statistics[0]}
     is_whole = len(estimates) == len(statistics)
     return whole, rubin(estimates, means["df_residual"]) if is_whole else None, means
@@ -150,6 +151,10 @@ def rubin(estimates: Sequence[tuple[Floats, CoefCovariance]], df_residual: float
     )
     df = first.df or max(df_residual, 1)
     return PooledCovariance(**vars(total), n_imputations=count, complete_df=df)
+
+
+def _errors(fitted: Fitted, kind: Errors) -> CoefCovariance:
+    return with_fewer_degrees(fitted, covariance(fitted, kind))
 
 
 def _is_counted(fitted: Fitted) -> bool:

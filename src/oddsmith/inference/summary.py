@@ -1,11 +1,11 @@
 """The summary of a logistic fit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -21,18 +21,32 @@ from oddsmith.glm import LogisticFit
 from oddsmith.inference import wording
 from oddsmith.inference.clusters import LonelyStratumError
 from oddsmith.inference.collinearity import variance_inflation
+from oddsmith.inference.comparisons import CurveTerms, curve_comparisons, curve_tables
 from oddsmith.inference.covariance import CoefCovariance, Errors, covariance
-from oddsmith.inference.estimates import FORMATS, closing_notes, odds_units, reading_notes, title
+from oddsmith.inference.estimates import (
+    FORMATS,
+    closing_notes,
+    odds_units,
+    reading_notes,
+    title,
+    without_bases,
+)
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.goodness import fit_statistics
 from oddsmith.inference.joint_tests import printed_tests, variable_tests
 from oddsmith.inference.notes import quotable
+from oddsmith.inference.odds_ratios import OddsRatios
 from oddsmith.inference.pooling import pooled
-from oddsmith.inference.term_table import term_table
+from oddsmith.inference.predictors import Predictors
+from oddsmith.inference.term_table import covariance_table, term_table
+from oddsmith.inference.uneven_weights import allowing_for_weights
 from oddsmith.io.inputs import Inputs
 from oddsmith.models.model import Model
 from oddsmith.notices import collecting, option
 from oddsmith.typedefs import Data, Label, Vector
+
+if TYPE_CHECKING:
+    from oddsmith.inference.odds_table import OddsTable
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -45,7 +59,8 @@ class Summary(Result):
         `term`, `estimate`, `std_error`, `z`, `p_value`, `low`, `high`, `odds_ratio`,
         `odds_ratio_low` and `odds_ratio_high`, all per unit of the term. With more than two
         classes also `class`, each against the first. After multiple imputation also
-        `missing_information`, the fraction that the gaps cost. What does not exist is null.
+        `missing_information`, the fraction that the gaps cost. What does not exist is null,
+        as are the odds ratios of the terms of a spline or polynomial: see `curve`.
     fit : mapping
         `n_obs`, `df_residual`, `loglik`, `deviance`, `null_deviance`, `aic`, `bic` and McFadden's
         `pseudo_r2`; for Firth's method also `penalized_loglik`.
@@ -122,23 +137,172 @@ class Summary(Result):
         """
         return variable_tests(self._fitted, self._needed("tests"))
 
-    def effects(self) -> pl.DataFrame:
+    @property
+    def covariance(self) -> pl.DataFrame:
+        """That of the estimates: a row and a column for each row of `terms`, in that order."""
+        return covariance_table(self._fitted, self._needed("a covariance"), self.terms)
+
+    @cached_property
+    def ratios(self) -> OddsRatios:
+        """What gives the odds ratios between rows, for tables and plots."""
+        require_polars("A table of odds ratios or effects")
+        fitted = self._fitted
+        given = (
+            fitted.raw_rows
+            if fitted.fit.imputed is None
+            else Fitted.raw_rows_of(fitted, fitted.inputs)
+        )
+        known = Predictors(self.model.encoding.schema, given)
+        return OddsRatios(fitted, self._covariance, self.level, self.interval, known)
+
+    @cached_property
+    def curves(self) -> pl.DataFrame:
+        """The log odds ratios that are printed for splines and polynomials."""
+        if not CurveTerms.of(self.model.encoding.schema).columns:
+            return pl.DataFrame()
+        return self.ratios.of(curve_comparisons(self.ratios.known))
+
+    def contrast(self, a: Mapping[str, object], b: Mapping[str, object]) -> Mapping[Any, Any]:
+        """The odds ratio of one row against another.
+
+        Parameters
+        ----------
+        a, b : mapping
+            From columns to values. A column that is left out is typical: at its commonest level,
+            the commoner of its two values, or its mean.
+
+        Returns
+        -------
+        mapping
+            `odds_ratio`, `low`, `high`, `p_value`, `log_odds_ratio` and `log_std_error`. Of a
+            multinomial model, one such mapping for each class, against the first.
+
+        Examples
+        --------
+        >>> birds = "examples/penguins.csv"
+        >>> model = LogisticRegression(formula="poly(body_mass_g, 2)").fit(birds, "sex")
+        >>> summary = model.summary(birds)
+        >>> summary.contrast({"body_mass_g": 5000}, {"body_mass_g": 3500})["low"] > 1
+        True
+        """
+        return self.ratios.contrast(a, b)
+
+    def curve(
+        self,
+        column: str | int,
+        values: Iterable[object] | None = None,
+        *,
+        reference: object = None,
+        at: Mapping[str, object] | None = None,
+    ) -> pl.DataFrame:
+        """The odds ratio along a column, against one of its values, with a pointwise band.
+
+        Parameters
+        ----------
+        column : name or position
+        values : sequence, optional
+            By default its levels, or its 5th, 25th, 50th, 75th and 95th percentiles, rounded.
+        reference : value, optional
+            By default its base level, or its median.
+        at : mapping, optional
+            A value, or several, for the columns that it interacts with. By default each of their
+            levels, or their median.
+
+        Returns
+        -------
+        polars.DataFrame
+            Those columns, `value`, and the keys of `contrast`; if multinomial, also `class`.
+        """
+        return self.ratios.curve(column, values, reference, at)
+
+    def effects(
+        self,
+        scale: str = "difference",
+        by: Vector | int | None = None,
+        at: Mapping[str, object] | None = None,
+    ) -> pl.DataFrame:
         """Average marginal effects on the probability of the event, or of each class.
 
         Each raw variable is changed in every row and its terms are rebuilt. A level is compared
         with the base, a two-valued number changes from its low to its high value, and any other
         number gives its derivative.
 
+        Parameters
+        ----------
+        scale : {"difference", "ratio"}, default="difference"
+            Of the standardised risks. A ratio's `std_error` and `z` are those of its logarithm,
+            and a number's ratio is per unit.
+        by : column name or vector, optional
+            Average over each group's own rows. The column need not be a feature.
+        at : mapping, optional
+            From columns to a value, or several, to which they are first set in every row.
+
         Returns
         -------
         polars.DataFrame
-            `variable`, `term`, `contrast`, `estimate`, `std_error`, `z`, `p_value`, `low` and
-            `high`, by the delta method. With more than two classes also `class`.
+            The columns of `by` and `at`, `variable`, `term`, `contrast`, `estimate`, `std_error`,
+            `z`, `p_value`, `low` and `high`, by the delta method. With more than two classes also
+            `class`.
         """
-        require_polars("A table of effects")
         from oddsmith.inference.effects import marginal_effects
 
-        return marginal_effects(self._fitted, self._covariance, self.level)
+        return marginal_effects(self.ratios, scale, by, at)
+
+    def risks(
+        self,
+        column: str | int,
+        values: Iterable[object] | None = None,
+        *,
+        by: Vector | int | None = None,
+        at: Mapping[str, object] | None = None,
+    ) -> pl.DataFrame:
+        """Standardised risks: the mean probability with a column set to one value in every row.
+
+        Parameters
+        ----------
+        column, values
+            As in `curve`.
+        by, at
+            As in `effects`.
+
+        Returns
+        -------
+        polars.DataFrame
+            The columns of `by` and `at`, `variable`, `value`, `estimate`, `std_error`, `low` and
+            `high`, by the delta method. With more than two classes also `class`.
+        """
+        from oddsmith.inference.effects import risks
+
+        return risks(self.ratios, column, values, by, at)
+
+    def table(
+        self, per: Mapping[str, float] | None = None, *, at: Mapping[str, object] | None = None
+    ) -> "OddsTable":
+        """The table for a paper: events / n, and crude and adjusted odds ratios, level by level.
+
+        Parameters
+        ----------
+        per : mapping, optional
+            From numeric columns to the units of their odds ratios, as in {"age": 10}.
+        at : mapping, optional
+            From columns to values: those of a curve, with the reference first, or those at which
+            the odds ratios of the column's partners in interactions are given.
+
+        Returns
+        -------
+        polars.DataFrame
+            Of text. It prints whole, with notes, and has `to_markdown`, `to_html` and `to_csv`.
+
+        Examples
+        --------
+        >>> birds = "examples/penguins.csv"
+        >>> model = LogisticRegression(formula="species + body_mass_g").fit(birds, "sex")
+        >>> text = model.summary(birds).table(per={"body_mass_g": 500}).to_markdown()
+        """
+        from oddsmith.inference.odds_table import odds_table
+
+        notes = [wording.rows_sentence(self._fitted), *self._closing]
+        return odds_table(self.ratios, self.units, per, at, self.title, notes)
 
     def predict_interval(self, X: Data, *, offset: Vector | None = None) -> pl.DataFrame:
         """The probability of the event in each row of `X`, with its confidence interval.
@@ -188,11 +352,12 @@ class Summary(Result):
 
     @property
     def document(self) -> Document:
+        shown = without_bases(self.terms, self.model)
         how = self.level, self.model.fit.method, self.interval
-        terms = TitledTable("Terms", wording.printed_terms(self.terms, self.units, *how), FORMATS)
+        terms = TitledTable("Terms", wording.printed_terms(shown, self.units, *how), FORMATS)
         opening, statistics = " ".join(self._opening), wording.fit_sentence(self.fit)
-        nodes: list[Node] = [self.title, opening, terms]
-        if len(tests := self._joint_tests) and tests["p_value"].count():
+        nodes: list[Node] = [self.title, opening, terms, *curve_tables(self.curves, self.level)]
+        if len(tests := self.joint_tests) and tests["p_value"].count():
             nodes.append(
                 TitledTable("Joint tests, of all terms that hold a variable", tests, FORMATS)
             )
@@ -228,7 +393,8 @@ class Summary(Result):
             "df": errors and errors.df,
             "weight_kind": self.weight_kind,
             "terms": self.terms.to_dicts(),
-            "tests": self._joint_tests.to_dicts(),
+            "curves": self.curves.to_dicts(),
+            "tests": self.joint_tests.to_dicts(),
             "fit": self.fit,
             "notes": self.notes,
         }
@@ -243,7 +409,8 @@ class Summary(Result):
         return closing_notes(self.model, self._opening, self.error_note)
 
     @cached_property
-    def _joint_tests(self) -> pl.DataFrame:
+    def joint_tests(self) -> pl.DataFrame:
+        """The rows of `tests` that are printed: those of the variables of several terms."""
         return printed_tests(self._fitted, self._covariance) if self._covariance else pl.DataFrame()
 
     def _needed(self, wanted: str) -> CoefCovariance:
@@ -304,6 +471,7 @@ def _analysed(
     fitted: Fitted, kind: Errors
 ) -> tuple[Fitted, CoefCovariance | None, Mapping[str, float]]:
     errors = None if fitted.without_errors else covariance(fitted, kind)
+    errors = errors and allowing_for_weights(fitted, errors)
     return fitted, errors, fit_statistics(fitted)
 
 

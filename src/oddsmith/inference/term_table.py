@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from oddsmith.inference.covariance import CoefCovariance
-from oddsmith.inference.estimates import Reported, odds, table_of
+from oddsmith.inference.estimates import Reported, odds, table_of, without_curve_ratios
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.profile_likelihood import profile
 from oddsmith.inference.wald import quantile, two_tails, untested
+from oddsmith.matrix.basis import find_basis
 from oddsmith.typedefs import Floats, Indices, Mask
 
 _LEANING = 0.5  # A correlation.
@@ -42,10 +43,7 @@ def term_table(
     values, known = reported.values, ~np.isnan(reported.values)
     columns = untested(values)
     if covariance is not None:
-        rows = reported.sign * contrasts(fitted, reported.positions[known])
-        if reported.base:
-            size = fitted.coef.shape[1]
-            rows -= contrasts(fitted, reported.base * size + reported.positions[known] % size)
+        rows = _reported_rows(fitted, reported, reported.positions[known])
         found = inferred(fitted, covariance, values[known], rows, level, interval)
         for name, column in (found | covariance.term_columns(rows)).items():
             columns.setdefault(name, np.full(len(values), np.nan))[known] = column
@@ -58,7 +56,8 @@ def term_table(
         "odds_ratio_low": odds(columns["low"]),
         "odds_ratio_high": odds(columns["high"]),
     }
-    return table_of({**reported.labels, "estimate": values, **columns, **ratios})
+    table = table_of({**reported.labels, "estimate": values, **columns, **ratios})
+    return without_curve_ratios(table, fitted.model, list(ratios))
 
 
 def contrasts(fitted: Fitted, positions: Indices) -> Floats:
@@ -70,13 +69,52 @@ def contrasts(fitted: Fitted, positions: Indices) -> Floats:
     return (out * fitted.estimated).reshape(len(positions), -1)
 
 
+def are_open(open_root: Floats, rows: Floats) -> Mask:
+    """The contrasts that move along a direction which only a prior keeps finite."""
+    moves, sizes = np.abs(rows @ open_root.T), np.abs(rows) @ np.abs(open_root.T)
+    return np.asarray(moves.sum(axis=1) > 1e-8 * sizes.sum(axis=1))
+
+
+def inestimable(fitted: Fitted, rows: Floats) -> Mask:
+    """The contrasts that no training rows determine, as for a cell of an interaction that holds no
+    row. A column is not held to account for its aliased copy, which was simply left out."""
+    shaped, aliased = rows.reshape(len(rows), *fitted.coef.shape), fitted.fit.aliased
+    involved = np.asarray(shaped[..., [1 + term for term in aliased]].any(axis=(1, 2)))
+    if aliased and not (schema := fitted.model.encoding.schema).is_raw:
+        involved |= any(len(t.columns) > 1 and {*aliased} & {*span} for t, span in schema.spans)
+    if involved.any():
+        basis = find_basis(fitted.data.rows, fitted.problem.origin)
+        scale = np.where(basis.lengths > 0, basis.lengths, basis.lengths[0])
+        null, scaled = basis.null_space * scale, shaped / scale
+        sizes = np.linalg.norm(scaled, axis=2)[..., None] * np.linalg.norm(null, axis=1)
+        involved &= (np.abs(scaled @ null.T) > 1e-6 * sizes).any(axis=(1, 2))
+    return involved
+
+
+def covariance_table(
+    fitted: Fitted, covariance: CoefCovariance, terms: pl.DataFrame
+) -> pl.DataFrame:
+    """A row and a column for each row of `terms`, and empty where that has no error."""
+    reported = Reported.of(fitted.model)
+    parts = covariance.root @ _reported_rows(fitted, reported, reported.positions).T
+    parts[:, terms["std_error"].is_null().to_numpy()] = np.nan
+    names = [":".join(map(str, row)) for row in zip(*reported.labels.values(), strict=True)]
+    return table_of(dict(zip(names, parts.T @ parts, strict=True)))
+
+
+def _reported_rows(fitted: Fitted, reported: Reported, positions: Indices) -> Floats:
+    rows, size = reported.sign * contrasts(fitted, positions), fitted.coef.shape[1]
+    if reported.base:
+        rows -= contrasts(fitted, reported.base * size + positions % size)
+    return rows
+
+
 def _set_by_prior(
     fitted: Fitted, covariance: CoefCovariance, rows: Floats, positions: Indices
 ) -> Mask:
     """The separated terms, and the intercepts that move with them."""
-    if (opened := covariance.open_root) is not None:
-        moves, sizes = np.abs(rows @ opened.T), np.abs(rows) @ np.abs(opened.T)
-        return np.asarray(moves.sum(axis=1) > 1e-8 * sizes.sum(axis=1))
+    if covariance.open_root is not None:
+        return are_open(covariance.open_root, rows)
     terms = positions % fitted.coef.shape[1]
     separated = np.isin(terms - 1, fitted.separated)
     if separated[terms > 0].all():

@@ -35,7 +35,7 @@ def printed_terms(
     """The odds ratios per readable unit, with their interval, and no column that is empty."""
     low, high = f"{100 * level:g}% low", f"{100 * level:g}% high"
     ratios = {"odds_ratio": "estimate", low: "low", high: "high"}
-    table = readable(terms.select(pl.exclude("^odds_ratio.*$")), units, ratios).drop("low", "high")
+    table = readable(terms, units, ratios).drop("low", "high")
     if method == "firth" and interval == "profile":
         table = table.drop("z")  # It is Wald's, and would contradict the p-value beside it.
     return table.select(c.name for c in table if c.null_count() < len(c))

@@ -9,6 +9,7 @@ from oddsmith.errors import require
 require("matplotlib", "plot")
 
 from oddsmith.plot.along import bayes_rule, probability
+from oddsmith.plot.curves import odds_curve
 from oddsmith.plot.forest import odds_ratios
 from oddsmith.plot.penalty import penalty_path
 from oddsmith.plot.performance import (
@@ -31,6 +32,7 @@ __all__ = [
     "confusion",
     "convergence",
     "cost",
+    "odds_curve",
     "odds_ratios",
     "penalty_path",
     "precision_recall",

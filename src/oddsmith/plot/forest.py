@@ -93,7 +93,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     if len(series) > 1:
         style.legend(ax, key, "top")
     notes = [f"{100 * odds.level:g}% intervals."] if drawn["low"].count() else []
-    if len(rows) < (n_terms := model.encoding.schema.width):
+    if len(rows) < (n_terms := odds.n_terms):
         notes.append(f"The strongest {len(rows)} of {n_terms:,} terms.")
     if len(series) < len(model.classes) - 1:
         notes.append(f"The first {len(series) + 1} of {len(model.classes):,} classes.")

@@ -10,8 +10,10 @@ from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.document.formats import number, p_value
 from oddsmith.document.tree import Node, TitledTable
 from oddsmith.errors import counted, listed
+from oddsmith.inference.comparisons import CurveTerms
 from oddsmith.inference.estimates import few_events, reading_notes
 from oddsmith.plot import forest
+from oddsmith.plot.curves import draw_odds_curve
 from oddsmith.present.drawing.odds import Odds
 from oddsmith.present.drawing.review import Review
 from oddsmith.reporting.account import MOST_NAMED, Account, responses, strongest_columns
@@ -20,6 +22,7 @@ from oddsmith.reporting.page import MOST_ROWS
 from oddsmith.reporting.performance import rows
 
 _ROWS_PER_TERM = 10  # Of the rarest class: the usual rule of thumb for a fit with no penalty.
+_MOST_CURVES = 6
 _HEADINGS = {
     "class": "Class",
     "term": "Term",
@@ -90,7 +93,7 @@ def _nodes(review: Review, odds: Odds) -> Iterator[Node]:
     yield " ".join(reading_notes(odds.model))
     yield "Odds ratios describe associations, and need not be causes."
     if not review.columns.are_terms:
-        yield "A term of an interaction or a spline says little alone: read the curves."
+        yield "A term of an interaction says little alone: read the curves."
     if review.summary is not None and review.summary.errors is not None:
         yield review.summary.error_note
     if review.summary is None and review.columns.view.has_intervals:
@@ -100,16 +103,26 @@ def _nodes(review: Review, odds: Odds) -> Iterator[Node]:
         caption = "Right of the dotted line, a term raises the odds; left of it, it lowers them."
         height = max(forest.forest_height(odds), HEIGHT)
         figures.insert(0, figure(caption, forest.draw_forest, odds, height=height))
+    if (summary := review.summary) is not None:
+        for name in CurveTerms.of(odds.model.encoding.schema).columns[:_MOST_CURVES]:
+            feature = review.columns.features[name]
+            caption = f"The odds ratio along `{name}`, with the other columns held fixed."
+            figures.append(figure(caption, draw_odds_curve, summary, feature))
     yield gallery(figures)
-    yield _table(review, odds)
+    yield _table(odds)
+    if summary is not None and len(tests := summary.joint_tests) and tests["p_value"].count():
+        names = {"variable": "Variable", "p_value": "p-value", "test": "Test"}
+        table = tests.select(*names).rename(names)
+        yield TitledTable(
+            "Joint tests, of all terms that hold a variable", table, {"p-value": p_value}
+        )
 
 
-def _table(review: Review, odds: Odds) -> TitledTable:
+def _table(odds: Odds) -> TitledTable:
     names = {column: heading.format(100 * odds.level) for column, heading in _HEADINGS.items()}
     shown, title = odds.listed(MOST_ROWS), "Terms"
     if len(shown) < len(odds.table):
-        n_terms = review.model.encoding.schema.width
-        title = f"The strongest {shown['term'].n_unique()} of {n_terms:,} terms"
+        title = f"The strongest {shown['term'].n_unique()} of {odds.n_terms:,} terms"
     if (shown["unit"] == 1).all():
         shown, names["estimate"] = shown.drop("unit"), "Estimate"
     kept = (pl.col(c).alias(name) for c, name in names.items() if c in shown and shown[c].count())

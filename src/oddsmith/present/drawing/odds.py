@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.glm import LogisticFit
+from oddsmith.inference.comparisons import CurveTerms, compared, estimated_curves
 from oddsmith.inference.estimates import INTERCEPT, estimates, odds_units
 from oddsmith.inference.summary import Summary
 from oddsmith.models.model import Model
@@ -38,6 +39,10 @@ class Odds:
         else:
             units, table = summary.units, summary.terms
         term, estimate = pl.col("term"), pl.col("estimate")
+        if positions := CurveTerms.of(model.encoding.schema).positions:
+            curves = estimated_curves(model) if summary is None else summary.curves
+            names = [model.encoding.schema.names[at] for at in positions]
+            table = _with_curves(table.filter(~term.is_in(names)), compared(curves))
         unit = deviation = term.replace_strict(units, default=1.0, return_dtype=pl.Float64)
         if columns.are_terms:
             deviations = np.sqrt(columns.stats.variance)
@@ -61,6 +66,10 @@ class Odds:
     def separated(self) -> list[str]:
         return [self.model.encoding.schema.names[term] for term in self.model.fit.separated]
 
+    @property
+    def n_terms(self) -> int:
+        return self.table["term"].filter(self.table["term"] != INTERCEPT).n_unique()
+
     def strongest(self, count: int) -> pl.DataFrame:
         """The rows of so many terms: by |z| or, with no errors, by the effect of a usual change."""
         ranked = self.slopes.sort("size", descending=True, maintain_order=True)
@@ -81,3 +90,13 @@ class Odds:
 
     def _of_strongest(self, count: int) -> pl.DataFrame:
         return self.slopes.filter(pl.col("term").is_in(self.strongest(count)["term"].implode()))
+
+
+def _with_curves(terms: pl.DataFrame, curves: pl.DataFrame) -> pl.DataFrame:
+    """Some odds ratios along each curve stand in for its terms."""
+    label = pl.concat_str(
+        pl.format("{} {}", "variable", "value"), "where", separator=", ", ignore_nulls=True
+    )
+    curves = curves.with_columns(term=label)
+    own = curves.select(name for name in terms.columns if name in curves and name != "p_value")
+    return pl.concat([terms, own], how="diagonal_relaxed")

@@ -1,0 +1,311 @@
+"""The table for a paper: each column's events, and its crude and adjusted odds ratios."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from oddsmith.design.columns import Category, Feature, Number
+from oddsmith.document.cells import defused
+from oddsmith.document.formats import number
+from oddsmith.document.results import Result
+from oddsmith.document.tree import Document, Notes, TitledTable
+from oddsmith.errors import DataError, ParameterError
+from oddsmith.inference.comparisons import Comparison, along, subgroups
+from oddsmith.inference.crude import crude
+from oddsmith.inference.joint_tests import hypotheses, variable_tests
+from oddsmith.inference.notes import quotable, unsaid
+from oddsmith.inference.odds_ratios import OddsRatios
+from oddsmith.inference.predictors import Predictors, Reader, Setting, spelled
+from oddsmith.matrix.block import Block
+from oddsmith.notices import progress
+from oddsmith.typedefs import Floats
+
+Line = dict[str, Any]
+
+_REFERENCE, _SEPARATED = "1 (reference)", "†"
+_MOST_COLUMNS = 500
+
+
+class OddsTable(Result, pl.DataFrame):  # type: ignore[misc]
+    """A Polars DataFrame of text, which prints whole, with its title and notes.
+
+    Attributes
+    ----------
+    title : str
+    notes : sequence of str
+    """
+
+    title: str = ""
+    notes: Sequence[str] = ()
+    _quoted: Sequence[object] = ()
+
+    __str__ = Result.__repr__
+
+    @property
+    def document(self) -> Document:
+        return Document([TitledTable(self.title, self), Notes(self.notes)], self._quoted)
+
+    def to_html(self) -> str:
+        """The table and its notes, as a fragment of HTML.
+
+        Returns
+        -------
+        str
+        """
+        return self._repr_html_() + "\n"
+
+    def to_csv(self) -> str:
+        """The table without its notes. No text in it is a spreadsheet formula.
+
+        Returns
+        -------
+        str
+        """
+        return defused(self).write_csv()
+
+
+def odds_table(
+    adjusted: OddsRatios,
+    units: Mapping[str, float],
+    per: object,
+    at: object,
+    title: str,
+    notes: Sequence[str],
+) -> OddsTable:
+    known, fitted = adjusted.known, adjusted.fitted
+    if len(known.features) > _MOST_COLUMNS:
+        raise DataError(
+            f"A table takes up to {_MOST_COLUMNS} columns, and the model has "
+            f"{len(known.features):,}. Use `terms`."
+        )
+    tests = {} if adjusted.covariance is None else _joint_p_values(adjusted)
+    maker = _Maker(adjusted, units, _steps(known, per), known.choices("at", at), tests)
+    used = [f for f in known.features.values() if known.holding([f.name])]
+    parts = [maker.lines(feature) for feature in used]
+    markers = {term.name for term in known.schema.missing_indicators}
+    interactions = [
+        {"variable": name, "level": "interaction", "joint p": _p_value(p)}
+        for name, p in tests.items()
+        if name not in known.features and name not in markers
+    ]
+    classes = adjusted.equations.classes
+    lines = [
+        {"class": str(label) if classes else None} | line
+        for at_class, label in enumerate(classes or [None])
+        for line in [*(line for part in parts for line in part[at_class]), *interactions]
+    ]
+    ratio = f"OR ({100 * adjusted.level:g}% CI)" if adjusted.covariance else "OR"
+    headers = {name: name for name in ("class", "variable", "level", "where", "events / n")}
+    headers |= {
+        "crude": f"crude {ratio}",
+        "adjusted": f"adjusted {ratio}",
+        "p": "p",
+        "joint p": "joint p",
+    }
+    columns = (
+        pl.Series(h, [line.get(key) for line in lines], pl.String) for key, h in headers.items()
+    )
+    table = OddsTable([column for column in columns if column.count()])
+    table.title, table._quoted = title, tuple(quotable(fitted.model))
+    table.notes = unsaid([" ".join(_reading_notes(adjusted, table, lines)), *notes])
+    return table
+
+
+@dataclass(frozen=True)
+class _Maker:
+    adjusted: OddsRatios
+    units: Mapping[str, float]
+    steps: Mapping[str, float]
+    at: Mapping[str, Sequence[float]]
+    tests: Mapping[str, float]
+
+    def lines(self, feature: Feature) -> list[list[Line]]:
+        """For each class. Where partners make subgroups, the adjusted ratios follow in lines of
+        their own."""
+        progress("Fitting {} alone", feature.name)
+        known, name = self.adjusted.known, feature.name
+        where = subgroups(known, name, self.at)
+        levels = None if name in self.steps or name in self.at else known.levels(feature)
+        labels, values, reference = self._rows(feature, levels, where)
+        alone = along(name, values, reference, [{}])
+        within = along(name, values, reference, where)
+        crudes = _cells(crude(self.adjusted, feature), alone, len(self._events))
+        ratios = _cells(self.adjusted, within, len(self._events))
+        counts = self._counts(feature, levels)
+        found = []
+        for event, own_crudes, own_ratios in zip(self._events, crudes, ratios, strict=True):
+            tallies = [_tally(row, event) for row in counts]
+            lines: list[Line] = [
+                {"level": label, "crude": cell}
+                for label, (cell, _) in zip(labels, own_crudes, strict=True)
+            ]
+            for index, (each, (cell, p)) in enumerate(zip(within, own_ratios, strict=True)):
+                is_reference = each.value == each.reference
+                line = {"adjusted": cell, "p": p if levels or len(values) == 1 else None}
+                line["where"] = None if is_reference else known.described(each.where) or None
+                if len(where) == 1 or is_reference:
+                    lines[index % len(values)] |= line
+                else:
+                    lines.append({"level": labels[index % len(values)], **line})
+            if not levels and len(values) > 1:
+                lines.insert(0, {"level": "curve"})
+            for line, tally in zip(lines, tallies[:-1], strict=False):
+                line["events / n"] = tally
+            if counts[-1].any():
+                lines.append({"level": "(missing)", "events / n": tallies[-1]})
+            lines[0]["joint p"] = _p_value(self.tests.get(name, math.nan))
+            found.append([{"variable": name} | line for line in lines])
+        return found
+
+    @property
+    def _events(self) -> Sequence[int]:
+        equations = self.adjusted.equations
+        return (
+            equations.predictors.tolist()
+            if equations.classes
+            else [self.adjusted.fitted.model.event]
+        )
+
+    def _rows(
+        self, feature: Feature, levels: list[float] | None, where: Sequence[Setting]
+    ) -> tuple[list[str], list[float], float]:
+        """The lines' labels and values, and the reference."""
+        known, name = self.adjusted.known, feature.name
+        if isinstance(feature, Category) and name in self.at:
+            levels = known.levels(feature)
+        if levels is not None:
+            return [spelled(feature, level) for level in levels], levels, levels[0]
+        assert isinstance(feature, Number)
+        if not _is_straight(known, feature, where):
+            if name in self.steps:
+                raise ParameterError(
+                    f"`{name}` is not a straight line in this model, so it has no odds ratio per "
+                    f'unit. Choose values, the reference first, as in at={{"{name}": [50, 70]}}.'
+                )
+            points = list(dict.fromkeys(self.at.get(name, ())))
+            points = (
+                points
+                if len(points) > 1
+                else list(dict.fromkeys([*points, *known.points(feature)]))
+            )
+            return [spelled(feature, value) for value in sorted(points)], sorted(points), points[0]
+        step = self.steps.get(name, self.units.get(name, 1.0))
+        days = " days" * (feature.source == "date")
+        return [f"per {step:,.12g}{days}"], [feature.low + step], feature.low
+
+    def _counts(self, feature: Feature, levels: list[float] | None) -> Floats:
+        """(Each level, or all known values; then the gaps) × classes."""
+        fitted, known = self.adjusted.fitted, self.adjusted.known
+        assert known.rows is not None
+        count = partial(_count, known.reader(feature.name), levels, len(fitted.model.classes))
+        return known.rows.sum(partial(count, fitted.weight_kind == "sampling"))
+
+
+def _count(
+    reader: Reader, levels: list[float] | None, n_classes: int, is_sampled: bool, block: Block
+) -> Floats:
+    (values, is_known), size = reader(block), len(levels or [0])
+    places = np.searchsorted(levels, values).clip(max=size - 1) if levels else 0
+    cells = np.where(is_known, places, size) * n_classes + block.codes
+    weights = block.weights() > 0 if is_sampled else block.weights()
+    return np.bincount(cells, weights, (size + 1) * n_classes).reshape(-1, n_classes).astype(float)
+
+
+def _tally(by_class: Floats, event: int) -> str:
+    return f"{by_class[event]:,.10g} / {by_class.sum():,.10g}"
+
+
+def _is_straight(known: Predictors, feature: Number, where: Sequence[Setting]) -> bool:
+    values = np.unique([feature.low, *known.points(feature), feature.high])
+    rows = [each.rows for each in along(feature.name, values[1:].tolist(), values[0], where)]
+    rates = known.differences(rows).reshape(len(where), len(values) - 1, known.schema.width)
+    rates /= (values[1:] - values[0])[:, None]
+    return np.allclose(rates, rates[:, -1:], rtol=1e-7, atol=0)
+
+
+def _steps(known: Predictors, per: object) -> dict[str, float]:
+    if per is not None and not isinstance(per, Mapping):
+        raise ParameterError('per maps columns to units, as in per={"age": 10}.')
+    steps = {}
+    for column, step in (per or {}).items():
+        if isinstance(feature := known.feature(column), Category):
+            raise ParameterError(f"`{column}` has levels, and no units. Leave it out of per.")
+        if not (isinstance(step, Real) and math.isfinite(step) and step):
+            raise ParameterError(
+                f"The unit of `{column}` must be a number other than 0, not {step!r}."
+            )
+        steps[feature.name] = float(step)
+    return steps
+
+
+def _joint_p_values(adjusted: OddsRatios) -> dict[str, float]:
+    """Of each interaction, and each column that has several estimates."""
+    assert adjusted.covariance is not None
+    known, count = adjusted.known, len(adjusted.equations.predictors)
+    every = hypotheses(known.schema).items()
+    names = {name for name, terms in every if len(terms) * count > 1 or name not in known.features}
+    tests = variable_tests(adjusted.fitted, adjusted.covariance, names)
+    return dict(tests.select("variable", pl.col("p_value").fill_null(math.nan)).rows())
+
+
+def _cells(
+    ratios: OddsRatios | None, comparisons: Sequence[Comparison], n_classes: int
+) -> list[list[tuple[str | None, str | None]]]:
+    """For each class and comparison, "OR (low to high)" and its p-value."""
+    if ratios is None:
+        return [[(None, None)] * len(comparisons)] * n_classes
+    found = ratios.between([each.rows for each in comparisons])
+    changes = ratios.known.differences([each.rows for each in comparisons])
+    is_separated = [bool(change[list(ratios.fitted.fit.separated)].any()) for change in changes]
+    numbers = np.transpose([found[name] for name in ("estimate", "low", "high", "p_value")])
+    return [
+        list(map(_cell, comparisons, is_separated, own))
+        for own in numbers.reshape(n_classes, len(comparisons), 4).tolist()
+    ]
+
+
+def _cell(
+    comparison: Comparison, is_separated: bool, numbers: list[float]
+) -> tuple[str, str | None]:
+    estimate, low, high, p = numbers
+    if comparison.value == comparison.reference:
+        return _REFERENCE, None
+    if math.isnan(estimate):
+        return "not estimable", None
+    if math.isnan(low + high):
+        return _ratio(estimate) + f" {_SEPARATED}" * is_separated, None
+    return f"{_ratio(estimate)} ({_ratio(low)} to {_ratio(high)})", _p_value(p)
+
+
+def _ratio(log: float) -> str:
+    """Two decimals, or more where those would leave one digit."""
+    value = math.exp(min(log, 700.0))
+    return f"{value:.2f}" if 0.1 <= value < 1000 else number(value, 2 if value < 1 else 3)
+
+
+def _p_value(value: float) -> str | None:
+    return None if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def _reading_notes(adjusted: OddsRatios, table: OddsTable, lines: Sequence[Line]) -> Iterator[str]:
+    fitted, known = adjusted.fitted, adjusted.known
+    where = ", on the rows where it is known" * any(f.n_missing for f in known.features.values())
+    classes, base = fitted.model.classes, adjusted.equations.base
+    if base is not None:
+        yield f"Odds ratios are of each class against `{classes[base]}`."
+    else:
+        yield f"The event is `{classes[fitted.model.event]}`."
+    yield f"A crude odds ratio is that of the variable alone{where}."
+    yield "An adjusted one holds all the others fixed."
+    if "joint p" in table.columns:
+        yield "A joint p tests all terms that hold the variable, in the adjusted model."
+    if fitted.weight_kind == "sampling":
+        yield "Events and n count rows, without their weights."
+    if any(_SEPARATED in (line.get(key) or "") for line in lines for key in ("crude", "adjusted")):
+        yield f"{_SEPARATED} The classes are separated here, so the size rests on a prior."
