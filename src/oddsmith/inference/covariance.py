@@ -107,7 +107,26 @@ def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     return _under_separation(fitted, found)
 
 
+def _with_curves(fitted: Fitted, found: CoefCovariance, ridge: Floats) -> CoefCovariance:
+    """H⁻¹ is the Bayesian covariance, which allows for the bias of a penalty S: it is the sampling
+    covariance plus H⁻¹·S·H⁻¹. A sandwich gets the same addition.
+
+    Marra and Wood (2012), Coverage properties of confidence intervals for generalized additive
+    model components.
+    """
+    (n_predictors, width), whitener = fitted.coef.shape, fitted.whitener
+    centring = fitted.fit.family.centred(np.eye(n_predictors))
+    bias = np.kron(centring, np.diag(np.sqrt(ridge * fitted.sampling_unit))) @ whitener.T @ whitener
+    root = found.root if found.kind == "model" else np.vstack([found.root, bias])
+    is_open = np.isin(np.arange(len(bias)) % width - 1, separated := fitted.separated)
+    note = "They are Bayesian, given the curves' smoothness. A curve's test is approximate."
+    found = replace(found, root=root, notes=(*found.notes, note), trusts_likelihood=False)
+    return replace(found, untested=separated, open_root=bias[is_open]) if separated else found
+
+
 def _under_separation(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
+    if fitted.fit.smoothing:
+        return _with_curves(fitted, found, fitted.fit.smoothing.ridge)
     root, opened = fitted.with_prior(found.root, fitted.sampling_unit)
     if opened is None:
         return found

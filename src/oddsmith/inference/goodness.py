@@ -19,6 +19,9 @@ def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
     n_obs = float((counts.rows if sampling else counts.weights).sum())
     n_obs = int(n_obs) if n_obs.is_integer() else n_obs
     unknowns = math.nan if fit.method == "penalty" else int(np.count_nonzero(fitted.estimated))
+    if fit.smoothing:  # Wiggles count by their effective degrees of freedom.
+        first = 1 + fitted.model.encoding.schema.wiggles[0].start
+        unknowns = int(np.count_nonzero(fitted.free[:, :first])) + sum(fit.smoothing.edf)
     charged = unknowns if fit.settings.class_weight is None and not sampling else math.nan
     statistics = {
         "n_obs": n_obs,

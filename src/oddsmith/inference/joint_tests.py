@@ -89,6 +89,11 @@ def printed_tests(fitted: Fitted, covariance: CoefCovariance) -> pl.DataFrame:
 def _free_positions(fitted: Fitted, terms: Sequence[int]) -> Indices:
     chosen = np.zeros(fitted.free.shape, bool)
     chosen[:, 1:][:, list(terms)] = True
+    if smoothing := fitted.fit.smoothing:
+        # Wiggles that the penalty has removed would only add degrees of freedom. Wood (2013), On
+        # p-values for smooth components of an extended generalized additive model.
+        for span, rank in zip(fitted.model.encoding.schema.wiggles, smoothing.ranks, strict=True):
+            chosen[:, 1 + span.start + rank : 1 + span.stop] = False
     return np.flatnonzero(chosen & fitted.estimated)
 
 

@@ -22,7 +22,7 @@ def s(x: tuple[Expression, Argument], k: int = 20) -> tuple[Expression, Expressi
     if type(k) is not int or not 3 <= k <= limits.MOST_KNOTS:
         raise ParameterError(f"needs k to be a whole number from 3 to {limits.MOST_KNOTS}.")
     values, codes = np.unique(argument.values, return_inverse=True)
-    weights = np.bincount(codes, argument.weight)
+    weights = np.bincount(codes, argument.weight).astype(np.float64)
     if len(knots := values[spread(weights, k)]) < 3:
         raise ParameterError(f"needs 3 distinct values, and the data has {len(values)}.")
     cosines, frequencies = waves(len(knots))
