@@ -182,7 +182,7 @@ def test_a_curve_is_shown_the_same_in_any_basis(target):
         labels = [label.get_text() for label in plot.odds_ratios(summary).get_yticklabels()]
         for text in (str(summary), summary.to_markdown(), str(summary.table()), str(labels)):
             assert not re.search(r"\[\d", text)
-        assert "against 49" in str(summary)
+        assert "vs 49" in str(summary)
     line = plot.odds_curve(first, reference=45).lines[0]
     drawn = first.curve("age", line.get_xdata(), reference=45)
     assert_allclose(drawn["odds_ratio"][: len(line.get_xdata())], line.get_ydata())

@@ -12,7 +12,7 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.terms.term import Term
 from oddsmith.document.tree import TitledTable
 from oddsmith.glm import LogisticFit
-from oddsmith.inference.predictors import Predictors, Setting, crossed, spelled
+from oddsmith.inference.predictors import Predictors, Setting, crossed, factors_of, spelled
 from oddsmith.models.model import Model
 from oddsmith.typedefs import Floats, Indices
 
@@ -53,13 +53,9 @@ class CurveTerms(NamedTuple):
         return CurveTerms(names, held, [at for _, span in basis for at in span])
 
 
-def _factors(term: Term) -> Sequence[Any]:
-    return getattr(term, "factors", (term,))
-
-
 def _bases(term: Term) -> list[Any]:
     """Its factors that make several columns of a number."""
-    return [f for f in _factors(term) if f.width > 1 and _is_numeric(f)]
+    return [f for f in factors_of(term) if f.width > 1 and _is_numeric(f)]
 
 
 def _is_numeric(factor: object) -> bool:
@@ -76,7 +72,7 @@ def _is_basis(term: Term) -> bool:
 
 def _is_smooth(term: Term, schema: Schema) -> bool:
     """Not a step, such as I(age > 65), whose odds ratio is that of the jump."""
-    steps = (step for factor in _factors(term) for step in getattr(factor, "program", ()))
+    steps = (step for factor in factors_of(term) for step in getattr(factor, "program", ()))
     reads_number = any(isinstance(schema.named[name], Number) for name in term.columns)
     is_step = term.is_indicator or any(step.operation in _STEPS for step in steps)
     return reads_number and not is_step
@@ -88,7 +84,7 @@ def subgroups(known: Predictors, name: str, at: Mapping[str, Sequence[float]]) -
     choices = {p: at[p] for p in known.partners(name) if p in at}
     for partner in (known.features[p] for p in known.partners(name) if p not in at):
         levels, room = (
-            known.levels(partner),
+            known.steps(partner),
             _MOST_SUBGROUPS / math.prod(map(len, choices.values())),
         )
         if levels is None:
@@ -163,9 +159,9 @@ def estimated_curves(model: Model[LogisticFit]) -> pl.DataFrame:
 
 
 def compared(curves: pl.DataFrame) -> pl.DataFrame:
-    """Without the references' own rows, and with each `value` as "70 against 50"."""
+    """Without the references' own rows, and with each `value` as "70 vs 50"."""
     table = curves.filter(pl.col("value") != pl.col("reference"))
-    return table.with_columns(value=pl.format("{} against {}", "value", "reference"))
+    return table.with_columns(value=pl.format("{} vs {}", "value", "reference"))
 
 
 def curve_tables(curves: pl.DataFrame, level: float = 0.95) -> list[TitledTable]:

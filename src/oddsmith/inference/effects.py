@@ -22,7 +22,7 @@ from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import odds, table_of
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.odds_ratios import OddsRatios
-from oddsmith.inference.predictors import all_coded, shown
+from oddsmith.inference.predictors import Predictors, all_coded, shown
 from oddsmith.inference.scenarios import Scenario, scenarios, stacked
 from oddsmith.inference.term_table import inestimable
 from oddsmith.inference.wald import untested
@@ -46,6 +46,8 @@ def marginal_effects(ratios: OddsRatios, scale: str, by: object, at: object) -> 
         )
     cases = scenarios(fitted, ratios.known, by, ratios.known.choices("at", at))
     variables = _variables(schema.raw, fitted.raw_rows)
+    if not schema.is_raw:
+        variables = [replace(v, values=(*_bins(v, ratios.known),) or v.values) for v in variables]
     changes = plain_changes if schema.is_raw else partial(formula_changes, schema)
     found = _means(cases, partial(changes, variables, fitted.predictor))
     tables = [_effects(ratios, variables, means, scale == "ratio") for _, means in found]
@@ -59,6 +61,7 @@ def risks(
     feature, choices = known.feature(column), known.choices("at", at)
     if values is not None and feature.name in choices:
         raise ParameterError(f"`{feature.name}` has values twice. Leave it out of at.")
+    bins = known.bins(feature) if values is None and feature.name not in choices else {}
     points = choices.pop(feature.name, None) or sorted(known.points(feature))
     points = points if values is None else all_coded(feature, values)
     cases = [
@@ -75,7 +78,7 @@ def risks(
         tested = untested(estimates)  # As for predictions.
     columns = {
         "variable": [feature.name] * len(estimates),
-        "value": [shown(feature, v) for v in points for _ in range(count)]
+        "value": [bins.get(v) or shown(feature, v) for v in points for _ in range(count)]
         * (len(sums) // len(points)),
         **({"class": fitted.model.classes.tolist() * len(sums)} if count > 1 else {}),
         "estimate": estimates,
@@ -113,9 +116,8 @@ def _tested(ratios: OddsRatios, values: Floats, gradients: Floats) -> dict[str, 
 def _effects(
     ratios: OddsRatios, variables: Sequence[Variable], sums: Floats, as_ratios: bool
 ) -> pl.DataFrame:
-    fitted, raw = ratios.fitted, ratios.known.schema.raw
-    model, family = fitted.model, fitted.fit.family.as_logit()
-    labels = [label for variable in variables for label in _labels(variable, raw)]
+    fitted, model, family = ratios.fitted, ratios.fitted.model, ratios.fitted.fit.family.as_logit()
+    labels = [label for variable in variables for label in _labels(variable, ratios.known)]
     sizes = np.array([max(len(variable.values) - 1, 1) for variable in variables], np.intp)
     sums = (
         sums.reshape(len(labels) + len(sizes), -1, 1 + fitted.coef.size)
@@ -178,9 +180,18 @@ def _other_values(positions: Indices, known: Floats, block: Block) -> Floats:
     return totals
 
 
-def _labels(variable: Variable, raw: Schema) -> Iterator[tuple[str, str, str]]:
-    part, terms = variable.part, [raw.names[position] for position in variable.terms]
-    if isinstance(part, Category):
+def _bins(variable: Variable, known: Predictors) -> Mapping[float, str]:
+    is_made = isinstance(variable.part, Number) and not known.schema.is_raw
+    bins = known.bins(known.features[variable.part.name]) if is_made else {}
+    return bins if len(bins) > 1 else {}
+
+
+def _labels(variable: Variable, known: Predictors) -> Iterator[tuple[str, str, str]]:
+    part, terms = variable.part, [known.schema.raw.names[position] for position in variable.terms]
+    if bins := [*_bins(variable, known).values()]:
+        for interval in bins[1:]:
+            yield part.name, f"{part.name}[{interval}]", f"{interval} against {bins[0]}"
+    elif isinstance(part, Category):
         for term, level in zip(terms, part.levels[1:], strict=True):
             yield part.name, term, f"{level} against {part.levels[0]}"
     elif not isinstance(part, Number):

@@ -86,13 +86,12 @@ def odds_table(
         )
     tests = {} if adjusted.covariance is None else _joint_p_values(adjusted)
     maker = _Maker(adjusted, units, _steps(known, per), known.choices("at", at), tests)
-    used = [f for f in known.features.values() if known.holding([f.name])]
-    parts = [maker.lines(feature) for feature in used]
-    markers = {term.name for term in known.schema.missing_indicators}
+    used = dict.fromkeys(name for term, _ in known.spans for name in term.columns)
+    parts = [maker.lines(known.features[name]) for name in used]
     interactions = [
         {"variable": name, "level": "interaction", "joint p": _p_value(p)}
         for name, p in tests.items()
-        if name not in known.features and name not in markers
+        if name not in known.features
     ]
     classes = adjusted.equations.classes
     lines = [
@@ -131,7 +130,8 @@ class _Maker:
         progress("Fitting {} alone", feature.name)
         known, name = self.adjusted.known, feature.name
         where = subgroups(known, name, self.at)
-        levels = None if name in self.steps or name in self.at else known.levels(feature)
+        is_chosen = isinstance(feature, Number) and (name in self.steps or name in self.at)
+        levels = None if is_chosen else known.steps(feature)
         labels, values, reference = self._rows(feature, levels, where)
         alone = along(name, values, reference, [{}])
         within = along(name, values, reference, where)
@@ -177,10 +177,8 @@ class _Maker:
     ) -> tuple[list[str], list[float], float]:
         """The lines' labels and values, and the reference."""
         known, name = self.adjusted.known, feature.name
-        if isinstance(feature, Category) and name in self.at:
-            levels = known.levels(feature)
         if levels is not None:
-            return [spelled(feature, level) for level in levels], levels, levels[0]
+            return [known.label(feature, level) for level in levels], levels, levels[0]
         assert isinstance(feature, Number)
         if not _is_straight(known, feature, where):
             if name in self.steps:
@@ -211,7 +209,7 @@ def _count(
     reader: Reader, levels: list[float] | None, n_classes: int, is_sampled: bool, block: Block
 ) -> Floats:
     (values, is_known), size = reader(block), len(levels or [0])
-    places = np.searchsorted(levels, values).clip(max=size - 1) if levels else 0
+    places = np.searchsorted(levels[1:], values, "right") if levels else 0
     cells = np.where(is_known, places, size) * n_classes + block.codes
     weights = block.weights() > 0 if is_sampled else block.weights()
     return np.bincount(cells, weights, (size + 1) * n_classes).reshape(-1, n_classes).astype(float)
@@ -245,11 +243,13 @@ def _steps(known: Predictors, per: object) -> dict[str, float]:
 
 
 def _joint_p_values(adjusted: OddsRatios) -> dict[str, float]:
-    """Of each interaction, and each column that has several estimates."""
+    """Of each interaction, and each column that is more than one plain term."""
     assert adjusted.covariance is not None
     known, count = adjusted.known, len(adjusted.equations.predictors)
     every = hypotheses(known.schema).items()
-    names = {name for name, terms in every if len(terms) * count > 1 or name not in known.features}
+    plain = {term.name for term, _ in known.spans}.intersection(known.features)
+    names = {name for name, terms in every if len(terms) * count > 1 or name not in plain}
+    names -= {term.name for term in known.schema.missing_indicators}
     tests = variable_tests(adjusted.fitted, adjusted.covariance, names)
     return dict(tests.select("variable", pl.col("p_value").fill_null(math.nan)).rows())
 
@@ -303,8 +303,9 @@ def _reading_notes(adjusted: OddsRatios, table: OddsTable, lines: Sequence[Line]
         yield f"The event is `{classes[fitted.model.event]}`."
     yield f"A crude odds ratio is that of the variable alone{where}."
     yield "An adjusted one holds all the others fixed."
-    if "joint p" in table.columns:
-        yield "A joint p tests all terms that hold the variable, in the adjusted model."
+    if (errors := adjusted.covariance) and "joint p" in table.columns:
+        kind = "likelihood-ratio" if errors.trusts_likelihood else "Wald"
+        yield f"A joint p is the {kind} test of all terms that hold the variable."
     if fitted.weight_kind == "sampling":
         yield "Events and n count rows, without their weights."
     if any(_SEPARATED in (line.get(key) or "") for line in lines for key in ("crude", "adjusted")):

@@ -19,6 +19,7 @@ from oddsmith.design.columns import Category, Cleaned, Feature, Number
 from oddsmith.design.formula.translate import level_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
+from oddsmith.design.terms.product import Expression, Product
 from oddsmith.design.terms.term import CleanTable, Term
 from oddsmith.errors import ParameterError, suggestion
 from oddsmith.io.table import Table
@@ -55,6 +56,7 @@ class Predictors:
     schema: Schema
     rows: Rows | None = None  # The training rows, in the design of `schema.raw`.
     _known: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
+    _bins: dict[str, Mapping[float, str]] = field(default_factory=dict)
 
     @property
     def features(self) -> Mapping[str, Feature]:
@@ -98,7 +100,10 @@ class Predictors:
 
     def described(self, setting: Setting) -> str:
         pairs = ((self.features[name], value) for name, value in setting.items())
-        return ", ".join(f"{feature.name} = {spelled(feature, value)}" for feature, value in pairs)
+        return ", ".join(f"{f.name} = {self.label(f, value)}" for f, value in pairs)
+
+    def label(self, feature: Feature, value: float) -> str:
+        return self.bins(feature).get(value) or spelled(feature, value)
 
     # What the training rows hold.
 
@@ -110,9 +115,10 @@ class Predictors:
         return Reader(index, selector, isinstance(self.features[name], Category))
 
     def distribution(self, feature: Number) -> tuple[Floats, Floats]:
-        """The distinct values, and the weight of each. Without rows, they are spread evenly."""
+        """The distinct values, and the weight of each. Without rows, they are guessed."""
         if self.rows is None:
-            return np.unique(np.linspace(feature.low, feature.high, 101), return_counts=True)  # type: ignore[return-value]
+            count = 2 if (feature.low, feature.high) == (0, 1) else 101
+            return np.unique(np.linspace(feature.low, feature.high, count), return_counts=True)  # type: ignore[return-value]
         if feature.name not in self._known:
             parts = self.rows.map(partial(_observed, self.reader(feature.name)))
             self._known[feature.name] = _merged(*np.hstack(list(parts)))
@@ -129,6 +135,32 @@ class Predictors:
         values, _ = self.distribution(feature)
         return values.tolist() if len(values) <= most else None
 
+    def bins(self, feature: Feature) -> Mapping[float, str]:
+        """If the model knows a number only by its `cut`: each interval, by its least value."""
+        if feature.name not in self._bins:
+            self._bins[feature.name] = self._found_bins(feature)
+        return self._bins[feature.name]
+
+    def _found_bins(self, feature: Feature) -> Mapping[float, str]:
+        terms = [term for term, _ in self.holding([feature.name])]
+        factors = [f for term in terms for f in factors_of(term) if feature.name in f.columns]
+        cuts = {(f.program, f.bins) if getattr(f, "bins", ()) else None for f in factors}
+        if len(cuts) != 1 or not isinstance(feature, Number) or not (cut := cuts.pop()):
+            return {}
+        if {*factors[0].columns} != {feature.name}:
+            return {}
+        values, _ = self.distribution(feature)
+        counter = Product("", (Expression("", cut[0]),))
+        schema, columns = Schema((feature,), (counter,)), {feature.name: Cleaned(values)}
+        codes = rebuilt(schema, columns, len(values), "a row").array()[:, 0].astype(np.intp)
+        if (np.diff(codes) < 0).any():
+            return {}
+        return {float(values[at]): cut[1][codes[at]] for at in np.unique(codes, True)[1]}
+
+    def steps(self, feature: Feature) -> list[float] | None:
+        """A value for each of its intervals or levels, if it has any."""
+        return [*self.bins(feature)] or self.levels(feature)
+
     def typical(self, feature: Feature) -> float:
         """The commonest level, the commoner of two values, or the mean."""
         if isinstance(feature, Category):
@@ -140,8 +172,8 @@ class Predictors:
 
     def points(self, feature: Feature) -> list[float]:
         """Values to compare, the reference first: levels, or the median and four percentiles."""
-        if (levels := self.levels(feature)) is not None:
-            return levels
+        if (steps := self.steps(feature)) is not None:
+            return steps
         assert isinstance(feature, Number)
         found = self.quantiles(feature, _PERCENTILES)
         found = found if np.ptp(found) else np.append(found, [feature.low, feature.high])
@@ -171,6 +203,10 @@ class Predictors:
         change[np.abs(change) < 1e-14 * np.abs(x).max(axis=0)] = 0
         out[:, [at for _, span in held for at in span]] = change
         return out
+
+
+def factors_of(term: Term) -> Sequence[Any]:
+    return term.factors if isinstance(term, Product) else (term,)
 
 
 def rebuilt(schema: Schema, columns: Mapping[str, Cleaned], n_rows: int, place: str) -> Design:
