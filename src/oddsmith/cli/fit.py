@@ -18,6 +18,7 @@ from oddsmith.cli.options import (
     flag,
 )
 from oddsmith.cli.startup import start
+from oddsmith.cli.tables import TableFlags
 from oddsmith.errors import ParameterError
 from oddsmith.notices import collecting, progress, warn
 
@@ -40,6 +41,7 @@ def fit(
     as_json: Json = False,
     markdown: Annotated[bool, flag(None, "Print the summary as Markdown.", "--markdown")] = False,
     method: MethodFlags,
+    tables: TableFlags,
     rule: Rule,
     reading: Reading,
 ) -> None:
@@ -53,12 +55,13 @@ def fit(
       oddsmith fit trial.csv -t cured --formula "age * sex + bs(dose, df=4)"
       oddsmith fit flowers.parquet -t species --model auto
     """
-    check_outputs([output, report], [data])
+    check_outputs([output, report, tables.path], [data])
     check_report(report)
     columns.check(method.formula)
     if markdown and as_json:
         raise ParameterError("--markdown does not go with --json. Leave one out.")
     method.check()
+    tables.check()
     source = reading.open(data)
     start(
         "present.overview",
@@ -91,6 +94,7 @@ def fit(
 
         progress("Leaving out each row")
         left_out = LeaveOneOut.of(cast("Model[GaussianFit]", model), dataset)
+    extras = tables.made(summary)
     if output is not None:
         write_model(model, output)
         console.note(f"Saved the model to {output}")
@@ -99,7 +103,7 @@ def fit(
 
         report_model(model, inputs, report, thread_count(), comparison, summary)
         console.note(f"Wrote the report to {report}")
-    overview = Overview(model, summary, comparison, left_out, is_brief=markdown)
+    overview = Overview(model, summary, comparison, left_out, is_brief=markdown, extras=extras)
     if not as_json:
         console.leave_unsaid(overview.notes)
     console.print_result(overview.to_markdown().rstrip() if markdown else overview, as_json)

@@ -9,6 +9,7 @@ import polars as pl
 
 from oddsmith.design.columns import Number
 from oddsmith.design.schema import Schema
+from oddsmith.design.terms.product import Factor, has_levels
 from oddsmith.design.terms.term import Term
 from oddsmith.document.tree import TitledTable
 from oddsmith.glm import LogisticFit
@@ -58,12 +59,8 @@ def _bases(term: Term) -> list[Any]:
     return [f for f in factors_of(term) if f.width > 1 and _is_numeric(f)]
 
 
-def _is_numeric(factor: object) -> bool:
-    return not (
-        hasattr(factor, "category")
-        or getattr(factor, "bins", ())
-        or getattr(factor, "is_indicator", False)
-    )
+def _is_numeric(factor: Any) -> bool:
+    return not (has_levels(factor) if isinstance(factor, Factor) else factor.is_indicator)
 
 
 def _is_basis(term: Term) -> bool:

@@ -6,10 +6,11 @@ Inside, a value is a number, or the position of a level. A `Setting` gives some 
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import cached_property, partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -235,9 +236,10 @@ def coded(feature: Feature, value: object) -> float:
         return feature.levels.index(level_of(feature, value))
     if feature.source == "date":
         return _days(feature, value)
-    if not (isinstance(value, Real | np.bool_) and math.isfinite(value)):
-        raise ParameterError(f"`{feature.name}` needs a finite number, not {value!r}.")
-    return float(value)
+    with suppress(TypeError, ValueError):
+        if math.isfinite(number := float(value)):  # type: ignore[arg-type]
+            return number
+    raise ParameterError(f"`{feature.name}` needs a finite number, not {value!r}.")
 
 
 def all_coded(feature: Feature, values: object) -> list[float]:

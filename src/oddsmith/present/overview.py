@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
 from oddsmith.design.describe import column_notes
 from oddsmith.document.results import Result
-from oddsmith.document.tree import Document, Node, Section, TitledTable
+from oddsmith.document.tree import Document, Node, Notes, Section, TitledTable
 from oddsmith.errors import counted, listed
+from oddsmith.inference.estimates import FORMATS
 from oddsmith.inference.summary import Summary
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
@@ -23,6 +24,15 @@ _MOST_COLUMNS = 60
 _MOST_PLAIN = 20
 
 
+class Extra(NamedTuple):
+    """A further table that was asked for."""
+
+    key: str  # In JSON.
+    title: str
+    rows: pl.DataFrame
+    notes: Sequence[str] = ()
+
+
 @dataclass(frozen=True, repr=False)
 class Overview(Result):
     model: Model[Fit]
@@ -30,6 +40,7 @@ class Overview(Result):
     comparison: "Comparison | None" = None
     left_out: "LeaveOneOut | None" = None
     is_brief: bool = False  # The results alone, without the columns and the decision.
+    extras: Sequence[Extra] = ()
 
     @property
     def notes(self) -> Sequence[str]:
@@ -41,6 +52,8 @@ class Overview(Result):
         results = self.comparison, self.summary or view_of(model).estimates(), self.left_out
         parts = [result.document for result in results if result is not None]
         nodes = [node for part in parts for node in part.nodes]
+        for extra in self.extras:
+            nodes += [TitledTable(extra.title, extra.rows, FORMATS), Notes(extra.notes)]
         if not self.is_brief:
             nodes.append(Section("Columns", list(self._columns())))
             nodes.append(
@@ -60,6 +73,7 @@ class Overview(Result):
             "decision": model.decision and _decision(model.decision, model),
             "comparison": self.comparison and self.comparison.to_dict(),
             "leave_one_out": self.left_out and self.left_out.to_dict(),
+            **{extra.key: extra.rows.to_dicts() for extra in self.extras},
         }
 
     def _columns(self) -> Iterator[Node]:
