@@ -59,7 +59,7 @@ class Problem:
         settings, family, data = settings.prepared(data)
         rows, counts, schema = data.rows, data.counts, data.encoding.schema
         in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
-        has_offset = in_memory or bool(data.has_offset)
+        has_offset = in_memory if data.has_offset is None else data.has_offset
         if has_offset and family.n_sloped > 1:
             raise DataError(
                 f"An offset adds to the log-odds of two classes, but there are {len(counts.rows)}. "

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.fills.model import Fills
+from oddsmith.glm.damping import Damping, filled
 from oddsmith.glm.families import Family
 from oddsmith.glm.optimum import Optimum
 from oddsmith.matrix.block import Block
@@ -71,6 +73,8 @@ class LogisticFit:
     cause: Cause | None = None
     smoothing: Smoothing | None = None
     level_scale: float = 1.0  # What a shrunk fit multiplied the levels' prior deviation by.
+    fills: Fills | None = None  # What gives a gap its expected value. Without it, it has the mean.
+    damped_at: Floats | None = None  # The coefficients that damped the training rows with gaps.
 
     @cached_property
     def family(self) -> Family:
@@ -92,7 +96,19 @@ class LogisticFit:
     def mismatch(self, data: Dataset) -> str | None:
         if self.method == "online":
             return "`partial_fit` saw its rows in batches"
-        return Optimum(self, data).mismatch()
+        return Optimum(self, self.as_fitted(data)).mismatch()
+
+    @cached_property
+    def damping(self) -> Damping | None:
+        return None if self.fills is None else Damping(self.fills, self.family, self.coef)
+
+    def as_fitted(self, data: Dataset) -> Dataset:
+        """The training rows, filled and damped as the last step of the fit saw them."""
+        if self.fills is None or self.damped_at is None:
+            return data
+        return Damping(self.fills, self.family, self.damped_at).applied(filled(data, self.fills))
 
     def scores(self, block: Block) -> Floats:
+        if block.missing is not None and self.damping is not None:
+            return self.family.log_posteriors(self.damping.scores(block))
         return self.family.log_posteriors(block.scores(self.coef, self._origin))

@@ -19,6 +19,7 @@ from oddsmith.design.settings import GapRule, needs_all_rows
 from oddsmith.errors import ParameterError
 from oddsmith.glm.families import Family, logit_family
 from oddsmith.glm.fit import fit_logistic
+from oddsmith.glm.gaps import continue_with_gaps, fills_gaps, fit_with_gaps
 from oddsmith.glm.imputation.fit import check_imputations, fit_imputed, imputes, raw_rows
 from oddsmith.glm.online import continue_logistic
 from oddsmith.glm.result import LogisticFit
@@ -68,16 +69,16 @@ class LogisticSettings(LogisticOptions, Settings):
         # A fit that may stop short would keep something of the rows that its start had seen.
         is_exact = self.solver == "newton" and not (self.max_iter or self.tol)
         start = run.start if is_exact or not run.in_fold else None
-        return fit_logistic(data, self, start, run.generator)
+        fit = fit_with_gaps if fills_gaps(data) else fit_logistic
+        return fit(data, self, start, run.generator)
 
     def partial_fit(self, batch: Dataset, earlier: Model[Fit] | None, run: Run) -> LogisticFit:
         if batch.encoding.options.missing == "multiple":
             raise needs_all_rows("`partial_fit` takes them in batches")
         counts = batch.counts if earlier is None else earlier.counts + batch.counts
         fit = cast("LogisticFit | None", earlier and earlier.fit)
-        return continue_logistic(
-            fit, batch, counts, self, run.generator or np.random.default_rng(0)
-        )
+        advance = continue_with_gaps if fills_gaps(batch) else continue_logistic
+        return advance(fit, batch, counts, self, run.generator or np.random.default_rng(0))
 
     @property
     def penalised(self) -> bool:

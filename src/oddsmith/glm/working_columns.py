@@ -75,7 +75,7 @@ def _compressed(
 def row_weights(family: Family, rows: MemoryRows, scores: Floats) -> RowWeights:
     """From the predictors × rows scores of the terms alone, which are overwritten."""
     if offsets := [block.offset for block in rows.blocks if block.offset is not None]:
-        scores += np.concatenate(offsets)
+        scores += np.concatenate(offsets, -1)
     if isinstance(family, Multinomial):
         logit.softmax(scores)
         weight = np.concatenate([block.weights() for block in rows.blocks])

@@ -25,6 +25,7 @@ from scipy.linalg import lapack
 
 from oddsmith.errors import DataError
 from oddsmith.inference.clusters import Totals, centred, corrections, keys_and_strata, memberships
+from oddsmith.inference.fill_errors import FILLS_NOTE, allowing_for_fills
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.inference.wald import Degrees, wald
 from oddsmith.linalg import span
@@ -95,7 +96,7 @@ class CoefCovariance:
 
 def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     if kind == "model":
-        return _under_separation(fitted, CoefCovariance(fitted.whitener, kind))
+        return _with_fills_and_prior(fitted, CoefCovariance(fitted.whitener, kind))
     score = _Score(fitted.predictor, fitted.class_factors, fitted.weight_kind == "sampling")
     meat, df, n_clusters, n_strata = _MEATS[kind](fitted, score)
     meat = meat if fitted.is_delicate else fitted.whitener @ meat @ fitted.whitener.T
@@ -104,7 +105,7 @@ def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     # A sandwich sees almost no scatter along a separated term, even under Firth's method.
     untested = fitted.separated
     found = CoefCovariance(root, kind, n_clusters, df, untested, n_strata, trusts_likelihood=False)
-    return _under_separation(fitted, found)
+    return _with_fills_and_prior(fitted, found)
 
 
 def _with_curves(fitted: Fitted, found: CoefCovariance, ridge: Floats) -> CoefCovariance:
@@ -124,9 +125,12 @@ def _with_curves(fitted: Fitted, found: CoefCovariance, ridge: Floats) -> CoefCo
     return replace(found, untested=separated, open_root=bias[is_open]) if separated else found
 
 
-def _under_separation(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
+def _with_fills_and_prior(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
     if fitted.fit.smoothing:
         return _with_curves(fitted, found, fitted.fit.smoothing.ridge)
+    if fitted.fit.damped_at is not None:
+        root = allowing_for_fills(fitted, found.root, found.n_clusters)
+        found = replace(found, root=root, notes=(FILLS_NOTE,))
     root, opened = fitted.with_prior(found.root, fitted.sampling_unit)
     if opened is None:
         return found

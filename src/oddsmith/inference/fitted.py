@@ -85,6 +85,7 @@ class Fitted(Optimum):
     weight_kind: WeightKind
     inputs: Inputs | None = None  # What `data` was read from.
     threads: int = 1
+    given: Dataset | None = None  # `data` before its gaps were filled and damped.
 
     @classmethod
     def of(
@@ -101,7 +102,8 @@ class Fitted(Optimum):
                 "A summary needs the optimum on one set of rows, and `partial_fit` only moves "
                 "toward it. Call `fit` on all the rows first."
             )
-        fitted = cls(model.fit, data, model, weight_kind, inputs, threads)
+        given, data = data, model.fit.as_fitted(data)
+        fitted = cls(model.fit, data, model, weight_kind, inputs, threads, given)
         plain = Optimum(model.fit, data) if model.fit.method == "limit" else fitted
         refuse_other_rows(model.count_mismatch(data) or plain.mismatch())
         return fitted

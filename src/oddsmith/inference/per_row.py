@@ -18,6 +18,7 @@ from scipy.special import expit
 from oddsmith.design.arrays import refuse_values
 from oddsmith.inference.covariance import CoefCovariance, beyond_prior
 from oddsmith.inference.estimates import table_of
+from oddsmith.inference.fill_errors import links_with_gaps
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.inference.wald import reach
 from oddsmith.kernels.csr import quadratic_forms
@@ -38,14 +39,18 @@ def prediction_intervals(
 ) -> pl.DataFrame:
     """Wald intervals on the log-odds of each class against the rest, taken to probabilities."""
     classes, predictor = fitted.model.classes, fitted.predictor
-    links, errors = _gather(rows, _links, predictor, _forms(fitted, covariance.root))
+    links, errors = _gather(
+        rows, links_with_gaps(fitted, _links), predictor, _forms(fitted, covariance.root)
+    )
     labels: dict[str, object] = {}
     if predictor.family.n_reference:
         labels["row"] = np.repeat(np.arange(len(links)), len(classes))
         labels["class"] = classes.tolist() * len(links)
     links, errors = predictor.family.event_sign(fitted.model.event) * links.ravel(), errors.ravel()
     if covariance.open_root is not None:
-        of_prior = _gather(rows, _links, predictor, _forms(fitted, covariance.open_root))[1]
+        of_prior = _gather(
+            rows, links_with_gaps(fitted, _links), predictor, _forms(fitted, covariance.open_root)
+        )[1]
         errors = beyond_prior(errors, of_prior.ravel())
     elif covariance.untested:
         errors = np.full(len(links), np.nan)

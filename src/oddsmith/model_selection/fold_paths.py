@@ -11,6 +11,7 @@ import numpy as np
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import DataError, listed
 from oddsmith.glm.cv_warm_start import UnevenFolds, guided_paths
+from oddsmith.glm.gaps import sides_with_expected_values
 from oddsmith.glm.path import Path, PathFit
 from oddsmith.glm.problem import Problem, weigh_classes
 from oddsmith.glm.strategy import is_small, suits_guide
@@ -69,6 +70,8 @@ class Grid:
 
     def _paths(self, fold: Fold) -> FoldPaths:
         training, test = fold.encoded()
+        if self.data.encoding.schema.has_gaps:
+            training, test = sides_with_expected_values(training, test)
         seen = training.counts.rows > 0
         if np.count_nonzero(seen) < 2:
             names = listed(self.data.encoding.classes[~seen])

@@ -13,6 +13,7 @@ from oddsmith.design.capacity import check_memory, within_memory
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import ConvergenceWarning, DataError, ParameterError, counted, listed
 from oddsmith.glm import LogisticSettings
+from oddsmith.glm.gaps import with_expected_values
 from oddsmith.glm.path import Path
 from oddsmith.glm.problem import Problem
 from oddsmith.model_selection.fold_paths import Grid
@@ -119,7 +120,7 @@ class SearchResult:
 def penalty_path(data: Dataset, settings: LogisticSettings, Cs: int | ArrayLike) -> PenaltyPath:
     """The fits under `settings` at each of `Cs`, which is a count or the values."""
     _check_Cs(Cs)
-    path = Path(Problem.of(data, settings), settings.l1_ratio)
+    path = Path(Problem.of(with_expected_values(data), settings), settings.l1_ratio)
     grid = _grid(Cs, [path])
     check_memory(data, len(grid))
     fits = path.follow(grid)
@@ -136,7 +137,7 @@ def penalty_path(data: Dataset, settings: LogisticSettings, Cs: int | ArrayLike)
 def _search(data: Dataset, settings: LogisticSettings, search: Search, event: int) -> SearchResult:
     ratios = np.array(_values("l1_ratios", search.l1_ratios), float)
     resampling = Resampling.of(data, search.cv)
-    problem = Problem.of(data, settings)
+    problem = Problem.of(with_expected_values(data), settings)
     Cs = _grid(search.Cs, [Path(problem, ratio) for ratio in ratios])
     check_memory(data, len(resampling.splits) * len(ratios) * len(Cs))
     folds = Grid(data, problem, ratios, Cs, search.scoring, event).run(resampling)

@@ -12,6 +12,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.fills.learn import learn_fills
 from oddsmith.design.weights import kind_of
 from oddsmith.errors import OddsmithWarning, ParameterError
 from oddsmith.glm.imputation.cases import Cases, Imputation
@@ -85,6 +86,7 @@ def fit_imputed(data: Dataset, raw: Rows, settings: "LogisticSettings", run: Run
         aliased=tuple(sorted({term for fit in fits for term in fit.aliased})),
         separated=tuple(sorted({term for fit in fits for term in fit.separated})),
         column_stats=None,
+        fills=learn_fills(data),
         imputed=Imputed(seed, len(separated)),
     )
     if curves := [fit.smoothing for fit in fits if fit.smoothing]:

@@ -43,6 +43,7 @@ PATTERNS: Mapping[str, str] = {
     "fill": "COALESCE({0}, {1})",
     "is_missing": "CAST(CASE WHEN {0} IS NULL THEN 1 ELSE 0 END AS DOUBLE)",
     "provided": "CASE WHEN ABS({1}) < 1e308 THEN {0} END",
+    "unless": "CASE WHEN {1} = 0 THEN {0} END",
     "double": "CAST({0} AS DOUBLE)",
     "number": "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))",
     "text": "CAST({0} AS TEXT)",

@@ -179,6 +179,10 @@ class _Graph:
             return self._cast(self.node("Not", self.node("Equal", x, y)))
         if operation == "fill":
             return self.node("Where", self.node("IsNaN", x), y, x)
+        if operation == "unless":
+            return self.node(
+                "Where", self.node("Equal", y, self.constant(0)), x, self.constant(np.nan)
+            )
         finite = self.node("Less", self.node("Abs", y), self.constant(np.inf))
         return self.node("Where", finite, x, self.constant(np.nan))
 

@@ -8,6 +8,7 @@ from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Distance, Fit, Model, ScoreForm
 from oddsmith.notices import warn
+from oddsmith.storage.export.fills import damping_of, with_gaps
 from oddsmith.storage.export.marginal import Coverage, MarginalSteps
 from oddsmith.storage.export.reshaped import transformed, with_tails
 from oddsmith.storage.export.steps import (
@@ -29,13 +30,15 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     _check_size(model.fit.score_form, target)
     _warn_of_notation(model)
     coverage = Coverage.of(model)
-    terms = Terms.of(model.encoding.schema, target, gaps=coverage is not None)
+    tells_gaps = bool(coverage or damping_of(model)) or model.encoding.schema.on_gap == "raise"
+    terms = Terms.of(model.encoding.schema, target, gaps=tells_gaps)
     inputs, scores = list(terms.inputs.values()), _scores(model, terms, target, coverage)
     if (note := coverage.note if coverage else "") and model.encoding.schema.has_gaps:
         warn(note)
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
         scores = [call("add", scores[0], inputs[-1])]
+    scores = with_gaps(model, terms, scores)
     if not (inputs or target.is_for_reading):  # A graph needs an input to count the rows.
         inputs.append(NumberInput("rows"))
     decision, classes = model.decision, model.classes

@@ -86,7 +86,8 @@ class Call(Node):
     """One of a formula's operations, in which a comparison gives 0 or 1, or else one of these:
 
     `fill(x, y)` is y where x has no value, `is_missing(x)` is 1 there, `provided(x, y)` is x
-    where y is finite and else has no value, and `largest` takes any number of arguments.
+    where y is finite and else has no value, `unless(x, y)` is the same where y is 0, and `largest`
+    takes any number of arguments.
     """
 
     operation: str

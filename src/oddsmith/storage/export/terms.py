@@ -72,7 +72,8 @@ class Terms:
                 numbers += steps
             else:
                 categories += [(level, span) for level in steps if isinstance(level, Level)]
-        matrix = numbers if schema.takes_arrays else ()
+        is_matrix = schema.from_array and schema.is_raw and not schema.categories
+        matrix = numbers if schema.takes_arrays else [*inputs.values()] * is_matrix
         return cls(
             inputs, numbers, schema.layout.number_terms, categories, matrix, schema.variables
         )

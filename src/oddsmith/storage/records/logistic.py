@@ -11,6 +11,7 @@ from oddsmith.glm import LogisticFit, LogisticSettings
 from oddsmith.glm.result import Cause, Imputed, Iteration, Smoothing
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
+from oddsmith.storage.records.fills import FillsRecord
 
 _HISTORY_LINES = 100
 _HISTORY_COEFFICIENTS = 2_000
@@ -37,6 +38,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     column_stats: ColumnStatsRecord | None
     history: list[tuple[Count, Unbounded, Unbounded]]  # Rows, mean log-likelihood and step.
     history_coef: FloatArray | None
+    fills: FillsRecord | None = None
+    damped_at: FloatArray | None = None
     imputed: tuple[Count, Count] | None = None  # The seed, and the separated imputations.
     smoothing: tuple[FloatArray, tuple[float, ...], tuple[Count, ...]] | None = None
     cause: tuple[tuple[Count, ...], tuple[Count, ...], bool] | None = None  # Of separation.
@@ -59,6 +62,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             column_stats=ColumnStatsRecord(s.total, s.mean, s.variance) if s else None,
             history=[(i.rows, _spelled(i.mean_loglik), _spelled(i.step)) for i in fit.history],
             history_coef=np.array(trail) if trail else None,
+            fills=None if fit.fills is None else FillsRecord.of(fit.fills),
+            damped_at=fit.damped_at,
             imputed=fit.imputed,
             smoothing=fit.smoothing,
             cause=fit.cause,
@@ -80,6 +85,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             aliased=self.aliased,
             separated=self.separated,
             column_stats=ColumnStats(stats.total, stats.mean, stats.variance) if stats else None,
+            fills=None if self.fills is None else self.fills.restored(),
+            damped_at=self.damped_at,
             history=[
                 Iteration(rows, float(loglik), float(step), coef)
                 for (rows, loglik, step), coef in zip(self.history, trail, strict=False)
@@ -103,6 +110,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             ridge, edf, ranks = self.smoothing
             check_shape("smoothing", (1 + width,), ridge)
             need(ridge.min() >= 0 and len(edf) == len(ranks), "smoothing", "is out of line")
+        check_shape("damped_at", self.coef.shape, self.damped_at)
         if stats := self.column_stats:
             check_shape("column_stats", (width,), stats.mean, stats.variance)
             need(stats.total > 0 and (stats.variance >= 0).all(), "column_stats", "is negative")

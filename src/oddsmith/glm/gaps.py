@@ -1,0 +1,173 @@
+"""A fit under missing="auto": fill the gaps, then fit and damp in turn until both have settled."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from oddsmith.design.arrays import checked_bounds
+from oddsmith.design.columns import Number
+from oddsmith.design.dataset import Dataset
+from oddsmith.design.fills.learn import learn_fills
+from oddsmith.design.fills.model import Fills
+from oddsmith.errors import ConvergenceWarning, OddsmithWarning
+from oddsmith.glm.damping import Damping, filled
+from oddsmith.glm.fit import fit_logistic
+from oddsmith.glm.online import continue_logistic
+from oddsmith.glm.result import LogisticFit
+from oddsmith.matrix.basis import weighted_gram
+from oddsmith.matrix.block import Block
+from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.column_stats import ColumnStats, origin_for
+from oddsmith.matrix.rows import Rows, changed
+from oddsmith.notices import collecting, warn
+from oddsmith.optimize.fixed_point import fixed_point
+from oddsmith.typedefs import Floats, Indices
+
+if TYPE_CHECKING:
+    from oddsmith.glm.settings import LogisticSettings
+
+Fitter: TypeAlias = Callable[[Dataset, Floats | None], LogisticFit]  # From a start, if any.
+
+UNSETTLED = (
+    "The damping of the rows with gaps did not settle, as happens when the complete rows are "
+    "almost separated. Its first value was kept."
+)
+_MOST_ROUNDS = 30
+_TOL, _TOL_WHEN_LONG, _LONG = 1e-7, 1e-4, 20_000  # Of the log-odds; and cases.
+
+
+def fills_gaps(data: Dataset) -> bool:
+    """An array can hold no gap under missing="auto", then or later."""
+    schema = data.encoding.schema
+    return schema.on_gap == "expected" and schema.width > 0 and not schema.from_array
+
+
+def with_expected_values(data: Dataset) -> Dataset:
+    """The rows filled but not damped, as they are for a path of penalties."""
+    is_needed = fills_gaps(data) and data.encoding.schema.has_gaps
+    return filled(data, learn_fills(data)) if is_needed else data
+
+
+def sides_with_expected_values(training: Dataset, test: Rows) -> tuple[Dataset, Rows]:
+    """The same for a fold, whose test rows teach nothing."""
+    if not fills_gaps(training) or (fills := learn_fills(training)) is None:
+        return training, test
+    return filled(training, fills), changed(test, partial(fills.filled, None, training=False))
+
+
+def fit_with_gaps(
+    data: Dataset,
+    settings: "LogisticSettings",
+    start: Floats | None,
+    generator: np.random.Generator | None,
+) -> LogisticFit:
+    def fitter(rows: Dataset, start: Floats | None) -> LogisticFit:
+        return fit_logistic(rows, settings, start, generator)
+
+    data = data if data.bounds else replace(data, bounds=checked_bounds(data.rows))
+    fills = learn_fills(data)
+    if fills is None or not data.encoding.schema.has_gaps:
+        return replace(fitter(data, start), fills=fills)
+    may_separate = not (settings.penalised or settings.firth)
+    if may_separate and len(levels := _levels_with_gaps(data)):
+        # A gap's small expected share in a separated level would hide the separation, and then
+        # decide the level's estimate.
+        with collecting():
+            found = fit_logistic(data, replace(settings, on_separation="shrink"), start)
+        if len(found.separated) < data.width:
+            fills = fills.flattened(levels[np.isin(levels, found.separated)])
+        start = found.warm_start if settings.solver == "newton" and found.converged else start
+    rounds = _Rounds(fitter, filled(data, fills), fills)
+    fit, warnings = rounds.settled(start)
+    for warning in warnings:
+        warn(warning.args[0], type(warning))
+    return fit
+
+
+def _levels_with_gaps(data: Dataset) -> Indices:
+    """The terms that gaps touch, and that mark a level or hold a number of two values."""
+    schema, found = data.encoding.schema, list[Indices]()
+    assert data.bounds is not None
+    stats = ColumnStats.of(data.rows, origin_for(data.bounds))
+    greatest = (data.bounds.high - stats.mean) * (stats.mean - data.bounds.low)
+    for column, terms in zip(schema.columns, schema.touched, strict=True):
+        if column.n_missing and isinstance(column, Number):
+            known = 1 - column.n_missing / data.rows.n_rows
+            found.append(terms[stats.variance[terms] > 0.9 * known * greatest[terms]])
+        elif column.n_missing:
+            found.append(np.intersect1d(terms, schema.indicators))
+    return np.concatenate(found)
+
+
+@dataclass
+class _Rounds:
+    fitter: Fitter
+    data: Dataset  # Filled.
+    fills: Fills
+    fits: list[tuple[LogisticFit, list[OddsmithWarning]]] = field(default_factory=list)
+
+    def settled(self, start: Floats | None) -> tuple[LogisticFit, list[OddsmithWarning]]:
+        first = self._fit(self.data, start, None)
+        if not first.converged:
+            self._round(first.coef)
+            return self.fits[-1]
+        is_long = self.data.counts.weights.sum() > _LONG * self.data.weight_unit
+        tol = max(_TOL_WHEN_LONG if is_long else _TOL, first.settings.tol or 0)
+        if not fixed_point(self._round, first.coef, self._size_of_moves(), tol, _MOST_ROUNDS)[1]:
+            del self.fits[2:]
+            self.fits[-1][1].append(ConvergenceWarning(UNSETTLED))
+        fits, warnings = [fit for fit, _ in self.fits], self.fits[-1][1]
+        return _as_one(fits), warnings
+
+    def _round(self, coef: Floats) -> Floats | None:
+        damped = Damping(self.fills, self.fits[0][0].family, coef).applied(self.data)
+        fit = self._fit(damped, coef, coef)
+        return fit.coef if fit.converged else None
+
+    def _fit(self, data: Dataset, start: Floats | None, damped_at: Floats | None) -> LogisticFit:
+        with collecting() as warnings:
+            fit = replace(self.fitter(data, start), fills=self.fills, damped_at=damped_at)
+        self.fits.append((fit, warnings))
+        return fit
+
+    def _size_of_moves(self) -> Callable[[Floats], Floats]:
+        """A move of the coefficients, scaled to have the length of the scores' typical move."""
+        assert self.data.bounds is not None
+        origin = origin_for(self.data.bounds)
+        gram = self.data.rows.sum(partial(weighted_gram, origin))
+        scale = np.sqrt(np.maximum(gram.diagonal() / gram[0, 0], 1e-300))
+        values, vectors = np.linalg.eigh(gram / gram[0, 0] / np.outer(scale, scale))
+        root = scale[:, None] * ((vectors * np.sqrt(values.clip(0))) @ vectors.T)
+        root[1:] += np.outer(origin, root[0])
+        return lambda move: move @ root
+
+
+def _as_one(fits: Sequence[LogisticFit]) -> LogisticFit:
+    """The last fit, with the steps of all."""
+    steps = [step for fit in fits[1:] if fit.n_iter for step in fit.history[-fit.n_iter :]]
+    n_iter = sum(fit.n_iter for fit in fits)
+    return replace(fits[-1], n_iter=n_iter, history=[*fits[0].history, *steps])
+
+
+def continue_with_gaps(
+    earlier: LogisticFit | None,
+    batch: Dataset,
+    counts: ClassCounts,
+    settings: "LogisticSettings",
+    generator: np.random.Generator,
+) -> LogisticFit:
+    """`partial_fit`: the batch joins the moments, and is damped by the estimates so far."""
+    fills = learn_fills(batch, None if earlier is None else earlier.fills)
+    if fills is not None and np.any(seen := batch.rows.sum(_gap_counts)):
+        rows = changed(batch.rows, partial(fills.filled, np.flatnonzero(seen)))
+        batch = replace(batch, rows=rows, bounds=None, has_offset=bool(batch.has_offset))
+        if earlier is not None:
+            batch = Damping(fills, earlier.family, earlier.coef).applied(batch)
+    return replace(continue_logistic(earlier, batch, counts, settings, generator), fills=fills)
+
+
+def _gap_counts(block: Block) -> Indices:
+    return np.zeros(1, np.intp) if block.missing is None else block.missing.sum(axis=1)
