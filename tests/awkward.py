@@ -104,6 +104,8 @@ def verdict(case, fit=None):
         return "aliasing invented"
     if not model.converged_:
         return "unconverged"
+    if model.model_.fit.method == "limit":
+        return limit_verdict(case, all_lines(model.intercept_, model.coef_))
     if model.separated_terms_:
         return "right"
     share = 1e-7 if "l1_ratio" in case.options else 1e-11
@@ -119,6 +121,42 @@ def optimum_verdict(case, coef, share):
     )
     allowed = 5e-7 * case.weight.mean() + share * abs(best)
     return "right" if best - value <= allowed else f"wrong by {best - value:.3g}"
+
+
+def limit_verdict(case, coef):
+    """Right is where climbing the likelihood for ever moves no margin that stays finite."""
+    objective = Penalised(case.with_options())
+    start = objective.centred(coef)
+    reached = objective.climb(start, least_gain=1e-8 * case.weight.mean())
+    chances, moves = softmax(objective.columns @ reached.T, axis=1), (reached - start)
+    moves = objective.columns @ moves.T
+    moves -= moves[np.arange(len(moves)), case.y][:, None]
+    own = chances[np.arange(len(moves)), case.y][:, None]
+    distance = case.weight @ (own * chances * moves**2 * (np.abs(moves) < 1)).sum(axis=1)
+    return "right" if distance <= 1e-5 * case.weight.mean() else f"limit wrong by {distance:.3g}"
+
+
+def separated_case(seed, n_rows=None):
+    """An awkward case with no penalty, in which a level, a sum of columns or a class lies apart."""
+    draw = np.random.default_rng([seed, 1])
+    case = awkward_case(
+        seed, n_rows or int(draw.choice([150, 600, 3000, 20_000], p=[0.2, 0.4, 0.3, 0.1]))
+    )
+    plain, y, kind = case.plain.copy(), case.y.copy(), draw.integers(3)
+    rows = draw.permutation(np.flatnonzero(y == draw.choice(y)))[: draw.integers(1, 30)]
+    plain[:, 2] = 0
+    plain[rows, 2] = draw.exponential(size=len(rows)) if kind else 1
+    mixing = case.mixing.copy()
+    if kind == 1:
+        mixing[3, 2] = mixing[2, 2]
+        plain[:, 2:4] = (plain[:, 2:4] * 64).round() / 64
+        plain[rows, 2] += 1
+    if kind == 2:
+        plain[:, 2] = draw.normal(size=len(y))
+        y[plain[:, 2] > 1.5] = y.max() + 1
+        y = np.unique(y, return_inverse=True)[1]
+    traits = tuple(trait for trait in case.traits if trait != "rare level")
+    return Case(plain @ mixing, plain, mixing, y, case.weight, traits, {})
 
 
 def all_lines(intercept, slopes):
@@ -209,7 +247,7 @@ class Penalised:
         penalty = (self.l1 * np.abs(coef) + self.ridge * coef**2 / 2).sum()
         return float(log_likelihood(self.columns @ coef.T, self.y, self.weight) - penalty)
 
-    def climb(self, coef):
+    def climb(self, coef, least_gain=-np.inf):
         """Newton's method. Under an L1 penalty a slope stops at zero, and leaves it where its
         gradient says."""
         best, idle = self.value(coef), 0
@@ -224,6 +262,8 @@ class Penalised:
                     break
             else:
                 break
+            if reached - best < least_gain:  # Where there is no maximum.
+                return trial
             idle = 0 if reached > best + 1e-12 * abs(best) else idle + 1
             coef, best = trial, max(best, reached)
             if idle > 25:  # A far-out row can hold back this many steps.

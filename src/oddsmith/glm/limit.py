@@ -4,11 +4,13 @@ Across the open directions it maximises the likelihood of the pairs that are not
 them it maximises the posterior, which only the separated pairs and the prior change.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy.linalg import lstsq
 
 from oddsmith.glm.certificate import Minorant, second_order_bound
 from oddsmith.glm.families import Family
@@ -29,6 +31,7 @@ from oddsmith.typedefs import Floats, Mask
 FEWEST_CASES = 3
 _MOST_GATHERED = 1 << 23  # Cells.
 _ROUNDS = 30
+_GROWTH = 8.0
 
 
 @dataclass
@@ -41,6 +44,20 @@ class _HessianAlong(Hessian):
         return (self.factor.solve(self.basis @ gradient.ravel()) @ self.basis).reshape(
             gradient.shape
         )
+
+
+@dataclass(kw_only=True)
+class _Posterior(Objective):
+    """The prior is taken about its own peak along the open directions. That changes only a
+    constant, which could be so large as to leave the rest no digits."""
+
+    peak: Floats
+
+    def __call__(self, coef: Floats) -> Point:
+        loglik, gradient = self.rows.sum(partial(self.family.value_and_grad, coef, self.origin))
+        pull = self.penalty_grad(shift := coef - self.peak)
+        value = loglik - float(np.vdot(pull, shift)) / 2
+        return Point(coef, value, (gradient - pull) * self.free, loglik)
 
 
 @dataclass
@@ -77,7 +94,8 @@ class Limit:
         """
         posterior, outcome = self.posterior(unit), proposal
         for count in range(_ROUNDS):
-            opened = self._along(posterior, outcome.coef)
+            posterior = replace(posterior, peak=self._peak(posterior, outcome.coef))
+            opened = self._along(posterior, outcome.coef if count else self._start(posterior))
             if count and len(opened.steps) == 1:
                 break
             moved = outcome._replace(coef=opened.coef, last=objective(opened.coef))
@@ -98,7 +116,7 @@ class Limit:
         loglik = last.loglik + self._separated_rows.sum(value).loglik - dropped.sum(value).loglik
         return outcome._replace(steps=[*outcome.steps[:-1], last._replace(loglik=loglik)])
 
-    def posterior(self, unit: float) -> Objective:
+    def posterior(self, unit: float) -> _Posterior:
         """All of it that the open directions change. The prior weighs against cases of `unit`."""
         whole, moved = self.whole, self.directions.moved
         terms = np.asarray(moved[:, 1:].any(axis=0))
@@ -113,7 +131,8 @@ class Limit:
                 blocks.append(QuadraticBlock(own, _about_the_rest(len(base.terms), lone) * unit))
                 ridge[own] = 0
         prior = Penalty(0 * ridge, ridge, tuple(blocks))
-        return replace(whole.objective(prior), rows=self._separated_rows, free=moved)
+        rest = whole.family, self._separated_rows, whole.origin, whole.reach, moved, prior
+        return _Posterior(*rest, peak=np.zeros(whole.shape))
 
     def hessian(self, posterior: Objective, coef: Floats) -> _HessianAlong:
         basis = self.directions.basis
@@ -123,6 +142,36 @@ class Limit:
             factor = Root.of(posterior.root(coef).upper @ used.T).cholesky()
         pivots, flat = np.flatnonzero(self.directions.pivots), basis.reshape(len(basis), -1)
         return _HessianAlong(factor, pivots, False, posterior.rows, coef, flat)
+
+    def _peak(self, posterior: Objective, coef: Floats) -> Floats:
+        """The point along the open directions that the prior favours."""
+        assert posterior.penalty is not None
+        basis, root, centred = (
+            self.directions.basis,
+            posterior.penalty.root,
+            self.whole.family.centred,
+        )
+        used = np.flatnonzero(posterior.free.any(axis=0))
+        root = root[np.ix_(np.flatnonzero(root.any(axis=1)), used)].T
+        design = (centred(basis[..., used]) @ root).reshape(len(basis), -1).T
+        sizes = np.linalg.norm(design, axis=0) + 1e-300
+        target = (centred(coef[:, used]) @ root).ravel()
+        shares = lstsq(design / sizes, target, 1e-13, lapack_driver="gelsy")[0] / sizes
+        return coef - np.tensordot(shares, basis, 1)
+
+    def _start(self, posterior: _Posterior) -> Floats:
+        """Steep finite slopes can put separated rows so far on the wrong side that none has any
+        curvature. Then the slopes are scaled down, and the optimum is followed as they grow."""
+        peak, null = posterior.peak, self.whole.null_coef()
+        ratio = posterior(peak).loglik / min(posterior(null).loglik, -1e-300)
+        coef, scale = peak, 1.0
+        if 10 < ratio < np.inf:
+            scale = _GROWTH ** -math.ceil(math.log(ratio, _GROWTH))
+            coef = peak * scale
+        while scale < 1:
+            coef = _GROWTH * self._along(replace(posterior, peak=peak * scale), coef).coef
+            scale *= _GROWTH
+        return coef
 
     def _along(self, posterior: Objective, coef: Floats) -> Outcome:
         """Newton's method, whose steps the acceptance check takes itself."""
