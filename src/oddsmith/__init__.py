@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.evaluation import estimate_priors, evaluate
     from oddsmith.estimators.export import to_onnx, to_sql
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
+    from oddsmith.estimators.gaussian_tuning import GaussianDiscriminantAnalysisCV
     from oddsmith.estimators.logistic import LogisticRegression
     from oddsmith.estimators.persistence import load, save
     from oddsmith.estimators.report import report
@@ -40,6 +41,7 @@ _HOMES = {
     "AdditiveLogisticRegression": "estimators.additive",
     "BayesDecision": "estimators.decision",
     "GaussianDiscriminantAnalysis": "estimators.gaussian",
+    "GaussianDiscriminantAnalysisCV": "estimators.gaussian_tuning",
     "LogisticRegression": "estimators.logistic",
     "LogisticRegressionCV": "estimators.tuning",
     "logistic_path": "estimators.tuning",
@@ -62,6 +64,7 @@ __all__ = [
     "DataWarning",
     "ExportError",
     "GaussianDiscriminantAnalysis",
+    "GaussianDiscriminantAnalysisCV",
     "LogisticRegression",
     "LogisticRegressionCV",
     "MissingExtraError",

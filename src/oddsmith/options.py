@@ -94,6 +94,14 @@ class GaussianOptions:
     pooling: float | str = 0.0
     unbiased: bool = False
     n_components: int | None = None
+    power_transform: bool = False
+    dof: float = math.inf
+    temperature: float = 1.0
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FoldOptions:
+    cv: CrossValidation = 5
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

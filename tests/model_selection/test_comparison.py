@@ -122,7 +122,9 @@ def test_files_and_frames_agree_for_any_estimator(tmp_path):
 def test_qda_wins_when_covariances_differ():
     result = compare(*normal_classes(3000, 0, stretch=3))
     assert result.best == "qda"
-    assert "clearly the best" in result.verdict
+    assert result.verdict.endswith("cannot tell it apart from `gda`.")
+    plain = compare(*normal_classes(3000, 0, stretch=3), models=["logistic", "lda", "qda"])
+    assert "clearly the best" in plain.verdict
 
 
 def test_equally_good_models_are_seldom_told_apart():

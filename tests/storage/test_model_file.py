@@ -130,7 +130,7 @@ def test_an_oversized_file_is_refused(tmp_path):
         ("logistic", "estimator.name", "save", "at `estimator`"),
         ("logistic", "model.spec.method.C", -1, "C must be a number above 0"),
         ("logistic", "model.schema.terms.0.column", "site", "`terms`"),
-        ("lda", "model.spec.tuning", {}, "at `estimator`"),
+        ("lda", "model.spec.tuning", {"Cs": 3}, "Cs"),
         ("decision", "estimator.decision_parameters.estimator", 1, "at `estimator`"),
         ("logistic", "estimator.parameters.shell", True, "at `estimator`"),
         ("lda", "model.fit.priors", [0.5, 0.5, 0.5], "sum to 1"),

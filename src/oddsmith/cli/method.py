@@ -25,8 +25,10 @@ _APPLIES_TO = {
     **dict.fromkeys(("interactions", "monotone", "curves"), ("additive",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
-    **dict.fromkeys(("cv", "time"), ("auto",)),
-    "leave_one_out": ("lda", "qda", "naive-bayes"),
+    **dict.fromkeys(("power_transform", "dof", "temperature"), ("lda", "qda", "naive-bayes")),
+    "cv": ("auto", "gda"),
+    "time": ("auto",),
+    "leave_one_out": ("lda", "qda", "naive-bayes", "gda"),
 }
 
 
@@ -36,8 +38,8 @@ class MethodFlags:
         str,
         flag(
             "NAME",
-            "logistic (the default), additive, lda, qda, naive-bayes, or auto for the best of "
-            "them in cross-validation.",
+            "logistic (the default), additive, lda, qda, naive-bayes, gda (the tuned Gaussian "
+            "model), or auto for the best of them in cross-validation.",
             panel=_PANEL,
         ),
     ] = "logistic"
@@ -87,11 +89,28 @@ class MethodFlags:
     pooling: Annotated[
         str | None, flag("P", "0 to 1, or auto: toward the shared covariance.", panel=_PANEL)
     ] = None
+    power_transform: Annotated[
+        bool,
+        flag(
+            None,
+            "Bring a Gaussian model's numbers nearer to normal.",
+            "--power-transform",
+            panel=_PANEL,
+        ),
+    ] = False
+    dof: Annotated[
+        float | None, flag("N", "Above 2: Student's t in place of the normal.", panel=_PANEL)
+    ] = None
+    temperature: Annotated[
+        float | None, flag("T", "A power on the likelihoods. Below 1 is less sure.", panel=_PANEL)
+    ] = None
     leave_one_out: Annotated[
         bool,
         flag(None, "Add a Gaussian model's leave-one-out error.", "--leave-one-out", panel=_PANEL),
     ] = False
-    cv: Annotated[int | None, flag("K", "For auto: the number of folds.", panel=_PANEL)] = None
+    cv: Annotated[int | None, flag("K", "For auto and gda: the number of folds.", panel=_PANEL)] = (
+        None
+    )
     time: Annotated[
         str | None,
         flag("COL", "For auto: fit each fold on earlier rows alone.", panel=_PANEL),
@@ -134,6 +153,10 @@ class MethodFlags:
             raise ParameterError(f"--level must be between 0 and 1, like 0.95, not {self.level:g}.")
         _fraction("--shrinkage", self.shrinkage)
         _fraction("--pooling", self.pooling)
+        if self.dof is not None and not self.dof > 2:
+            raise ParameterError(f"--dof must be above 2, like 5, not {self.dof:g}.")
+        if self.temperature is not None and not 0 < self.temperature < float("inf"):
+            raise ParameterError(f"--temperature must be above 0, not {self.temperature:g}.")
         interactions_of(self.interactions)
         monotone_of(self.monotone)
         self.folds.check()
@@ -159,12 +182,19 @@ class MethodFlags:
                 curves=self.curves or AdditiveSettings.curves,
             )
             return Spec(terms, additive, event=event)
+        if name == "gda":
+            from oddsmith.gaussian.search import GaussianSearch
+
+            return Spec(terms, GaussianSettings(), GaussianSearch(cv=self.cv or 5), event)
         if name != "logistic":
             shrinkage = 1.0 if name == "naive-bayes" else _fraction("--shrinkage", self.shrinkage)
             gaussian = GaussianSettings(
                 covariance="shared" if name == "lda" else "per_class",
                 shrinkage=shrinkage,
                 pooling=_fraction("--pooling", self.pooling) or 0.0,
+                power_transform=self.power_transform,
+                dof=self.dof or GaussianSettings.dof,
+                temperature=self.temperature or GaussianSettings.temperature,
             )
             return Spec(terms, gaussian, event=event)
         count = LogisticSettings.imputations if self.imputations is None else self.imputations
@@ -192,7 +222,9 @@ class MethodFlags:
     @property
     def _name(self) -> str:
         return _choice(
-            "--model", self.model, ("logistic", "additive", "lda", "qda", "naive-bayes", "auto")
+            "--model",
+            self.model,
+            ("logistic", "additive", "lda", "qda", "naive-bayes", "gda", "auto"),
         )
 
     @property

@@ -31,7 +31,11 @@ if TYPE_CHECKING:
 
 def _is_linear(estimator: "GaussianDiscriminantAnalysis") -> bool:
     fitted = estimator.__sklearn_is_fitted__()
-    if (estimator.model_.fit.settings if fitted else estimator).covariance == "per_class":
+    return _is_shared(estimator.model_.fit.settings if fitted else estimator)
+
+
+def _is_shared(options: GaussianOptions) -> bool:
+    if options.covariance == "per_class":
         raise AttributeError('Only covariance="shared" has coefficients and discriminant axes.')
     return True
 
@@ -42,93 +46,8 @@ def _can_continue(estimator: "GaussianDiscriminantAnalysis") -> bool:
     return True
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
-class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit], GaussianOptions):
-    """Classify by Bayes' rule, with a normal distribution for each class.
-
-    Parameters
-    ----------
-    covariance : {"shared", "per_class"}
-        One covariance for all classes (LDA), or one for each (QDA). Indicators, and columns that
-        are constant in some class, always take the shared one.
-    priors : mapping or sequence, optional
-        The class rates; by default those of the training rows. They move the intercepts only.
-    shrinkage : float in [0, 1] or "auto", optional
-        Use (1 − s)Σ + s·diag(Σ). "auto" is the OAS estimate. With "per_class", 1 is naive Bayes.
-        The default is the exact fit or, where that is singular, "auto" with a warning.
-    pooling : float in [0, 1] or "auto"
-        Use (1 − λ)Σₖ + λΣ for each class. "auto" picks λ by cross-validated log loss.
-    unbiased : bool
-        Divide scatter by n − K or nₖ − 1 rather than by n or nₖ.
-    n_components : int, optional
-        How many discriminant axes `transform` gives; by default all.
-    event : label, optional
-        The class that thresholds, metrics and plots speak of; by default the second.
-    categorical : list of str, optional
-        Numeric columns to treat as categories.
-    formula : str, optional
-        The terms, such as ``"log(dose) + age"``. By default, each column as it is.
-    features : list of str, optional
-        Use only these columns.
-    exclude : list of str, optional
-        Columns to leave out, such as a numeric key.
-    missing : {"indicator", "drop", "raise"}
-        What to do with missing values in a table.
-    weight_kind : {"auto", "frequency", "sampling"}
-        Whether `sample_weight` counts cases, or weighs the rows of a sample, as in a survey. The
-        scale of sampling weights changes no error, interval or automatic choice. "auto" takes
-        weights with fractions as sampling weights.
-    n_jobs : int, optional
-        Threads; by default the usable cores.
-    verbose : bool
-        Print progress.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> X, y = load_iris(return_X_y=True)
-    >>> GaussianDiscriminantAnalysis(covariance="per_class").fit(X, y).score(X, y)
-    0.98
-    """
-
-    def fit(self, X: Data, y: Vector, sample_weight: Vector | None = None) -> Self:
-        """Fit in closed form.
-
-        Parameters
-        ----------
-        X : array, table or path
-        y : vector or column name
-        sample_weight : vector or column name, optional
-
-        Returns
-        -------
-        self
-        """
-        return self._fit(Inputs(X, y, sample_weight))
-
-    @available_if(_can_continue)
-    def partial_fit(
-        self,
-        X: Data,
-        y: Vector,
-        classes: ArrayLike | None = None,
-        sample_weight: Vector | None = None,
-    ) -> Self:
-        """Add rows, for the same model as `fit` on all rows so far.
-
-        Parameters
-        ----------
-        X : array, table or path
-        y : vector or column name
-        classes : list, optional
-            All the labels. Give it in the first call if its rows may lack some.
-        sample_weight : vector or column name, optional
-
-        Returns
-        -------
-        self
-        """
-        return self._partial_fit(Inputs(X, y, sample_weight), classes, Run())
+class FittedGaussian(Classifier[GaussianFit]):
+    """What a fitted Gaussian model offers, whoever chose its settings."""
 
     @property
     def priors_(self) -> Floats:
@@ -161,6 +80,13 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit], Ga
         return self._result.pooling
 
     @property
+    def transforms_(self) -> "pl.DataFrame":
+        """The `origin`, `scale` and `power` of each `term` that the power transform changes."""
+        from oddsmith.inference.discriminants import transform_table
+
+        return transform_table(self.model_)
+
+    @property
     def cutoff_(self) -> float:
         """The squared distance beyond which `flags` finds a row unlike a class."""
         return self._result.cutoff
@@ -168,11 +94,11 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit], Ga
     @property
     def coef_(self) -> Floats:
         """The slopes of the log-odds of the second class, or one line for each of more classes."""
-        return self._linear_fit.scoring.plain_coef[:, 1:]
+        return self._coef[:, 1:]
 
     @property
     def intercept_(self) -> Floats:
-        return self._linear_fit.scoring.plain_coef[:, 0]
+        return self._coef[:, 0]
 
     @property
     def scalings_(self) -> Floats:
@@ -264,40 +190,6 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit], Ga
 
         return pl.from_numpy(rows, self.terms_, orient="row"), self.classes_[codes]
 
-    @lazy_on_dask
-    def transform(self, X: Data) -> Floats:
-        """Each row's place on the discriminant axes, from the prior-weighted mean.
-
-        Parameters
-        ----------
-        X : array, table or path
-
-        Returns
-        -------
-        ndarray of shape (rows, axes)
-        """
-        return self._result.projection.project(self._rows(X))
-
-    @available_if(_is_linear)
-    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Labels:
-        """The axes' names: `LD1`, `LD2`, and so on.
-
-        Parameters
-        ----------
-        input_features : list of str, optional
-            Checked against the columns that the model was fitted on.
-
-        Returns
-        -------
-        ndarray of str
-        """
-        if input_features is not None and (
-            len(input_features) != self.n_features_in_
-            or list(input_features) != list(getattr(self, "feature_names_in_", input_features))
-        ):
-            raise DataError("input_features must be the columns that the model was fitted on.")
-        return np.array(self._result.axes.names, dtype=object)
-
     def leave_one_out(
         self, X: Data, y: Vector | None = None, sample_weight: Vector | None = None
     ) -> Floats:
@@ -343,20 +235,161 @@ class GaussianDiscriminantAnalysis(TransformerMixin, Classifier[GaussianFit], Ga
 
         return summarize_gaussian(self.model_)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if self.covariance == "per_class":
-            tags.transformer_tags = None
-        return tags
-
     @property
     def _result(self) -> GaussianFit:
         return self.model_.fit
 
     @property
     def _linear_fit(self) -> GaussianFit:
-        _is_linear(self)
+        _is_shared(self._result.settings)
         return self._result
+
+    @property
+    def _coef(self) -> Floats:
+        if self._linear_fit.settings.has_tails:
+            raise AttributeError("With t tails the log-odds are curved, and have no coefficients.")
+        return self._result.scoring.plain_coef
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class GaussianDiscriminantAnalysis(TransformerMixin, FittedGaussian, GaussianOptions):
+    """Classify by Bayes' rule, with a normal distribution for each class.
+
+    Parameters
+    ----------
+    covariance : {"shared", "per_class"}
+        One covariance for all classes (LDA), or one for each (QDA). Indicators, and columns that
+        are constant in some class, always take the shared one.
+    priors : mapping or sequence, optional
+        The class rates; by default those of the training rows. They move the intercepts only.
+    shrinkage : float in [0, 1] or "auto", optional
+        Use (1 − s)Σ + s·diag(Σ). "auto" is the OAS estimate. With "per_class", 1 is naive Bayes.
+        The default is the exact fit or, where that is singular, "auto" with a warning.
+    pooling : float in [0, 1] or "auto"
+        Use (1 − λ)Σₖ + λΣ for each class. "auto" picks λ by cross-validated log loss.
+    unbiased : bool
+        Divide scatter by n − K or nₖ − 1 rather than by n or nₖ.
+    n_components : int, optional
+        How many discriminant axes `transform` gives; by default all.
+    power_transform : bool
+        First bring each number nearer to normal within the classes, by a Yeo-Johnson transform
+        that is free of units. `means_`, `covariance_`, `coef_` and `scalings_` are then those of
+        the transformed terms. Densities and samples stay in the data's units.
+    dof : float above 2
+        Give each class Student's t with these degrees of freedom, and the same mean and covariance.
+        The default is the normal.
+    temperature : float above 0
+        A power on the likelihoods, and not the priors, in Bayes' rule. Below 1, probabilities are
+        less sure. Densities and samples do not change.
+    event : label, optional
+        The class that thresholds, metrics and plots speak of; by default the second.
+    categorical : list of str, optional
+        Numeric columns to treat as categories.
+    formula : str, optional
+        The terms, such as ``"log(dose) + age"``. By default, each column as it is.
+    features : list of str, optional
+        Use only these columns.
+    exclude : list of str, optional
+        Columns to leave out, such as a numeric key.
+    missing : {"indicator", "drop", "raise"}
+        What to do with missing values in a table.
+    weight_kind : {"auto", "frequency", "sampling"}
+        Whether `sample_weight` counts cases, or weighs the rows of a sample, as in a survey. The
+        scale of sampling weights changes no error, interval or automatic choice. "auto" takes
+        weights with fractions as sampling weights.
+    n_jobs : int, optional
+        Threads; by default the usable cores.
+    verbose : bool
+        Print progress.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> GaussianDiscriminantAnalysis(covariance="per_class").fit(X, y).score(X, y)
+    0.98
+    """
+
+    def fit(self, X: Data, y: Vector, sample_weight: Vector | None = None) -> Self:
+        """Fit in closed form.
+
+        Parameters
+        ----------
+        X : array, table or path
+        y : vector or column name
+        sample_weight : vector or column name, optional
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(Inputs(X, y, sample_weight))
+
+    @available_if(_can_continue)
+    def partial_fit(
+        self,
+        X: Data,
+        y: Vector,
+        classes: ArrayLike | None = None,
+        sample_weight: Vector | None = None,
+    ) -> Self:
+        """Add rows, for the same model as `fit` on all rows so far.
+
+        A power transform is learnt from the first batch, and then kept.
+
+        Parameters
+        ----------
+        X : array, table or path
+        y : vector or column name
+        classes : list, optional
+            All the labels. Give it in the first call if its rows may lack some.
+        sample_weight : vector or column name, optional
+
+        Returns
+        -------
+        self
+        """
+        return self._partial_fit(Inputs(X, y, sample_weight), classes, Run())
+
+    @lazy_on_dask
+    def transform(self, X: Data) -> Floats:
+        """Each row's place on the discriminant axes, from the prior-weighted mean.
+
+        Parameters
+        ----------
+        X : array, table or path
+
+        Returns
+        -------
+        ndarray of shape (rows, axes)
+        """
+        return self._result.projection.project(self._rows(X))
+
+    @available_if(_is_linear)
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Labels:
+        """The axes' names: `LD1`, `LD2`, and so on.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            Checked against the columns that the model was fitted on.
+
+        Returns
+        -------
+        ndarray of str
+        """
+        if input_features is not None and (
+            len(input_features) != self.n_features_in_
+            or list(input_features) != list(getattr(self, "feature_names_in_", input_features))
+        ):
+            raise DataError("input_features must be the columns that the model was fitted on.")
+        return np.array(self._result.axes.names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.covariance == "per_class":
+            tags.transformer_tags = None
+        return tags
 
     @property
     def _spec(self) -> Spec[GaussianFit]:

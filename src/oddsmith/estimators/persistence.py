@@ -33,6 +33,7 @@ _ESTIMATORS: dict[tuple[type, bool], str] = {
     (LogisticSettings, False): "LogisticRegression",
     (LogisticSettings, True): "LogisticRegressionCV",
     (GaussianSettings, False): "GaussianDiscriminantAnalysis",
+    (GaussianSettings, True): "GaussianDiscriminantAnalysisCV",
 }
 
 

@@ -1,4 +1,4 @@
-"""Log-likelihoods under a fit that lacks one of its rows, without refitting.
+"""Distances and determinants under a fit that lacks one of its rows, without refitting.
 
 Taking out a row at d from its class's mean changes a covariance to g·(Σ − c·ddᵀ). By the
 Sherman–Morrison formula a deviation e is then at the squared distance
@@ -47,8 +47,10 @@ class Deletion:
         return Deletion(self.position, self.deviations[at], self.removed[at], self.stretch[at])
 
 
-# Classes × rows log-likelihoods, each row's up to a constant; NaN for a row that needs a refit.
-Formula = Callable[[Normals, Deletion], Floats]
+# Classes × rows squared distances, NaN for a row that needs a refit; and the log determinants, each
+# row's up to a constant.
+_Pair = tuple[Floats, Floats]
+Formula = Callable[[Normals, Deletion], _Pair]
 
 
 def closed_form(fit: GaussianFit) -> Formula | None:
@@ -82,27 +84,31 @@ def _downdated(
     return distances + along**2 * (leverage / rest), np.log(rest)
 
 
-def _linear(normals: Normals, left: Deletion) -> Floats:
+def _linear(normals: Normals, left: Deletion) -> _Pair:
     share = left.removed / normals.divisors.sum()
     distances, _ = _downdated(normals.shared, left, normals.means, share)
-    distances *= (share - 1) / 2
-    return distances
+    distances *= 1 - share
+    return distances, np.zeros(1)
 
 
-def _quadratic(normals: Normals, left: Deletion) -> Floats:
+def _quadratic(normals: Normals, left: Deletion) -> _Pair:
     k, means = left.position, normals.means
     out = mahalanobis(normals.own, means - means[k], Dense.of(left.deviations))
     share = left.removed / normals.divisors[k]
     distances, change = _downdated(normals.own[k], replace(left, position=0), means[[k]], share)
-    out[k] = distances[0] * (1 - share) + change - normals.own_terms.sum() * np.log1p(-share)
-    return np.subtract([[precision.log_peak] for precision in normals.own], 0.5 * out, out=out)
+    out[k], logs = (
+        distances[0] * (1 - share),
+        normals.log_determinants[:, None].repeat(len(share), 1),
+    )
+    logs[k] += change - normals.own_terms.sum() * np.log1p(-share)
+    return out, logs
 
 
-def _blended(normals: Normals, left: Deletion) -> Floats:
+def _blended(normals: Normals, left: Deletion) -> _Pair:
     """With pooling or shared terms. The divisors change the blend itself, so it is factorised for
     each weight that goes.
     """
-    out = np.empty((len(normals.means), len(left.removed)))
+    out, logs = np.empty((2, len(normals.means), len(left.removed)))
     ours = np.arange(len(out)) == left.position
     for removed in np.unique(left.removed):
         rows = np.flatnonzero(left.removed == removed)
@@ -110,15 +116,18 @@ def _blended(normals: Normals, left: Deletion) -> Floats:
         lighter, part = replace(normals, moments=moments), left.take(rows)
         share = part.removed / lighter.divisors.sum()
         distances, _ = _downdated(lighter.shared, part, normals.means, share)
-        out[:, rows] = [_residual(lighter, part, k) for k in range(len(out))] - 0.5 * distances
+        own, logs[:, rows] = zip(
+            *(_residual(lighter, part, k) for k in range(len(out))), strict=True
+        )
+        out[:, rows] = distances + own
     # A column that only this row varies in would become a shared one.
     alone = left.lost > (1 - _LEAST_LEFT) * normals.moments.squares[left.position]
     out[:, alone[:, normals.own_terms].any(axis=1)] = np.nan
-    return out
+    return out, logs
 
 
-def _residual(normals: Normals, left: Deletion, position: int) -> Floats:
-    """The log density of a class's own terms. The regression on the shared terms moves too, so the
+def _residual(normals: Normals, left: Deletion, position: int) -> _Pair:
+    """Of a class's own terms. The regression on the shared terms moves too, so the
     residuals' covariance changes by UMUᵀ, with U the deviation d and Σₖ·Σ⁻¹d.
     """
     d, precision, weight = left.deviations, normals.own[position], left.removed * left.stretch
@@ -135,18 +144,17 @@ def _residual(normals: Normals, left: Deletion, position: int) -> Floats:
     ratio = np.linalg.det(change)
     change[ratio < _LEAST_LEFT], ratio[ratio < _LEAST_LEFT] = np.eye(2), np.nan
     closer = forms[:, 2:, :2] @ np.linalg.solve(change, middle @ forms[:, :2, 2:])
-    distances: Floats = forms[:, 2, 2] - closer[:, 0, 0] + np.log(ratio)
-    return precision.log_peak - 0.5 * distances
+    return forms[:, 2, 2] - closer[:, 0, 0], precision.log_determinant + np.log(ratio)
 
 
-def _diagonal(normals: Normals, left: Deletion) -> Floats:
+def _diagonal(normals: Normals, left: Deletion) -> _Pair:
     squares, divisors, lost = normals.moments.squares, normals.divisors, left.lost
     total, varying = squares.sum(axis=0), normals.variances > 0
     pooled = (total - lost) / (divisors.sum() - left.removed[:, None])
     # A variance that vanishes, or was floored, is for a refit to settle.
     least = np.where(normals.own_terms, squares[left.position % len(squares)], total)
     unsettled = (lost >= (1 - _LEAST_LEFT) * least)[:, varying].any(axis=1)
-    out = np.empty((len(divisors), len(lost)))
+    out, logs = np.empty((2, len(divisors), len(lost)))
     for k in range(len(divisors)):
         variances, ours = pooled, k == left.position
         if normals.own_terms.any() and divisors[k] > 0:
@@ -154,12 +162,13 @@ def _diagonal(normals: Normals, left: Deletion) -> Floats:
             own += normals.pooling * (pooled - own)
             variances = np.where(normals.own_terms, own, pooled)
         variances = np.where(varying & ~unsettled[:, None], variances, 1)
-        out[k] = -0.5 * (left.from_class(normals, k) ** 2 / variances + np.log(variances)).sum(1)
+        out[k] = (left.from_class(normals, k) ** 2 / variances) @ varying
+        logs[k] = np.log(variances).sum(axis=1)
     out[:, unsettled] = np.nan
-    return out
+    return out, logs
 
 
-def _wide_linear(normals: Normals, left: Deletion, *, automatic: bool) -> Floats:
+def _wide_linear(normals: Normals, left: Deletion, *, automatic: bool) -> _Pair:
     """Every variance moves, so each row takes one product of the factor with itself, in the new
     units. The rest is Woodbury's formula on that product.
     """
@@ -183,8 +192,8 @@ def _wide_linear(normals: Normals, left: Deletion, *, automatic: bool) -> Floats
         odds = (1 - shrinkage) / shrinkage
         forms = outer - odds * mixed.T @ np.linalg.solve(np.eye(rank) + odds * inner, mixed)
         distances = forms.diagonal()[1:] + odds * forms[0, 1:] ** 2 / (1 - odds * forms[0, 0])
-        out[:, row] = -0.5 * distances * (normals.divisors.sum() - removed) / shrinkage
-    return out
+        out[:, row] = distances * (normals.divisors.sum() - removed) / shrinkage
+    return out, np.zeros(1)
 
 
 def _scaled_products(parts: list[Floats], scale: Floats) -> Floats:

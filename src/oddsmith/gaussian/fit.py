@@ -1,7 +1,7 @@
 """From rows to a fit, in one pass that gathers the moments and a bounded sample of the rows.
 
 The sample is what is held out, to set the cutoff for unusual rows. Nearly singular moments take
-one or two more passes.
+one or two more passes, and a power transform two.
 """
 
 from collections.abc import Callable
@@ -23,13 +23,15 @@ from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.gaussian.novelty import Tail, held_out_distances, held_out_with_gaps
 from oddsmith.gaussian.patterns import Touched, has_gaps, touched_in
 from oddsmith.gaussian.pooling import best_pooling, sample_by_value
+from oddsmith.gaussian.power_fit import learn_transform, survey
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.gaussian.roots import as_root, needs_root
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import Rows, S, Sums, shared_sum, sharing_cores
+from oddsmith.matrix.rows import ChangedRows, Rows, S, Sums, shared_sum, sharing_cores
 from oddsmith.models.model import Model
+from oddsmith.models.power import PowerTransform
 from oddsmith.notices import collecting, option, progress, warn
 from oddsmith.typedefs import Indices
 
@@ -48,6 +50,38 @@ _QUICK_WIDE_WORK = 4e10  # Rows² × terms, which is some seconds. Wide data has
 
 
 @within_memory
+def fit_transformed(
+    data: Dataset,
+    settings: "GaussianSettings",
+    continued: Model[GaussianFit] | None = None,
+    *,
+    scores_only: bool = False,
+    transform: PowerTransform | None = None,
+) -> GaussianFit:
+    """`fit_gaussian` after any power transform. The first batch fixes that, unless it is given."""
+    if continued is not None:
+        if settings.power_transform != continued.fit.settings.power_transform:
+            raise ParameterError(
+                "power_transform cannot change between batches. Start again with `fit`."
+            )
+        transform = continued.fit.transform
+    elif settings.power_transform and transform is None:
+        progress("Choosing the power transform")
+        with collecting():
+            form = smallest_form(
+                replace(settings, covariance="shared", pooling=0.0), data.counts, data.width
+            )
+        cases = data.in_units_of(data.weight_unit, lazily=True)
+        transform = learn_transform(cases, *survey(cases, form))
+    if transform is None:
+        return fit_gaussian(data, settings, continued, scores_only=scores_only)
+    if continued is not None:
+        transform = replace(transform, is_of_first_batch=True)
+    data = replace(data, rows=ChangedRows(data.rows, transform))
+    fit = fit_gaussian(data, settings, continued, scores_only=scores_only)
+    return fit.with_transform(transform)
+
+
 def fit_gaussian(
     data: Dataset,
     settings: "GaussianSettings",
@@ -67,7 +101,7 @@ def fit_gaussian(
         earlier = replace(continued.fit, moments=moments, gaps=gaps)
     data = data.in_units_of(unit, lazily=True)
     counts = data.counts if earlier is None else data.counts + earlier.moments.counts
-    form = _smallest_form(settings, counts, n_terms)
+    form = smallest_form(settings, counts, n_terms)
     if earlier is not None:
         form = _continued_form(form, earlier, settings)
     plan, touched = Plan(len(counts.rows), settings.per_class, form), _touched(data, earlier)
@@ -149,7 +183,7 @@ def _with_pooling(
     return replace(settings, pooling=pooling)
 
 
-def _smallest_form(settings: "GaussianSettings", counts: ClassCounts, n_terms: int) -> Form:
+def smallest_form(settings: "GaussianSettings", counts: ClassCounts, n_terms: int) -> Form:
     if settings.shrinkage == 1:
         return Diagonal
     wide = (n_rows := int(counts.rows.sum())) < n_terms

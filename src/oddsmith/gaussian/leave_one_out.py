@@ -1,4 +1,4 @@
-"""Each training row's posterior under the fit to all the other rows, with the priors kept.
+"""Each training row's posterior under the fit to the others. Priors and any transform are kept.
 
 Where there is no closed form (shrinkage between 0 and 1 moves every variance, and a row may be all
 that keeps a covariance regular), the fit is made again from its moments, less the row.
@@ -21,12 +21,13 @@ from oddsmith.gaussian.em import Em, sorting
 from oddsmith.gaussian.estimation import fit_moments
 from oddsmith.gaussian.expectation import Filler, completed
 from oddsmith.gaussian.gathering import block_moments
+from oddsmith.gaussian.marginal import Separations
 from oddsmith.gaussian.patterns import Touched, unknown_terms
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.design_matrix import slices
-from oddsmith.matrix.rows import MemoryRows
+from oddsmith.matrix.rows import ChangedRows, MemoryRows
 from oddsmith.models import posterior
 from oddsmith.models.model import fill_rows, refuse_other_rows
 from oddsmith.notices import collecting, showing_progress
@@ -38,6 +39,11 @@ _MOST_REFITTED, _MOST_REFIT_WORK = 1000, 1e9  # Rows, and (rows × terms)².
 def leave_one_out(fit: GaussianFit, data: Dataset) -> Floats:
     """Rows × classes posteriors. Of a row with a frequency above 1, one copy is left out."""
     refuse_other_rows(fit.mismatch(data))
+    if fit.transform is not None:
+        data, fit = (
+            replace(data, rows=ChangedRows(data.rows, fit.transform)),
+            fit.with_transform(None),
+        )
     case = data.case_weight
     if data.has_sampling_weights:
         data = data.in_units_of(float(data.counts.weights.sum() / fit.moments.weights.sum()))
@@ -101,7 +107,8 @@ def _by_formula(fit: GaussianFit, case: float, formula: Formula, block: Block) -
             removed = np.minimum(block.weights()[ours], case)
             deviations = np.subtract(block.x.take(ours).array(), fit.normals.means[k], order="C")
             left = Deletion(k, deviations, removed, weight / (weight - removed))
-            scores[:, ours] = formula(fit.normals, left) + fit.log_priors[:, None]
+            found = Separations(*formula(fit.normals, left), fit.normals.dimensions)
+            scores[:, ours] = fit.joint(found)
     if block.offset is not None:
         scores += block.offset
     unknown = np.isnan(scores).any(axis=0)

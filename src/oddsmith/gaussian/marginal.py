@@ -21,12 +21,6 @@ class Separations(NamedTuple):
     log_determinants: Floats  # classes × rows, or × 1 for rows without gaps.
     dimensions: Indices | int  # The number of terms that each row has.
 
-    @property
-    def normal_log_densities(self) -> Floats:
-        constants = self.log_determinants + self.dimensions * np.log(2 * np.pi)
-        out: Floats = -0.5 * (self.squared + constants)
-        return out
-
 
 def separations(normals: Normals, block: Block, touched: Touched | None) -> Separations:
     """Without `touched`, whatever stands in a gap is taken as observed."""
@@ -85,14 +79,20 @@ def expected_terms(normals: Normals, block: Block, touched: Touched, posteriors:
     return Dense.of(x)
 
 
-def as_if_complete(squared: Floats, dimensions: Indices | int, n_terms: int) -> Floats:
-    """The squared distances in all terms that are as rare, for normal rows, as these in fewer."""
+def as_if_complete(
+    squared: Floats, dimensions: Indices | int, n_terms: int, dof: float = np.inf
+) -> Floats:
+    """The squared distances in all terms that are as rare as these in fewer."""
     if not len(fewer := np.flatnonzero(np.not_equal(dimensions, n_terms))):
         return squared
-    from scipy.special import gammaincc, gammainccinv
+    from scipy.special import betainc, betaincinv, gammaincc, gammainccinv
 
     out, has = squared.copy(), np.maximum(np.broadcast_to(dimensions, squared.shape)[fewer], 1)
-    tails = gammaincc(has / 2, squared[fewer] / 2)
-    matched = 2 * gammainccinv(n_terms / 2, tails)
+    if dof > 1e6:
+        tails = gammaincc(has / 2, squared[fewer] / 2)
+        matched = 2 * gammainccinv(n_terms / 2, tails)
+    else:
+        tails = betainc(dof / 2, has / 2, 1 / (1 + squared[fewer] / (dof - 2)))
+        matched = (dof - 2) * (1 / betaincinv(dof / 2, n_terms / 2, tails.clip(1e-300)) - 1)
     out[fewer] = np.where(tails > 1e-300, matched, squared[fewer] + n_terms - has)
     return out

@@ -8,7 +8,7 @@ Aliased terms are in neither part. They follow from the others.
 Friedman (1989), Regularized discriminant analysis, JASA; the target here is the diagonal.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +19,7 @@ from oddsmith.gaussian.covariance import (
     LEAST_SHRINKAGE,
     Covariance,
     Diagonal,
+    Full,
     Regression,
     SingularError,
     SquareRoot,
@@ -28,6 +29,7 @@ from oddsmith.gaussian.precision import Precision
 from oddsmith.typedefs import Floats, Indices, Mask
 
 VARIANCE_FLOOR = 1e-9  # Of a column's overall variance.
+_FEW_CLASSES = 3  # With more, blending every class's scatter again for each would be slow.
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,21 @@ class Normals:
 
     def of_class(self, position: int) -> Covariance:
         """The class's covariance after pooling, and before shrinking."""
-        return self.moments.blend(self.scatter_shares(position)).zeroed(self.aliased)
+        shares = self.scatter_shares(position)
+        if self.moments.form is Full and self.pooling and len(shares) > _FEW_CLASSES:
+            own = shares[position] - shares[position - 1]
+            parts = (own, self.moments.scatter[position]), (self.pooling, self.pooled)
+            if own:
+                return Full.total(parts).zeroed(self.aliased)
+        return self.moments.blend(shares).zeroed(self.aliased)
+
+    def with_choices(self, shrinkage: float, pooling: float) -> "Normals":
+        """The same moments under other choices. A pooling of 1 shares every term."""
+        own_terms = self.own_terms & (pooling < 1)
+        other = replace(self, own_terms=own_terms, shrinkage=shrinkage, pooling=pooling)
+        kept = "means", "divisors", "pooled_share", "pooled", "variances"
+        vars(other).update({name: getattr(self, name) for name in kept})
+        return other
 
     @cached_property
     def shared(self) -> Precision:

@@ -1,4 +1,4 @@
-"""A fitted Gaussian model: log p(k | x) = log φₖ + log p(x | k) − log p(x)."""
+"""A fitted Gaussian model: log p(k | x) = log φₖ + T·log p(x | k), up to a constant."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -17,15 +17,17 @@ from oddsmith.gaussian.moments import Moments
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.novelty import Tail
 from oddsmith.gaussian.observed import Gaps, Observed
-from oddsmith.gaussian.patterns import Touched, has_gaps
+from oddsmith.gaussian.patterns import Touched, has_gaps, unknown_terms
 from oddsmith.gaussian.precision import Precision, mahalanobis
+from oddsmith.gaussian.student import log_densities, log_kernels, stretches
 from oddsmith.kernels import logit
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import Design
 from oddsmith.matrix.rows import ChangedRows, Rows
 from oddsmith.models import posterior
-from oddsmith.models.model import Distance, ScoreForm, fill_rows
+from oddsmith.models.model import Distance, ScoreForm, Tails, fill_rows
+from oddsmith.models.power import PowerTransform
 from oddsmith.typedefs import Floats, Indices, Mask
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ _NEAR = 1e3  # Scores whose parts are no larger lose under 1e-12 to rounding.
 
 @dataclass(frozen=True)
 class Discriminants:
-    """score = coef·(1, x − origin) − ½·(the squared Mahalanobis distance from the class's centre).
+    """score = coef·(1, x − origin) − ½T·(the squared Mahalanobis distance from the class's centre).
 
     Without precisions, two classes have one row of `coef`: the log-odds of the second.
     """
@@ -46,12 +48,13 @@ class Discriminants:
     coef: Floats  # predictors × (1 + terms)
     centres: Floats  # classes × terms
     precisions: tuple[Precision, ...]  # One a class, or none when the boundaries are straight.
+    temperature: float = 1.0
 
     def scores(self, x: Design) -> Floats:
         if not self.precisions:
             return x.matvec(*self._linear)
         out = mahalanobis(self.precisions, self.centres, x)
-        out *= -0.5
+        out *= -0.5 * self.temperature
         out += x.matvec(*self._linear) if self._is_sloped else self.coef[:, :1]
         return out
 
@@ -112,6 +115,7 @@ class GaussianFit:
     aliased: Indices = field(default_factory=lambda: np.empty(0, np.int64))  # Terms left out.
     touched: Touched | None = None  # None unless gaps are integrated out.
     gaps: Gaps | None = None  # Of the training rows, if they had any to integrate out.
+    transform: PowerTransform | None = None  # The moments are those of the rows after it.
 
     has_offset = False
     warm_start = None
@@ -122,6 +126,8 @@ class GaussianFit:
 
     @property
     def name(self) -> str:
+        if self.settings.has_tails:
+            return "Discriminant analysis with t tails"
         if not self.settings.per_class:
             return "Linear discriminant analysis"
         return "Gaussian naive Bayes" if self.shrinkage == 1 else "Quadratic discriminant analysis"
@@ -146,14 +152,16 @@ class GaussianFit:
 
     @cached_property
     def scoring(self) -> Discriminants:
+        """The scores of transformed rows, were the tails normal."""
+        temperature = self.settings.temperature
         with single_threaded_blas():  # The same bits come out whatever the thread count.
-            coef, precisions = self.normals.shared_coef.copy(), self.normals.own
+            coef, precisions = self.normals.shared_coef * temperature, self.normals.own
         coef[:, 0] += self.log_priors
         if precisions:
-            coef[:, 0] += [precision.log_peak for precision in precisions]
+            coef[:, 0] += [temperature * precision.log_peak for precision in precisions]
         elif len(coef) == 2:
             coef = coef[1:] - coef[:1]
-        return Discriminants(self.moments.centre, coef, self.normals.means, precisions)
+        return Discriminants(self.moments.centre, coef, self.normals.means, precisions, temperature)
 
     @cached_property
     def axes(self) -> CanonicalAxes:
@@ -173,7 +181,8 @@ class GaussianFit:
     @property
     def projection(self) -> CanonicalAxes:
         """The axes, for placing rows. A gap takes its expected value, given the row."""
-        return self.axes if self.touched is None else replace(self.axes, prepare=self._expected)
+        is_plain = self.touched is None and self.transform is None
+        return self.axes if is_plain else replace(self.axes, prepare=self._expected)
 
     @property
     def cutoff(self) -> float:
@@ -186,6 +195,15 @@ class GaussianFit:
         vars(fit)["normals"] = self.normals
         return fit
 
+    def with_transform(self, transform: PowerTransform | None) -> "GaussianFit":
+        fit = replace(self, transform=transform)
+        vars(fit)["normals"] = self.normals
+        return fit
+
+    def transformed(self, block: Block) -> Block:
+        """The rows in the terms of `normals`."""
+        return block if self.transform is None else self.transform(block)
+
     def shrunk_by_oas(self) -> "GaussianFit":
         """A copy with the estimated shrinkage, which keeps the pooled covariance."""
         fit = replace(self, shrinkage=self.normals.oas_shrinkage())
@@ -194,19 +212,31 @@ class GaussianFit:
 
     @property
     def score_form(self) -> ScoreForm:
-        scoring = self.scoring
-        classes = zip(scoring.centres, scoring.precisions, strict=False)
-        distances = [Distance(centre, own.scale, own.factors) for centre, own in classes]
-        return ScoreForm(scoring.coef, scoring.origin, distances)
+        scoring, normals, dof = self.scoring, self.normals, self.settings.dof
+        classes, temperature = (
+            zip(scoring.centres, scoring.precisions, strict=False),
+            scoring.temperature,
+        )
+        if not self.settings.has_tails:
+            distances = [_distance(centre, own, temperature) for centre, own in classes]
+            return ScoreForm(scoring.coef, scoring.origin, distances, self.transform)
+        constants = self.log_priors - temperature / 2 * normals.log_determinants
+        common = _distance(scoring.origin, normals.shared)
+        tails = Tails(dof, temperature * (dof + normals.dimensions) / 2, common, constants)
+        distances = [_distance(centre, own) for centre, own in classes]
+        return ScoreForm(normals.shared_coef, scoring.origin, distances, self.transform, tails)
 
     def mismatch(self, data: Dataset) -> str | None:
-        own = self.moments
+        own, rows = (
+            self.moments,
+            ChangedRows(data.rows, self.transform) if self.transform else data.rows,
+        )
         plan, known = own.plan._replace(form=Diagonal), Observed.of_moments(own)
         if self.gaps is None or self.touched is None:
-            given = Observed.of_moments(data.rows.sum(partial(block_moments, plan)))
+            given = Observed.of_moments(rows.sum(partial(block_moments, plan)))
         else:
             known = self.gaps.observed
-            given = data.rows.sum(partial(Sorted.of, plan, self.touched, 0)).gaps.observed
+            given = rows.sum(partial(Sorted.of, plan, self.touched, 0)).gaps.observed
         unit = given.weights.sum() / known.weights.sum() if data.has_sampling_weights else 1.0
         slack = 1e-6 * np.sqrt(own.overall_variances) + 1e-14 * np.abs(own.means)
         same = np.allclose(given.weights, unit * known.weights, rtol=1e-9, atol=0)
@@ -215,15 +245,22 @@ class GaussianFit:
         return "the classes' sizes or means differ"
 
     def scores(self, block: Block) -> Floats:
-        out = self.scoring.scores(block.x)
+        if self.settings.has_tails:
+            return self.joint(self.separations(block))
+        out = self.scoring.scores(self.transformed(block).x)
         if self.touched is not None and block.missing is not None:
             rows = np.flatnonzero(block.missing.any(axis=0))
-            joint = self._log_likelihoods(block.take(rows)) + self.log_priors[:, None]
-            out[:, rows] = joint if len(out) > 1 else joint[1] - joint[0]
+            out[:, rows] = self.joint(self.separations(block.take(rows)), pair=len(out) == 1)
         return out
 
+    def joint(self, separations: Separations, *, pair: bool = False) -> Floats:
+        """Classes × rows log posteriors, each row's up to a constant; or a `pair`'s log-odds."""
+        out = log_kernels(*separations, self.settings.dof) * self.settings.temperature
+        out += self.log_priors[:, None]
+        return out[1:] - out[:1] if pair else out
+
     def separations(self, block: Block) -> Separations:
-        return separations(self.normals, block, self.touched)
+        return separations(self.normals, self.transformed(block), self.touched)
 
     def distances(self, rows: Rows) -> Floats:
         """Rows × classes squared Mahalanobis distances."""
@@ -246,13 +283,16 @@ class GaussianFit:
         rows = np.empty((count, len(self.own_terms)))
         for position, size in zip(*np.unique(codes, return_counts=True), strict=True):
             rows[codes == position] = self.normals.draw(int(position), int(size), generator)
-        return rows, codes
+        if self.settings.has_tails:
+            means = self.normals.means[codes]
+            rows = means + (rows - means) * stretches(self.settings.dof, count, generator)[:, None]
+        return rows if self.transform is None else self.transform.undone(rows), codes
 
     def _expected(self, block: Block) -> Block:
         if self.touched is None or not has_gaps(block):
-            return block
+            return self.transformed(block)
         posteriors = posterior.probabilities(self.scores(block))
-        x = expected_terms(self.normals, block, self.touched, posteriors)
+        x = expected_terms(self.normals, self.transformed(block), self.touched, posteriors)
         return replace(block, x=x, missing=None)
 
     def _distances(self, block: Block) -> Floats:
@@ -261,14 +301,25 @@ class GaussianFit:
     def _least_distances(self, block: Block) -> Floats:
         squared, _, dimensions = self.separations(block)
         least = squared[self.moments.weights > 0].min(axis=0)
-        return as_if_complete(least, dimensions, self.normals.dimensions)
+        return as_if_complete(least, dimensions, self.normals.dimensions, self.settings.dof)
 
     def _log_likelihoods(self, block: Block) -> Floats:
-        return self.separations(block).normal_log_densities
+        out = log_densities(*self.separations(block), self.settings.dof)
+        if self.transform is not None:
+            is_marginal = self.touched is not None and has_gaps(block)
+            unknown = unknown_terms(block, self.touched or ()) if is_marginal else None
+            out += self.transform.log_jacobian(block.x, unknown, self.aliased)
+        return out
 
     def _log_evidence(self, block: Block) -> Floats:
         joint = self._log_likelihoods(block) + self.log_priors[:, None]
         return logit.softmax(joint)[None] if np.isfinite(joint).all() else joint
+
+
+def _distance(centre: Floats, precision: Precision, times: float = 1.0) -> Distance:
+    scale, root = precision.scale, np.sqrt(times)
+    factors = [(sign, root * factor) for sign, factor in precision.factors]
+    return Distance(centre, None if scale is None else root * scale, factors)
 
 
 def _by_row(rows: Rows, n_columns: int, function: Callable[[Block], Floats]) -> Floats:

@@ -1,15 +1,16 @@
 """Gaussian discriminant analysis as a `Method`: its checked options, and their fits."""
 
+import math
 from dataclasses import dataclass
 from typing import ClassVar, cast
 
 import numpy as np
 
-from oddsmith.checks import check_choice, check_count, check_flag, check_fraction
+from oddsmith.checks import check_choice, check_count, check_flag, check_fraction, check_positive
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.settings import GapRule
 from oddsmith.errors import ParameterError
-from oddsmith.gaussian.fit import fit_gaussian
+from oddsmith.gaussian.fit import fit_transformed
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.models.decision import complete_priors
 from oddsmith.models.model import Fit, Model
@@ -35,18 +36,31 @@ class GaussianSettings(GaussianOptions, Settings):
             )
         if self.n_components is not None:
             check_count("n_components", self.n_components)
+        check_flag("power_transform", self.power_transform)
+        check_positive("temperature", self.temperature)
+        check_positive("dof", self.dof, infinite=True)
+        if self.dof <= 2:
+            raise ParameterError(
+                f"dof must be above 2, not {self.dof:g}: with fewer, a t has no covariance to fit. "
+                "3 gives very heavy tails."
+            )
         if self.priors is not None:
             self.priors = _plain_priors(self.priors)
 
     def fit(self, data: Dataset, run: Run) -> GaussianFit:
-        return fit_gaussian(data, self, scores_only=run.in_fold)
+        return fit_transformed(data, self, scores_only=run.in_fold)
 
     def partial_fit(self, batch: Dataset, earlier: Model[Fit] | None, _run: Run) -> GaussianFit:
-        return fit_gaussian(batch, self, cast("Model[GaussianFit] | None", earlier))
+        return fit_transformed(batch, self, cast("Model[GaussianFit] | None", earlier))
 
     @property
     def per_class(self) -> bool:
         return self.covariance == "per_class"
+
+    @property
+    def has_tails(self) -> bool:
+        """Whether a t takes the normal's place."""
+        return self.dof < math.inf
 
     def class_priors(self, classes: Labels, weights: Floats) -> Floats:
         """One prior a class. A class that has no rows yet gets none."""

@@ -40,6 +40,9 @@ class GaussianSummary(Result):
     log_odds : polars.DataFrame
         `term` and `estimate`: the logistic model for the event that two classes with a shared
         covariance imply. It has no rows for other models.
+    transforms : polars.DataFrame
+        `term`, `origin`, `scale` and `power`, for each term that a power transform changes. The
+        other tables are of the transformed terms.
 
     Examples
     --------
@@ -56,6 +59,7 @@ class GaussianSummary(Result):
     axes: pl.DataFrame
     scaling: pl.DataFrame
     log_odds: pl.DataFrame
+    transforms: pl.DataFrame
     strengths: Floats  # Of each term: the share of its variance that lies between the classes.
     _names: tuple[object, ...]
 
@@ -78,6 +82,11 @@ class GaussianSummary(Result):
         """The tables to show, each under its heading and cut to a readable size."""
         weighted = (self.priors["rows"] != self.priors["weight"]).any()
         yield TitledTable("Classes", self.priors if weighted else self.priors.drop("weight"))
+        if n_transformed := len(self.transforms):
+            heading = "Power transforms of (term − origin) / scale"
+            if n_transformed > _MOST_PRINTED_TERMS:
+                heading += f" (the first {_MOST_PRINTED_TERMS} of {n_transformed:,})"
+            yield TitledTable(heading, self.transforms.head(_MOST_PRINTED_TERMS))
         yield self._shortened("Means", self.means)
         if len(self.log_odds):
             yield self._shortened(f"Log-odds of `{self.event}`", self.log_odds)
@@ -103,7 +112,7 @@ def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
     if not fit.settings.per_class:
         names, shares, scaling = fit.axes.names, fit.axes.shares, fit.axes.scaling
     estimates = np.empty(0)
-    if names and len(classes) == 2:
+    if names and len(classes) == 2 and not fit.settings.has_tails:
         estimates = fit.scoring.plain_coef[0] * (1 if model.event else -1)
     return GaussianSummary(
         title=titled(fit.name, model.encoding.roles.target),
@@ -121,9 +130,18 @@ def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
         axes=pl.DataFrame({"axis": pl.Series(names, dtype=pl.String), "share_of_trace": shares}),
         scaling=_by_term(terms if names else [], names, scaling),
         log_odds=_by_term(["(Intercept)", *terms][: len(estimates)], ["estimate"], estimates[None]),
+        transforms=transform_table(model),
         strengths=moments.between_shares,
         _names=tuple(quotable(model)),
     )
+
+
+def transform_table(model: Model[GaussianFit]) -> pl.DataFrame:
+    terms, values = [], np.empty((3, 0))
+    if (found := model.fit.transform) is not None:
+        terms = [model.encoding.schema.names[term] for term in found.terms.tolist()]
+        values = np.array([found.origins, found.scales, found.powers])
+    return _by_term(terms, ["origin", "scale", "power"], values)
 
 
 def explanation(model: Model[GaussianFit], rows: Rows) -> pl.DataFrame:
@@ -138,9 +156,10 @@ def explanation(model: Model[GaussianFit], rows: Rows) -> pl.DataFrame:
         "prior": model.scorer.class_rates[positions],
         "likelihood": likelihoods,
         "log_likelihood": logs.ravel(),
-        "posterior": model.probabilities(rows).ravel(),
     }
-    return pl.DataFrame(table)
+    if (temperature := model.fit.settings.temperature) != 1:
+        table["tempered_log_likelihood"] = temperature * logs.ravel()
+    return pl.DataFrame(table | {"posterior": model.probabilities(rows).ravel()})
 
 
 def with_novelty(
@@ -181,8 +200,28 @@ def fit_notes(model: Model[GaussianFit]) -> Iterator[Note]:
     if settings.per_class and len(shared := fit.shared_terms):
         names = listed((terms[term] for term in shared.tolist()), 5)
         yield Note(f"Shared, as indicators or (nearly) constant in some class: {names}.")
+    yield from _reshaping_notes(model)
     if aliased := [terms[term] for term in fit.aliased.tolist()]:
         yield Note(aliased_note(aliased, "left out"), is_caution=True)
+
+
+def _reshaping_notes(model: Model[GaussianFit]) -> Iterator[Note]:
+    settings, transform = model.fit.settings, model.fit.transform
+    if transform is not None:
+        source = ", learnt from the first batch," * transform.is_of_first_batch
+        changed = counted(len(transform.terms), "term")
+        scale = " Means and coefficients are those of the transformed terms."
+        yield Note(
+            f"A power transform{source} changed {changed}.{scale * bool(transform.terms.size)}"
+        )
+    if settings.has_tails:
+        yield Note(f"Each class is Student's t, with {settings.dof:g} degrees of freedom.")
+    if settings.temperature != 1:
+        yield Note(f"The likelihoods are raised to the power {settings.temperature:g}.")
+    if model.tuning is not None:
+        yield Note(
+            "Cross-validation chose the transform, pooling, shrinkage, tails and temperature."
+        )
 
 
 def _opening(model: Model[GaussianFit]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from oddsmith.design.settings import TermSettings
 from oddsmith.gaussian import GaussianSettings
+from oddsmith.gaussian.search import GaussianSearch
 from oddsmith.glm import LogisticSettings
 from oddsmith.matrix.block import Block
 from oddsmith.metrics.totals import Forecast, Scored
@@ -32,6 +33,7 @@ SPECS: Mapping[str, Callable[[TermSettings], Spec[Fit]]] = {
         terms, GaussianSettings(covariance="per_class", shrinkage=1.0)
     ),
     "qda": lambda terms: Spec(terms, GaussianSettings(covariance="per_class")),
+    "gda": lambda terms: Spec(terms, GaussianSettings(), GaussianSearch()),
 }
 
 

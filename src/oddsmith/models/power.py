@@ -37,7 +37,9 @@ class PowerTransform:
     shifts: Floats  # They keep 0 at 0 where it is in range, so that sparse rows stay sparse.
     dropped: Indices
     combinations: Floats  # dropped × (1 + terms): each as a sum of the untransformed terms.
+    is_of_first_batch: bool = False  # Whether the model has rows that it was not learnt from.
 
+    @np.errstate(invalid="ignore", over="ignore")  # What is no number is refused by its score.
     def values(self, x: Floats, at: _Which = _ALL) -> Floats:
         """The transform of x, whose last axis runs over `terms[at]`."""
         u, powers = (x - self.origins[at]) / self.scales[at], self.powers[at]
@@ -66,14 +68,14 @@ class PowerTransform:
         x: Floats = np.nan_to_num(self.origins[at] + self.scales[at] * u)
         return x
 
-    def log_jacobian(self, x: Design, unknown: Mask | None = None) -> Floats:
-        """Each row's Σ log slope, without the terms that are `unknown` (terms × rows)."""
-        out = np.empty(x.n_rows)
+    def log_jacobian(self, x: Design, unknown: Mask | None, aliased: Indices) -> Floats:
+        """Each row's Σ log slope, without the `unknown` (terms × rows) or `aliased` terms."""
+        out, counted = np.empty(x.n_rows), np.isin(self.terms, aliased, invert=True)
         for run in slices(x.n_rows, 4 * len(self.terms) + 1):
             slopes = self.log_slopes(x.cut(run.start, run.stop).choose(self.terms).array())
             if unknown is not None:
                 slopes[unknown[self.terms, run].T] = 0
-            out[run] = slopes.sum(axis=1)
+            out[run] = slopes @ counted
         return out
 
     def undone(self, rows: Floats) -> Floats:
@@ -81,6 +83,13 @@ class PowerTransform:
         rows[:, self.terms] = self.originals(rows[:, self.terms])
         rows[:, self.dropped] = rows @ self.combinations[:, 1:].T + self.combinations[:, 0]
         return rows
+
+    def of_terms(self, terms: Indices) -> "PowerTransform":
+        """That of rows which hold just these terms. None of them may be dropped."""
+        places = np.flatnonzero(np.isin(terms, self.terms))
+        at = self.terms.searchsorted(terms[places])
+        parts = self.origins[at], self.scales[at], self.powers[at], self.shifts[at]
+        return PowerTransform(places, *parts, places[:0], np.empty((0, 1 + len(terms))))
 
     def __call__(self, block: Block) -> Block:
         return replace(block, x=self.design(block.x))

@@ -23,7 +23,10 @@ def account(review: Review) -> Account:
     model, drivers, subject = review.model, strongest_columns(review), "formula's terms"
     if review.columns.are_terms:
         drivers, subject = strongest_columns(review, "differ most between the classes"), "columns"
-    cautions = [f"The model takes the {subject} to be normal within each class."]
+    settings = cast("GaussianFit", model.fit).settings
+    shape = "follow Student's t" if settings.has_tails else "be normal"
+    subject += ", once transformed," * settings.power_transform
+    cautions = [f"The model takes the {subject} to {shape} within each class."]
     if (model.counts.rows == 1).any():
         return Account(drivers, cautions, [_HIDDEN])
     figures = [*_figures(RawColumns(model))] if len(model.classes) <= MOST_CLASSES else []

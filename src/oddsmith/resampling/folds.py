@@ -23,8 +23,12 @@ def stratified_folds(data: Dataset, whole: Block, n_folds: int) -> Iterator[Floa
 
     Rows are first put in an order set by their values, so the order they came in changes nothing.
     """
-    keys, y, weight, group = _row_keys(data.rows), whole.codes, whole.weight, whole.group
-    order = np.argsort(keys + np.pi * y + (0 if weight is None else np.e * weight / weight.max()))
+    (order, keys), y, weight, group = (
+        value_order(data, whole),
+        whole.codes,
+        whole.weight,
+        whole.group,
+    )
     if weight is not None:
         order = order[weight[order] > 0]
         asked = data.encoding.options.weight_kind
@@ -36,6 +40,13 @@ def stratified_folds(data: Dataset, whole: Block, n_folds: int) -> Iterator[Floa
     folds = np.full(len(y), -1)
     folds[order] = assign_folds(y[order], n_folds, None if group is None else group[order])
     return ((folds == fold) * whole.weights() for fold in range(n_folds))
+
+
+def value_order(data: Dataset, whole: Block) -> tuple[Indices, Floats]:
+    """An order that the rows' values set, and a key for each row's features."""
+    keys, weight = _row_keys(data.rows), whole.weight
+    extra = 0 if weight is None else np.e * weight / weight.max()
+    return np.argsort(keys + np.pi * whole.codes + extra), keys
 
 
 def assign_folds(y: Codes, n_folds: int, group: Indices | None = None) -> Indices:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
+from oddsmith.gaussian.search import GaussianChoice
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
 from oddsmith.storage.envelope import VERSION, check_version
@@ -12,6 +13,7 @@ from oddsmith.storage.records.base import Count, FloatArray, IntArray, Record, V
 from oddsmith.storage.records.model import DecisionRecord, ModelRecord
 
 if TYPE_CHECKING:
+    from oddsmith.gaussian import GaussianSettings
     from oddsmith.glm import LogisticSettings
     from oddsmith.model_selection.tune import SearchResult
 
@@ -28,10 +30,16 @@ class SearchRecord(Record, frozen=True):
     chosen: tuple[Count, Count]
 
 
+class ChoiceRecord(Record, frozen=True):
+    tried: FloatArray
+    n_folds: Count
+
+
 class _PackedModel(Record, frozen=True):
     version: int
     model: ModelRecord
     search: SearchRecord | None
+    choice: ChoiceRecord | None = None
 
 
 class _PackedDecision(Record, frozen=True):
@@ -41,15 +49,20 @@ class _PackedDecision(Record, frozen=True):
 
 
 def pack_model(model: Model[Fit]) -> object:
-    search = None
-    if s := cast("SearchResult | None", model.tuned):
+    search = choice = None
+    if isinstance(model.tuned, GaussianChoice):
+        choice = ChoiceRecord(model.tuned.tried, model.tuned.n_folds)
+    elif s := cast("SearchResult | None", model.tuned):
         search = SearchRecord(s.scoring, s.Cs, s.l1_ratios, s.scores, s.coefs, s.n_iter, s.chosen)
-    return plain(_PackedModel(VERSION, ModelRecord.of(model), search), _as_it_is)
+    return plain(_PackedModel(VERSION, ModelRecord.of(model), search, choice), _as_it_is)
 
 
 def unpack_model(state: dict[str, Any]) -> Model[Fit]:
     packed = _unpacked(state, _PackedModel)
     model = packed.model.restored()
+    if (c := packed.choice) is not None:
+        settings = cast("GaussianSettings", model.fit.settings)
+        return replace(model, tuned=GaussianChoice(settings, c.tried, c.n_folds))
     if (s := packed.search) is None:
         return model
     from oddsmith.model_selection.tune import SearchResult  # Its metrics import Polars.

@@ -12,6 +12,11 @@ from oddsmith.storage.export import marginal
 from oddsmith.storage.export.verify import verify_onnx, verify_sql
 
 QDA = {"covariance": "per_class"}
+SKEWED = {
+    "formula": "exp(v0) + I(-exp(v1)) + v2 + v3 + g",
+    "power_transform": True,
+    "temperature": 0.6,
+}
 DUCKDB = {"table": "data", "dialect": "duckdb"}
 
 
@@ -34,7 +39,17 @@ def agreements(estimator, rows):
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize(
-    "options", [{}, QDA, {**QDA, "shrinkage": 1}, {"formula": "log(v0) * v1 + v2 + v3 + g"}]
+    "options",
+    [
+        {},
+        QDA,
+        {**QDA, "shrinkage": 1},
+        {"formula": "log(v0) * v1 + v2 + v3 + g"},
+        SKEWED,
+        {**SKEWED, "dof": 5},
+        {**SKEWED, **QDA},
+        {**SKEWED, **QDA, "dof": 5},
+    ],
 )
 def test_seen_patterns_and_single_gaps_are_scored_and_others_counted(options, n_classes):
     seen = ["v0 v1", "v1 v2 g", "v0 v1 v2 v3 g"]

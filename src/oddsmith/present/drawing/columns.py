@@ -1,6 +1,6 @@
 """A model's raw columns: their typical values, which matter most, and rows made up from them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -166,7 +166,13 @@ class RawColumns:
         return vectors
 
     def points(
-        self, directions: Floats, origin: Floats, most: int, *, of_terms: bool = False
+        self,
+        directions: Floats,
+        origin: Floats,
+        most: int,
+        *,
+        of_terms: bool = False,
+        prepare: Callable[[Block], Block] | None = None,
     ) -> Points | None:
         """About `most` of the given rows, picked at random but alike each time.
 
@@ -174,7 +180,7 @@ class RawColumns:
         """
         if (rows := self._encoded(self.model.encoding) if of_terms else self.rows) is None:
             return None
-        pick = partial(_some_points, directions, origin, most / max(rows.n_rows, 1))
+        pick = partial(_some_points, prepare, directions, origin, most / max(rows.n_rows, 1))
         values, y = zip(*rows.map(pick), strict=True)
         return Points(np.hstack(values), np.concatenate(y), rows.n_rows)
 
@@ -243,8 +249,12 @@ def _as_given(feature: Feature, values: Floats) -> pl.Series:
 
 
 def _some_points(
-    directions: Floats, origin: Floats, probability: float, block: Block
+    prepare: Callable[[Block], Block] | None,
+    directions: Floats,
+    origin: Floats,
+    probability: float,
+    block: Block,
 ) -> tuple[Floats, Codes]:
     draws = np.random.default_rng(block.start).random(block.n_rows)
     picked = block.take(np.flatnonzero((draws < probability) & (block.weights() > 0)))
-    return project(picked.x, directions, origin), picked.codes
+    return project((prepare(picked) if prepare else picked).x, directions, origin), picked.codes

@@ -6,7 +6,7 @@ transforms. It is then cut: other columns take typical values.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self, cast
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from oddsmith.design.columns import Number
 from oddsmith.errors import ParameterError, suggestion
-from oddsmith.gaussian.result import CanonicalAxes
+from oddsmith.gaussian.result import CanonicalAxes, GaussianFit
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, error_costs
 from oddsmith.models.model import Fit, Model
@@ -83,10 +83,10 @@ class Slice:
             return cls.of(columns, named, 1)
         if named is None and view.axes is not None and view.axes.shares[0]:
             return cls._on_axes(columns, view.axes, 1)
-        normals, stats = view.normals, view.term_stats
-        assert normals is not None and stats is not None
+        normals = view.normals
+        assert normals is not None
         usable = np.setdiff1d(np.flatnonzero(normals.variances), schema.indicators)
-        usable = usable[np.argsort(-view.strengths(stats.variance)[usable], kind="stable")]
+        usable = usable[np.argsort(-normals.moments.between_shares[usable], kind="stable")]
         terms = {schema.names[term]: term for term in usable.tolist()}
         if not terms:
             raise ParameterError("The formula has no numeric term. Try `plot.probability`.")
@@ -95,11 +95,11 @@ class Slice:
                 f"The classes are normal in the formula's numeric terms, and `{name}` is not one. "
                 f"{suggestion(name, terms)}"
             )
-        direction, origin = np.eye(1, len(stats.mean), terms[name]), np.zeros(len(stats.mean))
-        margin = Margin.of(normals, direction, origin)
-        centres, reach = margin.means.ravel(), _REACH * margin.roots.ravel()
-        span = PlotRange(name, (centres - reach).min(), (centres + reach).max())
-        return cls(columns, [span], direction, origin, "terms")
+        direction, origin = np.eye(1, schema.width, terms[name]), np.zeros(schema.width)
+        margin = cls(columns, [], direction, origin, "terms").margin
+        assert margin is not None
+        ends = margin.around(np.array([[-_REACH, _REACH]]))
+        return cls(columns, [PlotRange(name, ends.min(), ends.max())], direction, origin, "terms")
 
     @classmethod
     def _on_axes(cls, columns: RawColumns, axes: CanonicalAxes, count: int) -> Self:
@@ -136,13 +136,27 @@ class Slice:
         normals = self.columns.view.normals
         if normals is None or (self.along == "columns" and not self.columns.are_terms):
             return None
-        return Margin.of(normals, self.directions, self.origin)
+        fit = cast("GaussianFit", self.model.fit)
+        transform, terms = fit.transform, self.directions.argmax(axis=1)
+        if transform is None or self.along == "axes":
+            return Margin.of(normals, self.directions, self.origin, fit.settings.dof)
+        if np.isin(terms, transform.dropped).any():
+            return None
+        margin = Margin.of(normals, self.directions, self.origin, fit.settings.dof)
+        return replace(margin, transform=transform.of_terms(terms))
 
     @cached_property
     def points(self) -> Points | None:
         """Given rows, without those whose missing value in a drawn column was filled."""
         of_terms = self.along != "columns"
-        found = self.columns.points(self.directions, self.origin, _MOST_POINTS, of_terms=of_terms)
+        axes = self.columns.view.axes if self.along == "axes" else None
+        found = self.columns.points(
+            self.directions,
+            self.origin,
+            _MOST_POINTS,
+            of_terms=of_terms,
+            prepare=axes.prepare if axes else None,
+        )
         if found is None or of_terms:
             return found
         features = cast("list[Number]", [self.columns.features[span.name] for span in self.spans])
@@ -170,12 +184,17 @@ class Slice:
             scores = self._cut_scores(size)
         else:
             priors = np.log(np.maximum(self.model.scorer.class_rates, 1e-300))
-            scores = self.margin.log_densities(self._mesh(size)) + priors[:, None]
+            temperature = cast("GaussianFit", self.model.fit).settings.temperature
+            scores = temperature * self.margin.log_densities(self._mesh(size)) + priors[:, None]
         return posterior.probabilities(scores.reshape(len(scores), -1)).T.reshape(-1, *shape)
 
     def densities(self, size: int) -> Floats:
         """Classes × size: a Gaussian model's p(x | class) along the one span."""
-        assert self.margin is not None
+        if self.margin is None:
+            raise ParameterError(
+                f"`{self.spans[0].name}` was left out, as a combination of other columns, so it "
+                "has no density. Name another column."
+            )
         return np.exp(self.margin.log_densities(self._mesh(size)))
 
     def _mesh(self, size: int) -> Floats:

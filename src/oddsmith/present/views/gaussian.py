@@ -25,6 +25,8 @@ class GaussianView(View[GaussianFit]):
 
     @property
     def key(self) -> str:
+        if self.model.tuning is not None:
+            return "gda"
         if not self.model.fit.settings.per_class:
             return "lda"
         return "naive_bayes" if self.model.fit.shrinkage == 1 else "qda"
@@ -39,7 +41,9 @@ class GaussianView(View[GaussianFit]):
         return self.model.fit.moments.between_shares
 
     @property
-    def term_stats(self) -> ColumnStats:
+    def term_stats(self) -> ColumnStats | None:
+        if self.model.fit.transform is not None:
+            return None
         moments = self.model.fit.moments
         return ColumnStats(1.0, moments.centre, moments.overall_variances)
 

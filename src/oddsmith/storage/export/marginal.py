@@ -130,7 +130,7 @@ class MarginalSteps:
 
     def __init__(self, coverage: Coverage, terms: Terms) -> None:
         self.coverage, self.terms, self.normals = coverage, terms, coverage.fit.normals
-        count, self.temperature = len(coverage.hidden), 1.0
+        count, self.temperature = len(coverage.hidden), coverage.fit.settings.temperature
         # Where a bit for each column would overflow, random weights collide under once in 1e9.
         random = np.random.default_rng(0).integers(1, 2**52 // count, count)
         weights = (2 ** np.arange(count) if count <= 52 else random).astype(np.float64)

@@ -104,7 +104,12 @@ def _verified(
     if differs.any():
         differs = ~(differences <= TOLERANCE + allowances(model, rows, expected))
     pairs = zip(labels, predictions, strict=True)
-    differs |= covered & [ours is not None and ours != theirs for ours, theirs in pairs]
+    unlike = covered & [ours is not None and ours != theirs for ours, theirs in pairs]
+    if model.decision is None:  # Rounding may break an exact tie, as of equal priors, either way.
+        for row in np.flatnonzero(unlike).tolist():
+            tied = np.flatnonzero(expected[row] >= expected[row].max() - 1e-14)
+            unlike[row] = predictions[row] not in [scoring.labels[at] for at in tied]
+    differs |= unlike
     if differs.any():
         row = int(differs.argmax())
         raise ExportError(

@@ -5,12 +5,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from oddsmith.design.schema import Schema
 from oddsmith.gaussian import GaussianFit, GaussianSettings
 from oddsmith.gaussian.covariance import Diagonal, Form, Full, LowRank, SquareRoot
 from oddsmith.gaussian.moments import Moments
 from oddsmith.gaussian.novelty import Tail
 from oddsmith.gaussian.observed import Gaps, Observed
 from oddsmith.gaussian.patterns import PatternCounts
+from oddsmith.models.power import PowerTransform
 from oddsmith.storage.records.base import (
     BoolArray,
     Count,
@@ -88,6 +90,39 @@ class GapsRecord(Record, frozen=True):
         check_shape("gaps.patterns", shape, self.patterns)
 
 
+class TransformRecord(Record, frozen=True):
+    terms: IntArray
+    origins: FloatArray
+    scales: FloatArray
+    powers: FloatArray
+    shifts: FloatArray
+    dropped: IntArray
+    combinations: FloatArray
+    is_of_first_batch: bool
+
+    @classmethod
+    def of(cls, transform: PowerTransform) -> Self:
+        return cls(*(getattr(transform, name) for name in cls.__struct_fields__))
+
+    def restored(self) -> PowerTransform:
+        return PowerTransform(**{name: getattr(self, name) for name in self.__struct_fields__})
+
+    def check(self, schema: Schema) -> None:
+        numbers, width = schema.layout.number_terms, schema.width
+        parts = self.terms, self.origins, self.scales, self.powers, self.shifts
+        check_shape("transform", (self.terms.size,), *parts)
+        check_shape("dropped", (self.dropped.size,), self.dropped)
+        check_shape("combinations", (self.dropped.size, 1 + width), self.combinations)
+        for terms in (self.terms, self.dropped):
+            need(
+                np.array_equal(np.intersect1d(terms, numbers), terms),
+                "transform",
+                "names no number",
+            )
+        is_usable = (self.scales != 0) & (self.powers >= 0) & (self.powers <= 1)
+        need(is_usable.all(), "transform", "has a scale of 0, or a power outside 0 to 1")
+
+
 class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
     moments: MomentsRecord
     priors: FloatArray
@@ -97,6 +132,7 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
     tail: TailRecord
     aliased: IntArray
     gaps: GapsRecord | None = None
+    transform: TransformRecord | None = None
 
     @classmethod
     def of(cls, fit: GaussianFit) -> Self:
@@ -106,7 +142,8 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
         moments = MomentsRecord(form, m.rows, m.weights, m.means, scatter, m.zeros, m.errors)
         choices = fit.priors, fit.own_terms, fit.shrinkage, fit.pooling
         gaps = None if fit.gaps is None else GapsRecord.of(fit.gaps)
-        return cls(moments, *choices, tail, fit.aliased, gaps)
+        transform = None if fit.transform is None else TransformRecord.of(fit.transform)
+        return cls(moments, *choices, tail, fit.aliased, gaps, transform)
 
     def restored(self, options: dict[str, Any]) -> GaussianFit:
         m = self.moments
@@ -121,6 +158,7 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
             tail=Tail(self.tail.edges, self.tail.masses, self.tail.total),
             aliased=self.aliased,
             gaps=None if self.gaps is None else self.gaps.restored(),
+            transform=None if self.transform is None else self.transform.restored(),
         )
 
     @np.errstate(all="ignore")
@@ -139,6 +177,11 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
         check_shape("tail", (self.tail.edges.size,), self.tail.edges, self.tail.masses)
         if self.gaps is not None:
             self.gaps.check(fit)
+        need(
+            fit.settings.power_transform == bool(self.transform),
+            "transform",
+            "goes with its option",
+        )
         need(np.isfinite(fit.scoring.coef).all(), "moments", "gives no finite scores")
 
     def abridged(self) -> Self:

@@ -11,6 +11,7 @@ from oddsmith.design.dataset import Encoding
 from oddsmith.design.settings import TermSettings
 from oddsmith.gaussian import GaussianFit
 from oddsmith.gaussian.patterns import touched_in
+from oddsmith.gaussian.search import GaussianSearch
 from oddsmith.glm import LogisticFit
 from oddsmith.io.inputs import Roles
 from oddsmith.matrix.class_counts import ClassCounts
@@ -137,7 +138,7 @@ class ModelRecord(Record, frozen=True):
             self.event,
             fit,
             None if self.decision is None else self.decision.restored(self.event),
-            None if spec.tuning is None else _search(spec.tuning),
+            None if spec.tuning is None else _search(spec.tuning, fit),
         )
 
     def check(self, model: Model[Fit]) -> None:
@@ -153,6 +154,8 @@ class ModelRecord(Record, frozen=True):
         self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema.width)
         if isinstance(self.fit, AdditiveRecord):
             self.fit.check_columns(cast("AdditiveFit", model.fit), model.encoding.schema)
+        if isinstance(self.fit, GaussianRecord) and self.fit.transform is not None:
+            self.fit.transform.check(model.encoding.schema)
         if self.decision is not None:
             self.decision.check(len(labels))
 
@@ -165,7 +168,9 @@ def arguments(options: Options) -> dict[str, Any]:
     return {name: option.value for name, option in options.items()}
 
 
-def _search(options: Options) -> Tuning:
+def _search(options: Options, fit: Fit) -> Tuning:
+    if isinstance(fit, GaussianFit):
+        return GaussianSearch(**arguments(options))
     from oddsmith.model_selection.tune import Search  # Its metrics import Polars.
 
     return Search(**arguments(options))
