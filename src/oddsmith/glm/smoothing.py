@@ -75,8 +75,8 @@ def choose_smoothing(
         if np.abs(edf - earlier).max() < _SETTLED:
             break
     n_predictors = int(groups[0].sum()) / len(wiggles[0])
-    ranks = (float((share * (2 - share)).sum()) / n_predictors for share in shares)
-    return Smoothing(ridge, tuple(edf.tolist()), tuple(math.ceil(r - _SLACK) for r in ranks)), coef
+    ranks = tuple(math.ceil(each / n_predictors - _SLACK) for each in edf.tolist())
+    return Smoothing(ridge, tuple(edf.tolist()), ranks), coef
 
 
 def _with_ridge(objective: Objective, ridge: Floats) -> Objective:

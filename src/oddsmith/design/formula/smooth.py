@@ -10,6 +10,9 @@ from oddsmith.design.terms.product import Expression
 from oddsmith.design.terms.program import Instruction
 from oddsmith.errors import ParameterError
 from oddsmith.linalg import Root
+from oddsmith.typedefs import Floats
+
+_RANKED = 0.2  # Of the prior's variance.
 
 
 def s(x: tuple[Expression, Argument], k: int = 20) -> tuple[Expression, Expression]:
@@ -25,14 +28,7 @@ def s(x: tuple[Expression, Argument], k: int = 20) -> tuple[Expression, Expressi
     weights = np.bincount(codes, argument.weight).astype(np.float64)
     if len(knots := values[spread(weights, k)]) < 3:
         raise ParameterError(f"needs 3 distinct values, and the data has {len(values)}.")
-    cosines, frequencies = waves(len(knots))
-    line = (knots - knots[0]) / np.ptp(knots)
-    heights = np.column_stack([np.ones(len(knots)), line, cosines * frequencies ** (-DECAY / 2)])
-    by_value = np.array([np.interp(values, knots, column) for column in heights.T])
-    upper = Root.of((by_value * np.sqrt(weights / weights.sum())).T).upper
-    heights = heights[:, 2:] - heights[:, :2] @ np.linalg.solve(upper[:2, :2], upper[:2, 2:])
-    _, sizes, directions = np.linalg.svd(upper[2:, 2:])
-    heights = heights @ directions[: len(knots) - 2].T / np.linalg.norm(sizes)
+    heights = _wiggles(knots, values, weights / weights.sum())
     heights *= np.where(heights[0] < 0, -1, 1)
     pieces = np.stack([heights[:-1].T, np.diff(heights.T) / np.diff(knots)], axis=-1)
     low, high = (Instruction("number", value=float(end)) for end in knots[[0, -1]])
@@ -40,3 +36,20 @@ def s(x: tuple[Expression, Argument], k: int = 20) -> tuple[Expression, Expressi
     wiggles = Curves.of(knots[1:-1], knots[:-1], pieces)
     name = expression.name
     return Expression(name, program), Expression(name, program, wiggles, is_penalised=True)
+
+
+def _wiggles(knots: Floats, values: Floats, shares: Floats) -> Floats:
+    """Their heights at the knots. The prior is a smoothing spline's, which bends in the tails, plus
+    the additive model's, whose waves follow the ranks and so serve a skewed column."""
+    cosines, frequencies = waves(len(knots))
+    line = (knots - knots[0]) / np.ptp(knots)
+    hinges = np.maximum(line[:, None] - line[1:-1], 0) * np.sqrt(line[2:] - line[:-2])
+    hats = np.array([np.interp(values, knots, unit) for unit in np.eye(len(knots))])
+    root = Root.of((hats * np.sqrt(shares)).T).upper  # From heights to norms over the rows.
+    straight, parts = np.column_stack([np.ones(len(knots)), line]), []
+    for heights, share in ((cosines * frequencies ** (-DECAY / 2), _RANKED), (hinges, 1 - _RANKED)):
+        bent = heights - straight @ np.linalg.lstsq(root @ straight, root @ heights)[0]
+        parts.append(bent / np.linalg.norm(root @ bent) * np.sqrt(share))
+    directions = np.linalg.svd(root @ (both := np.hstack(parts)))[2]
+    wiggles: Floats = both @ directions[: len(knots) - 2].T
+    return wiggles
