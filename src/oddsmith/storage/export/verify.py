@@ -108,7 +108,7 @@ def _verified(
     if model.decision is None:  # Rounding may break an exact tie, as of equal priors, either way.
         for row in np.flatnonzero(unlike).tolist():
             tied = np.flatnonzero(expected[row] >= expected[row].max() - 1e-14)
-            unlike[row] = predictions[row] not in [scoring.labels[at] for at in tied]
+            unlike[row] = predictions[row] not in [scoring.labels[at] for at in tied.tolist()]
     differs |= unlike
     if differs.any():
         row = int(differs.argmax())
