@@ -34,6 +34,9 @@ def evaluate(
         flag("COL", "The labels. By default, the column named at fit.", "--target", "-t"),
     ] = None,
     weights: Annotated[str | None, flag("COL", _WEIGHTS)] = None,
+    trials: Annotated[
+        str | None, flag("COL", "The cases in each row. By default, the column named at fit.")
+    ] = None,
     weight_kind: Annotated[
         WeightKind, flag("KIND", f"{WEIGHT_KIND} By default, as at fit.")
     ] = None,
@@ -60,7 +63,7 @@ def evaluate(
     roles = model.encoding.roles
     if target is None and roles.target is None:
         raise ParameterError("The model does not know its target's column. Name it with --target.")
-    inputs = Inputs(source, target, weights or None, weight_kind=weight_kind)
+    inputs = Inputs(source, target, weights or None, weight_kind=weight_kind, trials=trials)
     threads = thread_count()
     if weights is None and (inputs := model.encoding.weighted_as_fitted(inputs)).weight:
         console.note(f"Weighted the rows by `{inputs.weight}`, as at fit.")

@@ -93,6 +93,10 @@ class Columns:
     weights: Annotated[
         str | None, flag("COL", "Each row's count, or its sampling weight.", panel=_COLUMNS)
     ] = None
+    trials: Annotated[
+        str | None,
+        flag("COL", "The cases in each row. The target then counts their events.", panel=_COLUMNS),
+    ] = None
     weight_kind: Annotated[WeightKind, flag("KIND", WEIGHT_KIND, panel=_COLUMNS)] = None
     missing: Annotated[
         Literal["auto", "multiple", "indicator", "drop", "raise"],
@@ -112,7 +116,7 @@ class Columns:
     def inputs(self, source: "DataFile") -> "Inputs":
         from oddsmith.io.inputs import Inputs
 
-        return Inputs(source, self.target, self.weights)
+        return Inputs(source, self.target, self.weights, trials=self.trials)
 
     def options(self, source: "DataFile") -> "TermSettings":
         from oddsmith.design.settings import TermSettings

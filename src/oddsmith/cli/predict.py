@@ -46,7 +46,8 @@ def predict(
 
     kept, threads = column_names(keep, source), thread_count()
     score = partial(scored_table, model, keep=kept, axes=axes, threads=threads)
-    blocks = warning_once(score, source.tables())
+    is_matched = getattr(model.fit.settings, "key", None) == "conditional"  # Groups stay whole.
+    blocks = warning_once(score, [source.table] if is_matched else source.tables())
     if file is None:
         print_table(console.between_progress(blocks))
     else:

@@ -69,8 +69,7 @@ class Encoding:
             inputs = replace(inputs, weight=self.roles.weight)
         if as_fitted and inputs.sets is None and self.roles.sets is not None:
             inputs = replace(inputs, sets=self.roles.sets)
-        if self.roles.trials is not None and inputs.trials is None:
-            inputs = _with_trials(inputs, self.roles.trials)
+        inputs = self.with_trials(inputs)
         purpose: _Purpose = "as fitted" if as_fitted else "judging"
         try:
             return _labelled(self, _parts(inputs, threads), purpose)
@@ -78,6 +77,18 @@ class Encoding:
             if (counted := _weights_as_trials(inputs, threads)) is None:
                 raise
         return _labelled(self, _parts(counted, threads), purpose)
+
+    def with_trials(self, inputs: Inputs) -> Inputs:
+        """Unless trials are given, take the column named at `fit`, where the table has it."""
+        name = self.roles.trials
+        if name is None or inputs.trials is not None or not is_table(inputs.X):
+            return inputs
+        from oddsmith.io.sources import as_file, header_of
+
+        if not header_of(X := as_file(inputs.X)).has(name):
+            return replace(inputs, X=X)
+        is_same = isinstance(inputs.weight, str) and inputs.weight == name
+        return replace(inputs, X=X, trials=name, weight=None if is_same else inputs.weight)
 
     def weight_kind_for(self, inputs: Inputs) -> str:
         return self.options.weight_kind if inputs.weight_kind is None else inputs.weight_kind
@@ -272,18 +283,6 @@ def _weights_as_trials(inputs: Inputs, threads: int) -> Inputs | None:
     with suppress(ValueError, TypeError), collecting():
         return counted if _parts(counted, threads).sum(_events).are_no_labels else None
     return None
-
-
-def _with_trials(inputs: Inputs, name: str) -> Inputs:
-    """With the column that held the trials at `fit`, where the table has it."""
-    if not is_table(inputs.X):
-        return inputs
-    from oddsmith.io.sources import as_file, header_of
-
-    if not header_of(X := as_file(inputs.X)).has(name):
-        return replace(inputs, X=X)
-    is_same = isinstance(inputs.weight, str) and inputs.weight == name
-    return replace(inputs, X=X, trials=name, weight=None if is_same else inputs.weight)
 
 
 def _events(part: Part) -> trials.Events:

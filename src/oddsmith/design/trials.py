@@ -107,11 +107,12 @@ def in_cells(
 
 
 def table_rows(block: Block) -> Block:
-    """The table's rows whose second cell is in this block, each with its own weight."""
+    """The table's rows, each with its own weight. The last cell that has cases stands for one."""
     if block.tally is None:
         return block
-    weight = block.tally[0] * (block.tally[2] > 0)
-    return replace(block, weight=weight).take(np.flatnonzero(block.codes))
+    _, events, trials = block.tally
+    weight = block.weights() / np.where(events > 0, events, np.maximum(trials, 1))
+    return replace(block, weight=weight).take(np.flatnonzero(block.codes == (events > 0)))
 
 
 def check_binary(classes: Labels) -> None:

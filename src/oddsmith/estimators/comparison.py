@@ -62,6 +62,7 @@ def compare(
     costs: Costs | None = None,
     priors: Priors | None = None,
     sample_weight: Vector | None = None,
+    trials: Vector | None = None,
     event: Label | None = None,
     n_jobs: int | None = None,
     **options: object,
@@ -71,7 +72,7 @@ def compare(
     Parameters
     ----------
     X : array, table or path
-    y, groups, sample_weight : vector or column name
+    y, groups, sample_weight, trials : vector or column name
         The rows of a group stay in one fold.
     models : names, or a mapping from name to estimator, optional
         By default `"base_rate"`, `"logistic"`, `"ridge"`, `"lda"`, `"naive_bayes"` and `"qda"`.
@@ -105,7 +106,7 @@ def compare(
     --------
     >>> verdict = compare("examples/penguins.csv", "sex", costs={"male": 5}).verdict
     """
-    chosen, inputs = _by_name(models), Inputs(X, y, sample_weight, None, groups)
+    chosen, inputs = _by_name(models), Inputs(X, y, sample_weight, None, groups, trials=trials)
     terms = without_time(TermSettings.of(SimpleNamespace(**options)), time)
     if terms.formula and not any(isinstance(model, str) for model in chosen.values()):
         raise ParameterError(

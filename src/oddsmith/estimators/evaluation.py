@@ -30,6 +30,7 @@ def evaluate(
     *,
     sample_weight: Vector | None = None,
     offset: Vector | None = None,
+    trials: Vector | None = None,
     event: Label | None = None,
     weight_kind: str | None = None,
 ) -> Evaluation:
@@ -45,6 +46,8 @@ def evaluate(
     sample_weight, offset : vector or column name, optional
         By default, each is the column that was named at `fit`; rows are unweighted if X lacks
         that column of weights.
+    trials : vector or column name, optional
+        With it, `y` counts events. By default, the column named at `fit`, if the table has it.
     event : label, optional
         The class that ranks and calibration speak of. By default the model's event.
     weight_kind : {"auto", "frequency", "sampling"}, optional
@@ -62,10 +65,15 @@ def evaluate(
     >>> round(evaluate(model, birds.filter(year=2008)).metrics["auc"], 2)
     0.99
     """
-    inputs = Inputs(X, y, sample_weight, offset, weight_kind=weight_kind)
+    inputs = Inputs(X, y, sample_weight, offset, weight_kind=weight_kind, trials=trials)
     if own := own_model(model):
         own = own if event is None else replace(own, event=own.encoding.event(event))
         return evaluate_model(own, own.encoding.weighted_as_fitted(inputs), threads_of(model))
+    if trials is not None:
+        raise ParameterError(
+            "trials needs an oddsmith model. For another, give events and non-events rows of their "
+            "own, with the counts as sample_weight."
+        )
     if y is None:
         raise DataError("y is None. Give the labels, or the name of their column.")
     classes, last = np.asarray(model.classes_), foreign.final_step(model)

@@ -27,7 +27,8 @@ class FittedLogistic(Classifier[LogisticFit]):
 
     @property
     def coef_(self) -> Floats:
-        return self.model_.fit.coef[:, 1:].copy()
+        fit = self.model_.fit
+        return fit.coef[-fit.family.n_sloped :, 1:].copy()
 
     @property
     def intercept_(self) -> Floats:
@@ -60,7 +61,7 @@ class FittedLogistic(Classifier[LogisticFit]):
         }
         if steps and steps[0].coef is not None:
             trail = np.array([step.coef for step in steps])
-            trail = trail[:, 0] if trail.shape[1] == 1 else trail
+            trail = trail[:, -1] if self.model_.fit.family.n_sloped == 1 else trail
             columns |= {"intercept": trail[..., 0], "coef": trail[..., 1:]}
         return pl.DataFrame(columns)
 
@@ -76,6 +77,7 @@ class FittedLogistic(Classifier[LogisticFit]):
         strata: Vector | None = None,
         sample_weight: Vector | None = None,
         offset: Vector | None = None,
+        trials: Vector | None = None,
         weight_kind: str | None = None,
     ) -> "Summary":
         """Standard errors, intervals, tests and diagnostics.
@@ -85,7 +87,7 @@ class FittedLogistic(Classifier[LogisticFit]):
 
         Parameters
         ----------
-        X, y, sample_weight, offset
+        X, y, sample_weight, offset, trials
             As given to `fit`. Column names that were given there need not be repeated.
         level : float, default=0.95
             The coverage of every interval.
@@ -115,7 +117,7 @@ class FittedLogistic(Classifier[LogisticFit]):
         """
         from oddsmith.inference.summary import summarize
 
-        inputs = Inputs(X, y, sample_weight, offset, cluster, weight_kind)
+        inputs = Inputs(X, y, sample_weight, offset, cluster, weight_kind, trials=trials)
         threads = thread_count(self.n_jobs)
         with printing_progress(self.verbose):
             return summarize(
@@ -213,7 +215,12 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
     random_state: Seed = None
 
     def fit(
-        self, X: Data, y: Vector, sample_weight: Vector | None = None, offset: Vector | None = None
+        self,
+        X: Data,
+        y: Vector,
+        sample_weight: Vector | None = None,
+        offset: Vector | None = None,
+        trials: Vector | None = None,
     ) -> Self:
         """Fit the model. An `offset` is added to the log-odds of the second class.
 
@@ -222,6 +229,9 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         X : array, table or path
         y : vector or column name
         sample_weight, offset : vector or column name, optional
+        trials : vector or column name, optional
+            The cases that each row stands for. `y` then counts their events, or is a proportion
+            of them, and the classes are 0 and 1.
 
         Returns
         -------
@@ -231,7 +241,7 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         reseeded = self.missing == "multiple" and self.random_state is not None
         generator = self._generator(0) if reseeded or self.solver == "stochastic_ascent" else None
         run = Run(thread_count(self.n_jobs), self._model.fit.coef if warm else None, generator)
-        return self._fit(Inputs(X, y, sample_weight, offset), run)
+        return self._fit(Inputs(X, y, sample_weight, offset, trials=trials), run)
 
     @available_if(lambda self: self.solver == "stochastic_ascent")
     def partial_fit(
@@ -269,10 +279,13 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         return Spec(TermSettings.of(self), LogisticSettings.of(self), event=self.event)
 
     def _generator(self, rows_seen: int) -> np.random.Generator:
-        seed = self.random_state
-        try:
-            mixed = [int(seed), rows_seen] if isinstance(seed, int | np.integer) else seed
-            return np.random.default_rng(mixed)
-        except (TypeError, ValueError) as error:
-            message = f"random_state must be None, a generator or a whole number, not {seed!r}."
-            raise ParameterError(message) from error
+        return seeded(self.random_state, rows_seen)
+
+
+def seeded(seed: Seed, rows_seen: int) -> np.random.Generator:
+    try:
+        mixed = [int(seed), rows_seen] if isinstance(seed, int | np.integer) else seed
+        return np.random.default_rng(mixed)
+    except (TypeError, ValueError) as error:
+        message = f"random_state must be None, a generator or a whole number, not {seed!r}."
+        raise ParameterError(message) from error

@@ -21,6 +21,7 @@ def report(
     *,
     sample_weight: Vector | None = None,
     offset: Vector | None = None,
+    trials: Vector | None = None,
     weight_kind: str | None = None,
     level: float | None = None,
     interval: str | None = None,
@@ -41,7 +42,7 @@ def report(
     y : vector or column name, optional
         By default, the column that was named at `fit`.
     path : str or Path
-    sample_weight, offset : vector or column name, optional
+    sample_weight, offset, trials : vector or column name, optional
     weight_kind : {"auto", "frequency", "sampling"}, optional
         By default the model's.
     level, interval, robust, cluster, strata : optional
@@ -63,7 +64,7 @@ def report(
     }
     if isinstance(model, Comparison):
         if asked or any(
-            each is not None for each in (X, y, sample_weight, offset, cluster, weight_kind)
+            each is not None for each in (X, y, sample_weight, offset, trials, cluster, weight_kind)
         ):
             raise ParameterError("A comparison has its rows already. Pass only path=.")
         report_comparison(model, path)
@@ -78,7 +79,7 @@ def report(
     if isinstance(X, str | os.PathLike) and not isinstance(X, DataFile):
         X = DataFile(X)  # It is then read only once.
     inputs = own.encoding.weighted_as_fitted(
-        Inputs(X, y, sample_weight, offset, cluster, weight_kind)
+        Inputs(X, y, sample_weight, offset, cluster, weight_kind, trials=trials)
     )
     threads, summary = threads_of(model), None
     if asked or cluster is not None:

@@ -79,6 +79,7 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
         sample_weight: Vector | None = None,
         offset: Vector | None = None,
         groups: Vector | None = None,
+        trials: Vector | None = None,
     ) -> Self:
         """Choose the penalty, and fit all rows with it.
 
@@ -86,7 +87,7 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
         ----------
         X : array, table or path
         y : vector or column name
-        sample_weight, offset : vector or column name, optional
+        sample_weight, offset, trials : vector or column name, optional
         groups : vector or column name, optional
             Rows with the same value stay in one fold.
 
@@ -94,7 +95,7 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
         -------
         self
         """
-        return self._fit(Inputs(X, y, sample_weight, offset, groups))
+        return self._fit(Inputs(X, y, sample_weight, offset, groups, trials=trials))
 
     @property
     def C_(self) -> float:
@@ -147,13 +148,14 @@ def logistic_path(
     standardize: bool = True,
     sample_weight: Vector | None = None,
     offset: Vector | None = None,
+    trials: Vector | None = None,
     **options: object,
 ) -> PenaltyPath:
     """Fit logistic regression at each of many penalties, at a fraction of the separate cost.
 
     Parameters
     ----------
-    X, y, sample_weight, offset
+    X, y, sample_weight, offset, trials
         As in `LogisticRegression.fit`.
     l1_ratio : float, default=1.0
         The lasso's share of the penalty: 0 is ridge, and 1 is lasso.
@@ -184,5 +186,6 @@ def logistic_path(
             'A path takes no missing="multiple". Leave it out, or fit a model at each C.'
         )
     with printing_progress(model.verbose):
-        inputs, threads = Inputs(X, y, sample_weight, offset), thread_count(model.n_jobs)
+        inputs = Inputs(X, y, sample_weight, offset, trials=trials)
+        threads = thread_count(model.n_jobs)
         return penalty_path(training_data(inputs, terms, threads), settings, Cs)

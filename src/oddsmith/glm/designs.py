@@ -45,6 +45,10 @@ class OrdinalSettings(OrderOptions, LogisticSettings):
             raise ValueError("`order` does not list the classes")
         return Ordinal(np.argsort(np.argsort(np.array(self.order, object))).tolist())
 
+    def event_for(self, named: Label | None) -> Label | None:
+        """Of two classes in a given order, the event is by default the higher."""
+        return self.order[1] if named is None and self.order and len(self.order) == 2 else named
+
     def prepared(self, data: Dataset) -> tuple[LogisticSettings, Family, Dataset]:
         settings = replace(self, order=self._classes(data.encoding))
         return settings, settings.family(len(data.counts.rows)), data
@@ -102,6 +106,9 @@ class ConditionalSettings(LogisticSettings):
                 "rows of a group. Leave it out, or drop the rows with gaps."
             )
         return super().fit(data, run)
+
+
+METHODS = {kind.key: kind for kind in (LogisticSettings, OrdinalSettings, ConditionalSettings)}
 
 
 def _check_plain(settings: LogisticSettings, *, intercept: bool) -> None:

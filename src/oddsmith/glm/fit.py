@@ -23,6 +23,7 @@ from oddsmith.glm.firth import maximize_firth
 from oddsmith.glm.lasso import maximize_nonsmooth
 from oddsmith.glm.level_prior import narrowed
 from oddsmith.glm.limit import Limit
+from oddsmith.glm.matched import matched_as_levels
 from oddsmith.glm.objective import Objective
 from oddsmith.glm.problem import Problem, class_factors
 from oddsmith.glm.result import Criterion, Iteration, LogisticFit
@@ -75,6 +76,8 @@ class _Fitter:
         problem, settings = self.problem, self.problem.settings
         if settings.l1_ratio and not settings.penalised:
             warn("l1_ratio has no effect, as there is no penalty. Set C, too.", OddsmithWarning)
+        if matched := matched_as_levels(self.data, settings):
+            warn(matched)
         if settings.firth:
             return self.firth()
         if problem.is_nonsmooth:

@@ -1,6 +1,7 @@
 """Matched sets, made ready for the conditional family and for the test of separation."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,8 +18,12 @@ from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import RUN_CELLS
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.notices import option
-from oddsmith.typedefs import Floats, Indices
+from oddsmith.typedefs import Floats, Indices, Mask
 
+if TYPE_CHECKING:
+    from oddsmith.glm.settings import LogisticSettings
+
+_FEWEST_SETS, _LARGEST_SET = 10, 12  # In larger ones, the bias is under a tenth.
 _NO_SET = -1  # That of the rows which add nothing to the likelihood.
 
 
@@ -61,12 +66,7 @@ def arranged(data: Dataset) -> tuple[Conditional, Dataset]:
     sizes, events = set_counts(whole)
     rarer = np.minimum(events, sizes - events)
     _check_sizes(sizes, events, rarer)
-    sets, weight = whole.sets, whole.weight
-    assert sets is not None
-    if weight is not None or not rarer.all():
-        weight = whole.weights() * (rarer > 0)[sets]
-        sets = np.where(weight > 0, sets, _NO_SET)
-    order = np.argsort(sets, kind="stable")
+    order, sets, weight = by_set(whole, rarer > 0)
     none = Dense.of(np.empty((whole.n_rows, 0)))
     ordered = replace(whole, x=none, weight=weight, sets=sets, missing=None).take(order)
     starts = set_starts(ordered)
@@ -87,6 +87,52 @@ def arranged(data: Dataset) -> tuple[Conditional, Dataset]:
     rows = MemoryRows(list(pieces.map(centred)), data.threads)
     bounds = rows.sum(lambda block: block.x.bounds())
     return Conditional(int(rarer.max())), replace(data, rows=rows, bounds=bounds)
+
+
+def by_set(whole: Block, has_contrast: Mask) -> tuple[Indices, Indices, Floats | None]:
+    """The order of `arranged`, and each row's set and weight there."""
+    sets, weight = whole.sets, whole.weight
+    assert sets is not None
+    if weight is not None or not has_contrast.all():
+        weight = whole.weights() * has_contrast[sets]
+        sets = np.where(weight > 0, sets, _NO_SET)
+    return np.argsort(sets, kind="stable"), sets, weight
+
+
+def matched_as_levels(data: Dataset, settings: "LogisticSettings") -> str | None:
+    """A warning, if an unpenalised fit has a category whose levels look like matched sets.
+
+    Neyman and Scott (1948), Consistent estimates based on partially consistent observations.
+    """
+    schema, counts = data.encoding.schema, data.counts
+    if schema.takes_arrays or settings.penalised or len(counts.rows) != 2 or counts.table_rows:
+        return None
+    n_cases = (counts.rows if data.has_sampling_weights else counts.weights).sum()
+    fewest = max(_FEWEST_SETS, n_cases / _LARGEST_SET)
+    small = [(t, own) for t, own in schema.spans if t.shares and len(own) + 1 >= fewest]
+    if not small or settings.key == "conditional" or settings.firth:
+        return None
+    sums = data.rows.sum(_rows_by_class)
+    for term, own in small:
+        levels = sums[:, own.start + 1 : own.stop + 1]
+        levels = np.rint(np.column_stack([sums[:, 0] - levels.sum(axis=1), levels]))
+        rarer = levels[counts.rows.argmin()]
+        is_even = (rarer == np.median(rarer)).mean() >= 0.8 or levels.sum(axis=0).mean() <= 6
+        if is_even and levels.all(axis=0).mean() >= 0.95:
+            name = term.columns[0]
+            how = f'ConditionalLogisticRegression with groups="{name}"'
+            return (
+                f"`{name}` looks like matched sets: its {len(rarer):,} levels have few rows each, "
+                "and hold both classes. A coefficient for each set biases the other odds ratios "
+                "away from 1, up to their squares. Use the conditional model: "
+                f"{option(how, f'--model conditional --groups {name}')}."
+            )
+    return None
+
+
+def _rows_by_class(block: Block) -> Floats:
+    members = (block.codes == np.arange(2)[:, None]) * np.sign(block.weights())
+    return block.x.rmatvec(members, np.zeros(block.x.n_terms))
 
 
 def _check_sizes(sizes: Indices, events: Indices, rarer: Indices) -> None:

@@ -54,7 +54,8 @@ def plain_changes(variables: list[Variable], predictor: LinearPredictor, block: 
         for terms in _term_values(variable):
             terms = terms - origin[variable.terms]
             sums = family.probability_sums(rest + (coef[:, own] @ terms)[:, None], origin, block)
-            _gradient(sums)[..., own] = _gradient(sums)[..., :1] * terms
+            gradient = _gradient(predictor, sums)
+            gradient[..., own] = gradient[..., :1] * terms
             settings.append(sums)
         found += [settings[0], *(sums - settings[0] for sums in settings[1:])]
     return np.array(found)
@@ -70,10 +71,10 @@ def _derivatives(
     by_shift = np.array(
         [family.probability_slopes(scores, v, origin, block) for v in basis.T[..., None]]
     )
-    by_intercept = _gradient(unchanged)[..., 0]
+    by_intercept = _gradient(predictor, unchanged)[..., 0]
     for position, mix in zip(numbers, mixes.T, strict=True):
         change = np.tensordot(mix, by_shift, 1)
-        _gradient(change)[..., position] += by_intercept
+        _gradient(predictor, change)[..., position] += by_intercept
         yield change
 
 
@@ -149,7 +150,7 @@ class _Rebuilder:
         (family, coef, origin), of_rates = self.predictor, replace(block, x=Dense.of(rates))
         change = family.probability_slopes(scores, coef[:, own] @ rates.T, origin, block)
         direct = family.probability_sums(scores, np.zeros(len(own)), of_rates)
-        _gradient(change)[..., own] += _gradient(direct)[..., 1:]
+        _gradient(self.predictor, change)[..., own] += _gradient(self.predictor, direct)[..., 1:]
         return change
 
     @cached_property
@@ -194,6 +195,6 @@ def raw_columns(raw: Schema, block: Block) -> dict[str, Cleaned]:
     return columns
 
 
-def _gradient(sums: Floats) -> Floats:
+def _gradient(predictor: LinearPredictor, sums: Floats) -> Floats:
     """A view of the gradient in `sums`, as classes × predictors × (1 + terms)."""
-    return sums[:, 1:].reshape(len(sums), len(sums), -1, copy=False)
+    return sums[:, 1:].reshape(len(sums), predictor.family.n_predictors, -1, copy=False)

@@ -64,6 +64,17 @@ def memberships(
     return names, own, [csc_array((row, codes, starts), shape) for row in values]
 
 
+def check_nested(block: Block) -> None:
+    """Of a block whose matched sets are adjacent rows."""
+    assert block.sets is not None and block.group is not None
+    goes_on = (block.sets[1:] == block.sets[:-1]) & (block.weights()[1:] > 0)
+    if (np.diff(block.group) * goes_on).any():
+        raise DataError(
+            "A group's rows lie in different clusters or strata, and a conditional model takes "
+            "each group whole. Choose units that hold whole groups."
+        )
+
+
 def keys_and_strata(block: Block) -> tuple[Indices, Indices]:
     """A stratified block's `group` has a row of strata, and perhaps one of clusters."""
     assert block.group is not None

@@ -35,22 +35,23 @@ def variance_inflation(fitted: Fitted) -> pl.DataFrame:
         )
     free = fitted.estimated[-1]
     groups = [[1 + term for term in terms if free[1 + term]] for terms in variables.values()]
+    plain = problem.rows if problem.family.couples_rows else fitted.data.rows
     degrees = np.array([len(group) for group in groups], np.int64)
-    factors = _factors(fitted.data.rows, groups, fitted)
+    factors = _factors(plain, groups, fitted)
     columns = {
         "variable": list(variables),
         "df": degrees,
         "vif": factors,
         "se_inflation": factors ** (0.5 / np.maximum(degrees, 1)),
     }
-    if problem.family.n_predictors == 1:
+    if problem.family.n_sloped == 1:
         local = changed(problem.rows, partial(_at_fit, fitted.predictor))
         columns["vif_at_fit"] = _factors(local, groups, fitted)
     return table_of(columns)
 
 
 def _at_fit(predictor: LinearPredictor, block: Block) -> Block:
-    return replace(block, weight=predictor.curvature(block)[0])
+    return replace(block, weight=predictor.family.variances(predictor.curvature, block)[0])
 
 
 def _factors(rows: Rows, groups: list[list[int]], fitted: Fitted) -> Floats:

@@ -115,7 +115,7 @@ class Equations(NamedTuple):
 
     @staticmethod
     def of(model: Model[LogisticFit]) -> "Equations":
-        family, slopes = model.fit.family.as_logit(), model.fit.coef[:, 1:]
+        family, slopes = model.fit.family.with_odds(), model.fit.coef[:, 1:]
         if not family.n_reference:
             sign = family.event_sign(model.event)
             return Equations(np.array([len(slopes) - 1]), None, [], sign, sign * slopes[-1:])

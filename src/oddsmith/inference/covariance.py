@@ -24,7 +24,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from oddsmith.errors import DataError
-from oddsmith.inference.clusters import Totals, centred, corrections, keys_and_strata, memberships
+from oddsmith.inference.clusters import (
+    Totals,
+    centred,
+    check_nested,
+    corrections,
+    keys_and_strata,
+    memberships,
+)
 from oddsmith.inference.fill_errors import FILLS_NOTE, allowing_for_fills
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.inference.wald import Degrees, wald
@@ -152,13 +159,14 @@ class _Meat(NamedTuple):
 
 def _of_cases(fitted: Fitted, score: "_Score") -> _Meat:
     if fitted.is_delicate:
-        return _Meat(fitted.informative_rows.sum(partial(score.whitened_products, fitted.whitener)))
-    return _Meat(fitted.informative_rows.sum(score.products))
+        return _Meat(fitted.units.sum(partial(score.whitened_products, fitted.whitener)))
+    return _Meat(fitted.units.sum(score.products))
 
 
 def _of_sample(fitted: Fitted, score: "_Score") -> _Meat:
-    drawn = fitted.data.rows.n_rows
-    return _Meat(_of_cases(fitted, score).matrix * drawn / (drawn - 1), fitted.problem.n_rows - 1)
+    data = fitted.data
+    drawn, used = data.n_given - data.dropped, data.counts.table_rows or fitted.problem.n_rows
+    return _Meat(_of_cases(fitted, score).matrix * drawn / (drawn - 1), used - 1)
 
 
 def _of_strata(fitted: Fitted, score: "_Score") -> _Meat:
@@ -185,7 +193,7 @@ def _of_clusters(is_stratified: bool, fitted: Fitted, score: "_Score") -> _Meat:
 
 def _totals(fitted: Fitted, score: "_Score") -> tuple[Indices, Floats, Floats, Floats]:
     """For each cluster: its stratum, its scores' total, its cases, and those that have weight."""
-    found = fitted.informative_rows.sum(score.by_cluster).merged()
+    found = fitted.units.sum(score.by_cluster).merged()
     totals, (sizes, counted) = found.sums[0][:, :-2], found.sums[0][:, -2:].T
     totals = totals @ fitted.whitener.T if fitted.is_delicate else totals
     return found.strata[0], totals, sizes, counted
@@ -240,6 +248,8 @@ class _Score:
     def by_cluster(self, block: Block) -> Totals:
         """The last two columns count the cases that were drawn, and those that have weight."""
         weights = block.weights()
+        if block.sets is not None:
+            check_nested(block)
         cases = [np.ones(len(weights)), weights > 0] if self.is_sampled else [weights, weights]
         keys, strata, (*members_of, drawn, counted) = memberships(
             *keys_and_strata(block), np.vstack([self._residuals(block) * weights, *cases])
@@ -256,7 +266,11 @@ class _Score:
         return Totals((keys,), (strata,), (sums,))
 
     def _residuals(self, block: Block) -> Floats:
-        return self.predictor.residuals(block) * self.class_factors.take(block.codes)
+        if block.tally is None:
+            return self.predictor.residuals(block) * self.class_factors.take(block.codes)
+        (_, events, trials), (first, second) = block.tally, self.class_factors
+        q, p = self.predictor.family.probabilities(self.predictor.scores(block))
+        return (second * events * q - first * (trials - events) * p)[None]  # type: ignore[no-any-return]
 
     def _weights(self, block: Block) -> Floats:
         weights = block.weights() ** 2 if self.is_sampled else block.weights()

@@ -98,7 +98,7 @@ def _means(
 
 def _of_event(fitted: Fitted, sums: Floats) -> Floats:
     """From the mean probability of the second of two classes, with its gradient."""
-    if fitted.fit.family.as_logit().event_sign(fitted.model.event) > 0:
+    if fitted.fit.family.event_sign(fitted.model.event) > 0:
         return sums
     return np.eye(1, sums.shape[-1]) - sums
 
@@ -116,7 +116,7 @@ def _tested(ratios: OddsRatios, values: Floats, gradients: Floats) -> dict[str, 
 def _effects(
     ratios: OddsRatios, variables: Sequence[Variable], sums: Floats, as_ratios: bool
 ) -> pl.DataFrame:
-    fitted, model, family = ratios.fitted, ratios.fitted.model, ratios.fitted.fit.family.as_logit()
+    fitted, model, family = ratios.fitted, ratios.fitted.model, ratios.fitted.fit.family
     labels = [label for variable in variables for label in _labels(variable, ratios.known)]
     sizes = np.array([max(len(variable.values) - 1, 1) for variable in variables], np.intp)
     sums = (

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import counted
 from oddsmith.glm import LogisticFit, messages
+from oddsmith.glm.families import Binomial, Ordinal
 from oddsmith.glm.result import Cause
 from oddsmith.inference.comparisons import CurveTerms, curve_tables, estimated_curves
 from oddsmith.inference.notes import Note, quotable, rows_phrase, unsaid
@@ -24,6 +26,7 @@ from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices
 
 INTERCEPT = "(Intercept)"
+CUTPOINTS = "Cut points: the log-odds of the lower side, where every term is 0"
 FORMATS: Formats = {
     "z": "{:.2f}".format,
     "p_value": p_value,
@@ -61,9 +64,10 @@ class Reported:
     @staticmethod
     def of(model: Model[LogisticFit]) -> "Reported":
         fit, names = model.fit, [INTERCEPT, *model.encoding.schema.names]
-        family, skipped = fit.family.as_logit(), int(not fit.settings.fit_intercept)
+        family, skipped = fit.family.with_odds(), int(not fit.settings.fit_intercept)
+        skipped |= family.shares_slopes  # Cut points have a table of their own.
         sign = family.event_sign(model.event)
-        base, *others = model.encoding.ranked if family.n_reference else (0, 0)
+        base, *others = model.encoding.ranked if family.n_reference else (0, -1)
         coef = sign * (fit.coef - fit.coef[base] * family.n_reference)
         coef[:, [1 + term for term in fit.aliased]] = np.nan
         grid = np.arange(coef.size).reshape(coef.shape)[others, skipped:]
@@ -89,6 +93,14 @@ def estimates(model: Model[LogisticFit]) -> pl.DataFrame:
     values = reported.values
     table = table_of({**reported.labels, "estimate": values, "odds_ratio": odds(values)})
     return without_curve_ratios(table, model, ["odds_ratio"])
+
+
+def cutpoints(model: Model[LogisticFit]) -> pl.DataFrame:
+    """`cut` and `estimate`. Only an ordinal model has any."""
+    if not isinstance(family := model.fit.family, Ordinal):
+        return pl.DataFrame()
+    names = [f"{low} | {high}" for low, high in pairwise(model.classes[family.order].tolist())]
+    return table_of({"cut": names, "estimate": family.cutpoints(model.fit.coef)})
 
 
 def without_curve_ratios(
@@ -130,6 +142,8 @@ def odds_units(model: Model[LogisticFit], bounds: Bounds | None = None) -> dict[
 
 
 def model_name(model: Model[LogisticFit]) -> str:
+    if (key := model.fit.settings.key) != "logistic":
+        return f"{key.capitalize()} logistic regression"
     return "Logistic regression" if len(model.classes) == 2 else "Multinomial logistic regression"
 
 
@@ -145,9 +159,16 @@ def title(model: Model[LogisticFit]) -> str:
 def reading_notes(model: Model[LogisticFit]) -> list[str]:
     """What the estimates are the log-odds of, and against which levels."""
     classes = model.classes
-    if len(classes) == 2:
+    if isinstance(family := model.fit.family, Ordinal):
+        order = " < ".join(f"`{label}`" for label in classes[family.order].tolist())
+        notes = [f"Order: {order}. Estimates are the log-odds of a higher class, at every cut."]
+    elif len(classes) == 2:
         event, other = classes[model.event], classes[1 - model.event]
         notes = [f"Event: `{event}`. Estimates are its log-odds against `{other}`."]
+        if family.couples_rows:
+            notes[0] = f"{notes[0][:-1]}, within a group."
+        elif model.counts.table_rows and model.event:
+            notes = ["Estimates are the log-odds that a trial is an event."]
         if model.event == 0:
             notes[0] += " It sorts first, so they are the model's coefficients negated."
     else:
@@ -165,7 +186,8 @@ def fit_notes(model: Model[LogisticFit]) -> Iterator[Note]:
     """What a reader must know of how the estimates came about."""
     yield from (Note(text, is_caution=True) for text in _cautions(model))
     if model.fit.has_offset:
-        yield Note(f"An offset is added to the log-odds of `{model.classes[1]}`.")
+        whose = "a higher class" if model.fit.family.shares_slopes else f"`{model.classes[1]}`"
+        yield Note(f"An offset is added to the log-odds of {whose}.")
 
 
 def closing_notes(model: Model[LogisticFit], opening: Iterable[str], *last: str) -> list[str]:
@@ -182,7 +204,9 @@ def few_events(model: Model[LogisticFit]) -> str | None:
     n_slopes, rarest = model.encoding.schema.width - len(fit.aliased), int(sizes.argmin())
     if fit.method not in ("likelihood", "limit") or sizes[rarest] >= _FEW_EVENTS * n_slopes:
         return None
-    remedy = option("firth=True", "--firth") if len(sizes) == 2 else "a penalty"
+    if fit.family.shares_slopes and sizes.sum() - sizes.max() >= _FEW_EVENTS * n_slopes:
+        return None  # Every class informs the same slopes.
+    remedy = option("firth=True", "--firth") if isinstance(fit.family, Binomial) else "a penalty"
     return (
         f"There are few events for each coefficient: {counted(sizes[rarest], 'case')} of "
         f"`{model.classes[rarest]}` for {counted(n_slopes, 'slope')}. Odds ratios then tend to "
@@ -208,7 +232,7 @@ def _cautions(model: Model[LogisticFit]) -> Iterator[str]:
         count = f"{fit.imputed.n_separated} of the {settings.imputations}"
         yield f"The classes are separated in {count} imputations."
     if fit.aliased:
-        yield messages.aliased([terms[term] for term in fit.aliased])
+        yield messages.aliased([terms[term] for term in fit.aliased], fit.family)
     if few := few_events(model):
         yield few
     if settings.class_weight is not None:
@@ -246,11 +270,14 @@ class Estimates(Result):
         shown = without_bases(estimates(model), model)
         terms = readable(shown, odds_units(model), {"odds_ratio": "estimate"})
         tables = [TitledTable("Terms", terms, FORMATS), *curve_tables(estimated_curves(model))]
+        if len(cuts := cutpoints(model)):
+            tables.append(TitledTable(CUTPOINTS, cuts))
         notes = Notes(closing_notes(model, opening))
         return Document([title(model), " ".join(opening), *tables, notes], quotable(model))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"terms": estimates(self.model).to_dicts(), "notes": self.notes}
+        cuts = {"cutpoints": rows} if (rows := cutpoints(self.model).to_dicts()) else {}
+        return {"terms": estimates(self.model).to_dicts(), **cuts, "notes": self.notes}
 
     @property
     def _opening(self) -> list[str]:

@@ -10,11 +10,12 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.trials import table_rows
 from oddsmith.design.weights import WeightKind
 from oddsmith.errors import ConvergenceWarning, ParameterError
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.existence import survey
-from oddsmith.glm.families import Logit
+from oddsmith.glm.families import Family
 from oddsmith.glm.firth_multistart import Multistart
 from oddsmith.glm.firth_objective import FirthObjective
 from oddsmith.glm.limit import Limit
@@ -57,7 +58,7 @@ def reporting_higher_maximum() -> Iterator[None]:
 class LinearPredictor(NamedTuple):
     """All that a statistic of a block needs of the fit. Its arrays are predictors × rows."""
 
-    family: Logit
+    family: Family
     coef: Floats
     origin: Floats
 
@@ -70,7 +71,8 @@ class LinearPredictor(NamedTuple):
     def residuals(self, block: Block) -> Floats:
         """y − p, with no weight."""
         residuals = self.scores(block)
-        self.family.to_residuals(residuals, Block(block.x, block.y))
+        counted = None if block.sets is None else np.sign(block.weights())
+        self.family.to_residuals(residuals, Block(block.x, block.y, counted, sets=block.sets))
         return residuals
 
     def projected(self, root: Floats, block: Block) -> Floats:
@@ -127,10 +129,21 @@ class Fitted(Optimum):
 
     @cached_property
     def informative_rows(self) -> Rows:
-        """Those of `data`, without any separated pairs."""
+        """Those of `data` as the family takes them, without any separated pairs."""
+        rows = self.data.rows
+        if self.fit.family.couples_rows:
+            rows = (
+                self.whole.rows if self.unit == 1 else self.fit.settings.prepared(self.data)[2].rows
+            )
         if self.limit is None:
-            return self.data.rows
-        return changed(self.data.rows, self.limit.directions.dropping(self.whole.family))
+            return rows
+        return changed(rows, self.limit.directions.dropping(self.whole.family))
+
+    @cached_property
+    def units(self) -> Rows:
+        """The same as independent units: a row of events out of trials is one."""
+        rows = self.informative_rows
+        return changed(rows, table_rows) if self.data.counts.table_rows else rows
 
     def with_prior(self, root: Floats, unit: float = 1.0) -> tuple[Floats, Floats | None]:
         """From a root of the finite estimates' covariance, one for all coefficients, and its rows
@@ -148,7 +161,7 @@ class Fitted(Optimum):
 
     @property
     def predictor(self) -> LinearPredictor:
-        return LinearPredictor(self.fit.family.as_logit(), self.coef, self.problem.origin)
+        return LinearPredictor(self.fit.family.with_odds(), self.coef, self.problem.origin)
 
     @cached_property
     def raw_rows(self) -> Rows:

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from oddsmith.glm.finish import finish
+from oddsmith.glm.matched import set_counts, whole_sets
 from oddsmith.glm.solve import Start, maximize
+from oddsmith.inference.counts import on_table_rows
 from oddsmith.inference.fitted import Fitted
 
 
@@ -25,7 +27,7 @@ def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
     charged = unknowns if fit.settings.class_weight is None and not sampling else math.nan
     statistics = {
         "n_obs": n_obs,
-        "df_residual": n_obs * (len(fitted.model.classes) - 1) - unknowns,
+        "df_residual": n_obs * (fit.family.n_sloped - fit.family.n_reference) - unknowns,
         "loglik": loglik,
         "deviance": -2 * loglik,
         "null_deviance": -2 * null,
@@ -35,14 +37,17 @@ def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
     }
     if fit.method == "firth":
         statistics["penalized_loglik"] = fitted.peak.value / unit
-    return statistics
+    if fit.family.couples_rows:
+        statistics["null_loglik"] = null
+        statistics["n_groups"] = int(np.count_nonzero(set_counts(whole_sets(fitted.data.rows))[0]))
+    return on_table_rows(fitted, statistics) if counts.table_rows else statistics
 
 
 def _null_loglik(fitted: Fitted) -> float:
     """That of the model with no slopes. It keeps the offset, and the intercept if there is one."""
     problem, intercept = fitted.whole, fitted.whole.settings.fit_intercept
     weights = problem.counts.weights
-    if not problem.has_offset:
+    if not (problem.has_offset or problem.family.couples_rows):
         shares = problem.counts.shares if intercept else 1 / len(weights)
         return float(weights @ np.log(np.where(weights > 0, shares, 1.0)))
     objective = problem.objective(aliased=np.ones(len(problem.origin), bool))

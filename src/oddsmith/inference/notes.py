@@ -40,6 +40,10 @@ def rows_phrase(counts: ClassCounts, weight_kind: str | None) -> str:
     """Such as "200 rows of total weight 600 (weights are frequencies)"."""
     n_rows, total = int(counts.rows.sum()), float(counts.weights.sum())
     phrase = counted(n_rows, "row")
+    if counts.table_rows:
+        n_rows = round(counts.trials)
+        phrase = f"{counted(counts.table_rows, 'row')} of {counted(n_rows, 'trial')}"
+        total = total if counts.weighted else n_rows
     if total == n_rows and weight_kind != "sampling":
         return phrase
     return f"{phrase} of total weight {total:,.10g}{_WEIGHT_KINDS.get(weight_kind, '')}"
@@ -53,6 +57,7 @@ def quotable(model: Model[Fit]) -> Iterator[object]:
     """The users' text that sentences on this model may quote."""
     encoding, schema = model.encoding, model.encoding.schema
     yield from (encoding.roles.target, encoding.roles.weight, encoding.roles.offset)
+    yield from (encoding.roles.trials, encoding.roles.sets)
     yield from (*model.classes, *schema.offered, *encoding.schema.names)
     for category in schema.categories:
         yield from (category.levels[0], f"{category.name}[{category.levels[0]}]")

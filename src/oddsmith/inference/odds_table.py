@@ -18,6 +18,7 @@ from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.inference.comparisons import Comparison, along, subgroups
 from oddsmith.inference.crude import crude
+from oddsmith.inference.estimates import reading_notes
 from oddsmith.inference.joint_tests import hypotheses, variable_tests
 from oddsmith.inference.notes import quotable, unsaid
 from oddsmith.inference.odds_ratios import OddsRatios
@@ -107,6 +108,8 @@ def odds_table(
         "p": "p",
         "joint p": "joint p",
     }
+    if fitted.fit.family.shares_slopes:
+        headers["events / n"] = "n"
     columns = (
         pl.Series(h, [line.get(key) for line in lines], pl.String) for key, h in headers.items()
     )
@@ -138,9 +141,9 @@ class _Maker:
         crudes = _cells(crude(self.adjusted, feature), alone, len(self._events))
         ratios = _cells(self.adjusted, within, len(self._events))
         counts = self._counts(feature, levels)
-        found = []
+        found, is_ordinal = [], self.adjusted.fitted.fit.family.shares_slopes
         for event, own_crudes, own_ratios in zip(self._events, crudes, ratios, strict=True):
-            tallies = [_tally(row, event) for row in counts]
+            tallies = [_tally(row, None if is_ordinal else event) for row in counts]
             lines: list[Line] = [
                 {"level": label, "crude": cell}
                 for label, (cell, _) in zip(labels, own_crudes, strict=True)
@@ -212,11 +215,14 @@ def _count(
     places = np.searchsorted(levels[1:], values, "right") if levels else 0
     cells = np.where(is_known, places, size) * n_classes + block.codes
     weights = block.weights() > 0 if is_sampled else block.weights()
+    if is_sampled and block.tally is not None:
+        weights = weights * np.where(block.codes, block.tally[1], block.tally[2] - block.tally[1])
     return np.bincount(cells, weights, (size + 1) * n_classes).reshape(-1, n_classes).astype(float)
 
 
-def _tally(by_class: Floats, event: int) -> str:
-    return f"{by_class[event]:,.10g} / {by_class.sum():,.10g}"
+def _tally(by_class: Floats, event: int | None) -> str:
+    total = f"{by_class.sum():,.10g}"
+    return total if event is None else f"{by_class[event]:,.10g} / {total}"
 
 
 def _is_straight(known: Predictors, feature: Number, where: Sequence[Setting]) -> bool:
@@ -299,6 +305,8 @@ def _reading_notes(adjusted: OddsRatios, table: OddsTable, lines: Sequence[Line]
     classes, base = fitted.model.classes, adjusted.equations.base
     if base is not None:
         yield f"Odds ratios are of each class against `{classes[base]}`."
+    elif fitted.fit.family.shares_slopes:
+        yield reading_notes(fitted.model)[0].replace("Estimates are the log-odds", "Odds are those")
     else:
         yield f"The event is `{classes[fitted.model.event]}`."
     yield f"A crude odds ratio is that of the variable alone{where}."

@@ -16,6 +16,10 @@ import polars as pl
 from scipy.special import expit
 
 from oddsmith.design.arrays import refuse_values
+from oddsmith.design.trials import table_rows
+from oddsmith.glm.families import Conditional
+from oddsmith.glm.matched import by_set, set_counts, whole_sets
+from oddsmith.inference import counts
 from oddsmith.inference.covariance import CoefCovariance, beyond_prior
 from oddsmith.inference.estimates import table_of
 from oddsmith.inference.fill_errors import links_with_gaps
@@ -43,7 +47,7 @@ def prediction_intervals(
         rows, links_with_gaps(fitted, _links), predictor, _forms(fitted, covariance.root)
     )
     labels: dict[str, object] = {}
-    if predictor.family.n_reference:
+    if predictor.family.by_class:
         labels["row"] = np.repeat(np.arange(len(links)), len(classes))
         labels["class"] = classes.tolist() * len(links)
     links, errors = predictor.family.event_sign(fitted.model.event) * links.ravel(), errors.ravel()
@@ -68,9 +72,14 @@ def row_diagnostics(fitted: Fitted) -> pl.DataFrame:
         partial(_influence, fitted.model.event),
         _forms(fitted, fitted.with_prior(fitted.whitener)[0] * unit**0.5),
     )
-    probability, leverage, pearson, deviance, cook = _gather(
-        cases, influence, fitted.predictor, forms
-    )
+    if fitted.fit.family.couples_rows:
+        found = _within_sets(fitted, most)
+    elif kept is not None and fitted.data.counts.table_rows:
+        influence = partial(_of_counts, fitted.model.event, most, fitted.class_factors / unit)
+        found, kept = _gather(fitted.data.rows, influence, fitted.predictor, forms), kept[::2]
+    else:
+        found = _gather(cases, influence, fitted.predictor, forms)
+    probability, leverage, pearson, deviance, cook = found
     with np.errstate(divide="ignore", invalid="ignore"):
         standardized = deviance / np.sqrt(1 - leverage / (len(fitted.model.classes) - 1))
     return table_of(
@@ -84,6 +93,46 @@ def row_diagnostics(fitted: Fitted) -> pl.DataFrame:
             "cooks_distance": cook / np.count_nonzero(fitted.estimated),
         }
     )
+
+
+def _of_counts(
+    event: int, most: float, factors: Floats, predictor: LinearPredictor, forms: Forms, block: Block
+) -> Floats:
+    rows = table_rows(block)
+    assert rows.tally is not None
+    (_, events, trials), (chances, pearson, deviance) = (
+        rows.tally,
+        counts.residuals(predictor, rows),
+    )
+    totals = np.minimum(rows.weights(), most) * (factors @ [trials - events, events])
+    sign, scale = 2 * event - 1, totals / np.maximum(trials, 1)
+    leverage = totals * chances.prod(axis=0) * forms(rows)[:, 0, 0]
+    return _of_one_number(chances[event], leverage, sign * pearson * scale**0.5, deviance * scale)
+
+
+def _within_sets(fitted: Fitted, most: float) -> Floats:
+    """A row's leverage is the share of its variance, given its set, that the estimates take up."""
+    predictor, unit, event = fitted.predictor, fitted.sampling_unit, fitted.model.event
+    family, root = predictor.family, fitted.whitener * unit**0.5
+    assert isinstance(family, Conditional)
+
+    def of(block: Block) -> Floats:
+        scores, weights = predictor.scores(block), np.minimum(block.weights(), most) / unit
+        chances, alone = family.chances(scores, block), replace(block, weight=np.sign(weights))
+        moves = family.curvature_times(predictor.projected(root, block)[:, 0], scores, alone)
+        own = chances[block.codes, np.arange(block.n_rows)].clip(1e-300, 1)
+        leverage = weights * (moves**2).sum(axis=0) / chances.prod(axis=0).clip(1e-300)
+        pearson = np.where(block.codes == event, 1, -1) * np.sqrt(weights * (1 / own - 1))
+        return _of_one_number(chances[event], leverage, pearson, -2 * weights * np.log(own))
+
+    sizes, events = set_counts(whole := whole_sets(fitted.data.rows))
+    order = by_set(whole, (events > 0) & (events < sizes))[0]
+    return np.hstack(list(fitted.informative_rows.map(of)))[:, order.argsort()]
+
+
+def _of_one_number(shown: Floats, leverage: Floats, pearson: Floats, deviance: Floats) -> Floats:
+    cook = pearson**2 * leverage / (1 + 1e-14 - leverage) ** 2
+    return np.array([shown, leverage, pearson, np.sign(pearson) * np.sqrt(deviance), cook])
 
 
 def _one_case(most: float, class_factors: Floats, block: Block) -> Block:
@@ -141,7 +190,7 @@ def _links(predictor: LinearPredictor, forms: Forms, block: Block) -> Floats:
 
 def _influence(event: int, predictor: LinearPredictor, forms: Forms, block: Block) -> Floats:
     family, weights, covariances = predictor.family, block.weights(), forms(block)
-    logs = posterior.log_probabilities(predictor.scores(block))
+    logs = posterior.log_probabilities(family.log_posteriors(predictor.scores(block)))
     own, identity = logs[np.arange(block.n_rows), block.codes], np.eye(family.n_predictors)
     curvature, residuals = predictor.curvature(block), (predictor.residuals(block) * weights).T
     columns = [family.curvature_times(q.copy(), curvature, block) for q in covariances.T]

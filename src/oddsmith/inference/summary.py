@@ -23,7 +23,9 @@ from oddsmith.inference.clusters import LonelyStratumError
 from oddsmith.inference.collinearity import variance_inflation
 from oddsmith.inference.comparisons import CurveTerms, curve_comparisons, curve_tables
 from oddsmith.inference.covariance import CoefCovariance, Errors, covariance
+from oddsmith.inference.designs import design_notes
 from oddsmith.inference.estimates import (
+    CUTPOINTS,
     FORMATS,
     closing_notes,
     odds_units,
@@ -34,10 +36,11 @@ from oddsmith.inference.estimates import (
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.goodness import fit_statistics
 from oddsmith.inference.joint_tests import printed_tests, variable_tests
-from oddsmith.inference.notes import quotable
+from oddsmith.inference.notes import Note, quotable
 from oddsmith.inference.odds_ratios import OddsRatios
 from oddsmith.inference.pooling import pooled
 from oddsmith.inference.predictors import Predictors
+from oddsmith.inference.proportional_odds import cutpoint_table, score_tests, why_untested
 from oddsmith.inference.term_table import covariance_table, term_table
 from oddsmith.inference.uneven_weights import allowing_for_weights
 from oddsmith.io.inputs import Inputs
@@ -63,7 +66,9 @@ class Summary(Result):
         as are the odds ratios of the terms of a spline or polynomial: see `curve`.
     fit : mapping
         `n_obs`, `df_residual`, `loglik`, `deviance`, `null_deviance`, `aic`, `bic` and McFadden's
-        `pseudo_r2`; for Firth's method also `penalized_loglik`.
+        `pseudo_r2`; for Firth's method also `penalized_loglik`. With trials they are those of the
+        table's rows, with `n_trials` and Pearson's `dispersion`. A conditional model adds
+        `null_loglik` and `n_groups`.
     level : float
     interval : {"wald", "profile"}
     weight_kind : {"frequency", "sampling"} or None
@@ -361,6 +366,12 @@ class Summary(Result):
             nodes.append(
                 TitledTable("Joint tests, of all terms that hold a variable", tests, FORMATS)
             )
+        if len(self.cutpoints):
+            ends = {end: f"{100 * self.level:g}% {end}" for end in ("low", "high")}
+            filled = [column for column in self.cutpoints.rename(ends) if column.count()]
+            nodes.append(TitledTable(CUTPOINTS, pl.DataFrame(filled)))
+        if len(tests := self.proportional_odds):
+            nodes.append(TitledTable("Score tests of proportional odds", tests, FORMATS))
         return Document([*nodes, statistics, Notes(self._closing)], quotable(self.model))
 
     def to_csv(self) -> str:
@@ -398,6 +409,9 @@ class Summary(Result):
             "fit": self.fit,
             "notes": self.notes,
         }
+        if len(self.cutpoints):
+            content["cutpoints"] = self.cutpoints.to_dicts()
+            content["proportional_odds"] = self.proportional_odds.to_dicts()
         return {name: plain(value) for name, value in content.items()}
 
     @property
@@ -406,7 +420,29 @@ class Summary(Result):
 
     @property
     def _closing(self) -> list[str]:
-        return closing_notes(self.model, self._opening, self.error_note)
+        of_design = (note.text for note in self.design_notes)
+        return closing_notes(self.model, self._opening, *of_design, self.error_note)
+
+    @cached_property
+    def design_notes(self) -> list[Note]:
+        """Those of `notes` that took the rows to find, such as one on overdispersion."""
+        return list(design_notes(self._fitted, self._covariance, self.fit, self.proportional_odds))
+
+    @cached_property
+    def cutpoints(self) -> pl.DataFrame:
+        """Of an ordinal model: `cut`, `estimate`, `std_error`, `low` and `high`. Else empty."""
+        if not self.model.fit.family.shares_slopes:
+            return pl.DataFrame()
+        return cutpoint_table(self._fitted, self._covariance, self.level)
+
+    @cached_property
+    def proportional_odds(self) -> pl.DataFrame:
+        """Of an ordinal model: score tests that the slopes are the same at every cut, for all terms
+        and then each `variable`, with `df`, `statistic` and `p_value`. Else empty."""
+        fitted, errors = self._fitted, self._covariance
+        if not fitted.fit.family.shares_slopes or errors is None or why_untested(fitted):
+            return pl.DataFrame()
+        return score_tests(fitted, errors)
 
     @cached_property
     def joint_tests(self) -> pl.DataFrame:
@@ -456,9 +492,10 @@ def summarize(
     weighted = model.fit.settings.class_weight is not None
     kind: Errors = "robust" if robust or weighted else "model"
     kind = "design" if fitted.weight_kind == "sampling" else kind
-    kind = kind if inputs.group is None else "cluster"
+    is_grouped = inputs.group is not None or (model.fit.family.couples_rows and kind != "model")
+    kind = "cluster" if is_grouped else kind
     if strata is not None:
-        kind = "stratified" if inputs.group is None else "stratified_cluster"
+        kind = "stratified_cluster" if is_grouped else "stratified"
     interval = _interval(interval, model.fit, kind)
     analysed = pooled if model.encoding.options.missing == "multiple" else _analysed
     with _naming_strata(inputs, threads):

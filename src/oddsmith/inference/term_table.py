@@ -79,11 +79,12 @@ def inestimable(fitted: Fitted, rows: Floats) -> Mask:
     """The contrasts that no training rows determine, as for a cell of an interaction that holds no
     row. A column is not held to account for its aliased copy, which was simply left out."""
     shaped, aliased = rows.reshape(len(rows), *fitted.coef.shape), fitted.fit.aliased
+    shaped = shaped[:, -fitted.fit.family.n_sloped :]
     involved = np.asarray(shaped[..., [1 + term for term in aliased]].any(axis=(1, 2)))
     if aliased and not (schema := fitted.model.encoding.schema).is_raw:
         involved |= any(len(t.columns) > 1 and {*aliased} & {*span} for t, span in schema.spans)
     if involved.any():
-        basis = find_basis(fitted.data.rows, fitted.problem.origin)
+        basis = find_basis(fitted.whole.rows, fitted.problem.origin)
         scale = np.where(basis.lengths > 0, basis.lengths, basis.lengths[0])
         null, scaled = basis.null_space * scale, shaped / scale
         sizes = np.linalg.norm(scaled, axis=2)[..., None] * np.linalg.norm(null, axis=1)

@@ -12,6 +12,7 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.glm.families.conditional import set_starts
 from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.matrix.basis import runs
@@ -37,7 +38,7 @@ class _Satterthwaite(CoefCovariance):
         shares = partial(
             _shares, fitted.predictor, moves @ fitted.whitener, fitted.data.counts.mean_weight
         )
-        total, squares = fitted.data.rows.sum(shares)
+        total, squares = fitted.informative_rows.sum(shares)
         degrees: Floats = (total**2 / np.maximum(squares, 1e-300)).clip(1, self.design_df)
         return degrees
 
@@ -79,5 +80,6 @@ def _shares(predictor: LinearPredictor, directions: Floats, unit: float, block: 
         for at, moves in enumerate(predictor.projected(directions, run)):
             bent = predictor.family.curvature_times(moves.copy(), curvature, run)
             shares = (moves * bent).sum(axis=0) * weights
+            shares = shares if run.sets is None else np.add.reduceat(shares, set_starts(run))
             out[:, at] += shares.sum(), shares @ shares
     return out

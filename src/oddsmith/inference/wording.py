@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import polars as pl
 
 from oddsmith.design.describe import row_notes
 from oddsmith.errors import counted, listed
 from oddsmith.glm.families import Binomial
+from oddsmith.glm.matched import set_counts, whole_sets
 from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import readable
 from oddsmith.inference.fitted import Fitted
@@ -19,6 +21,7 @@ _STATISTICS = {
     "loglik": "Log-likelihood {:,.2f}",
     "deviance": "deviance {:,.2f}",
     "null_deviance": "null deviance {:,.2f}",
+    "dispersion": "dispersion {:.2f}",
     "aic": "AIC {:,.2f}",
     "bic": "BIC {:,.2f}",
     "pseudo_r2": "McFadden's R² {:.4f}",
@@ -44,16 +47,20 @@ def printed_terms(
 def rows_sentence(fitted: Fitted) -> str:
     model, counts = fitted.model, fitted.data.counts
     sentence = f"Used {rows_phrase(counts, fitted.weight_kind)}"
-    if len(model.classes) == 2:
+    if model.fit.family.couples_rows:
+        n_groups = int(np.count_nonzero(set_counts(whole_sets(fitted.data.rows))[0]))
+        sentence += f" in {counted(n_groups, 'group')}"
+    if len(model.classes) == 2 and not (counts.table_rows and fitted.weight_kind == "sampling"):
         events = (counts.rows if fitted.weight_kind == "sampling" else counts.weights)[model.event]
         sentence += f", with {events:,.10g} {'event' if events == 1 else 'events'}"
-    idle = fitted.data.rows.n_rows - int(counts.rows.sum())
+    idle = fitted.data.n_given - fitted.data.dropped - (counts.table_rows or int(counts.rows.sum()))
     sentence += f", and not the {counted(idle, 'row')} of weight 0" * (idle > 0)
     return " ".join([f"{sentence}.", *row_notes(model.encoding.schema)])
 
 
 def fit_sentence(statistics: Mapping[str, float]) -> str:
-    known = {name: text for name, text in _STATISTICS.items() if not math.isnan(statistics[name])}
+    known = {name: text for name, text in _STATISTICS.items() if name in statistics}
+    known = {name: text for name, text in known.items() if not math.isnan(statistics[name])}
     return ", ".join(text.format(statistics[name]) for name, text in known.items()) + "."
 
 

@@ -86,6 +86,8 @@ class Grid:
             rows = changed(training.rows, trace)
             training = replace(training, rows=rows, counts=self._counts(rows))
         problem = Problem.of(training, self.problem.settings)
+        if problem.family.couples_rows:
+            test = problem.settings.prepared(replace(training, rows=test))[2].rows
         rtol = _RTOL_WHEN_SMALL if is_small(problem) else _RTOL
         with showing_progress(None):
             paths = [Path(problem, ratio, rtol).follow(self.Cs) for ratio in self.ratios]

@@ -110,6 +110,7 @@ def draw_odds_curve(
         ) is not None:
             notes.append(f"Joint test: p {'= ' * (p >= 1e-4)}{p_value(p).replace('<', '< ')}.")
     whose = f"of {outcome(model, model.event)}"
+    whose = "of a higher class" if model.fit.family.shares_slopes else whose
     if ratios.equations.base is not None:
         whose = f"against {outcome(model, ratios.equations.base)}"
     labels = {"x": short(name, 40), "y": "Odds ratio (log scale)"}

@@ -95,12 +95,14 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     notes = [f"{100 * odds.level:g}% intervals."] if drawn["low"].count() else []
     if len(rows) < (n_terms := odds.n_terms):
         notes.append(f"The strongest {len(rows)} of {n_terms:,} terms.")
-    if len(series) < len(model.classes) - 1:
+    if "class" in drawn and len(series) < len(model.classes) - 1:
         notes.append(f"The first {len(series) + 1} of {len(model.classes):,} classes.")
     if separated.intersection(drawn["term"]):
         notes.append("†\N{NO-BREAK SPACE}separates the classes.")
     whose = f"of {outcome(model, model.event)}"
-    if len(series) > 1:
+    if model.fit.family.shares_slopes:
+        whose = "of a higher class"
+    elif len(series) > 1:
         whose = f"against {outcome(model, model.encoding.ranked[0])}"
     return style.finish(ax, f"Odds {whose}", " ".join(notes), x="Odds ratio (log scale)")
 

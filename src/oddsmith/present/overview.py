@@ -89,7 +89,8 @@ class Overview(Result):
             yield f"And {counted(len(treated) - _MOST_COLUMNS, 'more column')}: see --json."
         if plain := [note.column for note in notes if not note.treatment]:
             yield f"Used as numbers: {listed(plain, _MOST_PLAIN)}."
-        for role, name in (("Weights", roles.weight), ("Offset", roles.offset)):
+        named = roles.weight, roles.offset, roles.trials, roles.sets
+        for role, name in zip(("Weights", "Offset", "Trials", "Groups"), named, strict=True):
             if name is not None:
                 yield f"{role}: `{name}`."
 

@@ -1,10 +1,14 @@
 """Scored rows as a table: the kept columns, `prediction`, `p_<class>`, any axes, and `flags`."""
 
 from collections.abc import Sequence
+from typing import cast
 
+import numpy as np
 import polars as pl
 
 from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.glm import LogisticFit
+from oddsmith.glm.within_groups import WithinGroups
 from oddsmith.io.inputs import Inputs
 from oddsmith.io.table import Table
 from oddsmith.models.model import Fit, Model
@@ -35,13 +39,17 @@ def scored_table(
         )
     progress(f"Scoring {counted(table.n_rows, 'row')}")
     inputs = Inputs(table)
-    rows = model.rows(inputs, threads)
-    probabilities = model.probabilities(rows)
-    numbers = [*probabilities.T]
-    if projection is not None:
-        numbers += [*projection.project(rows).T]
+    if view.key == "conditional" and model.decision is None:
+        within = WithinGroups.of(cast("Model[LogisticFit]", model), inputs, threads)
+        numbers, actions = [*np.exp(within.log_probabilities).T], within.actions
+    else:
+        rows = model.rows(inputs, threads)
+        probabilities = model.probabilities(rows)
+        numbers, actions = [*probabilities.T], model.actions(probabilities)
+        if projection is not None:
+            numbers += [*projection.project(rows).T]
     scores = {
-        "prediction": _series(model.action_labels).gather(model.actions(probabilities)),
+        "prediction": _series(model.action_labels).gather(actions),
         **dict(zip(names, numbers, strict=True)),
         "flags": view.flags(inputs, threads)["detail"].replace("", None),
     }

@@ -11,7 +11,7 @@ from oddsmith.document.formats import number, p_value
 from oddsmith.document.tree import Node, TitledTable
 from oddsmith.errors import counted, listed
 from oddsmith.inference.comparisons import CurveTerms
-from oddsmith.inference.estimates import few_events, reading_notes
+from oddsmith.inference.estimates import CUTPOINTS, cutpoints, few_events, reading_notes
 from oddsmith.plot import forest
 from oddsmith.plot.curves import draw_odds_curve
 from oddsmith.present.drawing.odds import Odds
@@ -38,7 +38,7 @@ _HEADINGS = {
 
 def account(review: Review) -> Account:
     odds, drivers = Odds.of(review.columns, review.summary), strongest_columns(review)
-    if len(review.model.classes) == 2 and review.columns.are_terms:
+    if odds.model.fit.family.n_sloped == 1 and review.columns.are_terms:
         drivers = " ".join(_effects(review, odds))
     return Account(drivers, list(_cautions(review, odds)), list(_nodes(review, odds)))
 
@@ -54,8 +54,12 @@ def _effects(review: Review, odds: Odds) -> Iterator[str]:
         effects = "; ".join(
             _effect(review, row, odds.level, first=not at) for at, row in enumerate(clear)
         )
-        event = model.classes[model.event]
-        yield f"With the rest held fixed, the odds of `{event}` are multiplied {effects}."
+        event = (
+            "a higher class"
+            if model.fit.family.shares_slopes
+            else f"`{model.classes[model.event]}`"
+        )
+        yield f"With the rest held fixed, the odds of {event} are multiplied {effects}."
     if names := [term for term in strongest["term"] if term in unbounded]:
         yield f"The data sets no limit on the effect of {listed(names)}."
     elif not clear:
@@ -80,6 +84,10 @@ def _cautions(review: Review, odds: Odds) -> Iterator[str]:
     model, n_terms = odds.model, odds.model.encoding.schema.width
     if model.fit.method == "penalty" and review.evaluation and review.evaluation.folds:
         yield "If the penalty was chosen on these rows, the figures are a little optimistic."
+    if review.summary is not None:
+        yield from (note.text for note in review.summary.design_notes if note.is_caution)
+    if model.fit.family.shares_slopes:  # Every class informs the same slopes.
+        return
     rarest = (model.counts.rows if review.weight_kind == "sampling" else model.counts.weights).min()
     is_unsaid = model.fit.method == "likelihood" and not few_events(model)
     if is_unsaid and rarest < _ROWS_PER_TERM * n_terms:
@@ -110,6 +118,10 @@ def _nodes(review: Review, odds: Odds) -> Iterator[Node]:
             figures.append(figure(caption, draw_odds_curve, summary, feature))
     yield gallery(figures)
     yield _table(odds)
+    if len(cuts := cutpoints(odds.model)):
+        yield TitledTable(CUTPOINTS, cuts.rename(str.capitalize))
+    if summary is not None:
+        yield from (note.text for note in summary.design_notes if not note.is_caution)
     if summary is not None and len(tests := summary.joint_tests) and tests["p_value"].count():
         names = {"variable": "Variable", "p_value": "p-value", "test": "Test"}
         table = tests.select(*names).rename(names)

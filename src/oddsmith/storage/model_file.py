@@ -90,7 +90,8 @@ def _estimates(record: ModelRecord, model: Model[Fit]) -> dict[str, dict[str, fl
     if rows.size > values.LONGEST_LIST:
         return None
     names = [*first_names, *model.encoding.schema.names]
+    labels = getattr(model.fit.settings, "order", None) or model.classes.tolist()
     return {
         f"{title} {label!s}": dict(zip(names, row, strict=True))
-        for label, row in zip(model.classes.tolist()[-len(rows) :], rows.tolist(), strict=True)
+        for label, row in zip(labels[-len(rows) :], rows.tolist(), strict=True)
     }

@@ -61,6 +61,7 @@ class Family(ABC):
     # Whether a move changes the logarithms of r and W by at most its size, which spares the
     # acceptance check reading rows. Bach (2010), Self-concordant analysis for logistic regression.
     is_self_concordant = False
+    has_odds = False  # Whether the slopes are log odds ratios.
     shares_slopes = False  # Whether only the last predictor has slopes, which serve every class.
     couples_rows = False  # Whether a row's likelihood depends on the others of its matched set.
 
@@ -87,11 +88,43 @@ class Family(ABC):
 
     def as_logit(self) -> "Logit":
         """For the work that holds only under the canonical link."""
-        raise ParameterError(f"This needs the logit link, which {type(self).__name__} lacks.")
+        raise self.refusal()
+
+    def with_odds(self) -> "Family":
+        """For the work that reads the slopes as log odds ratios."""
+        if not self.has_odds:
+            raise self.refusal()
+        return self
+
+    def refusal(self) -> ParameterError:
+        """Why the family lacks what was asked of it."""
+        return ParameterError(f"This needs the logit link, which {type(self).__name__} lacks.")
 
     def event_sign(self, event: int) -> float:  # noqa: ARG002
         """−1 where the estimates speak of the class that is not the event."""
         return 1.0
+
+    # What inference on probabilities needs.
+
+    @property
+    def by_class(self) -> bool:
+        """Whether the methods below speak of every class, and not only of the second of two."""
+        return bool(self.n_reference or self.shares_slopes)
+
+    def log_odds(self, _scores: Floats, _covariances: Floats, /) -> tuple[Floats, Floats]:
+        """Those of each class against the rest, and their variances by the delta method. Here the
+        rows come first: scores are rows × predictors."""
+        raise self.refusal()
+
+    def probability_sums(self, _scores: Floats, _origin: Floats, _block: Block, /) -> Floats:
+        """For each class, Σ w·p followed by its flattened gradient."""
+        raise self.refusal()
+
+    def probability_slopes(
+        self, _scores: Floats, _shift: Floats, _origin: Floats, _block: Block, /
+    ) -> Floats:
+        """The derivative of `probability_sums`, as the scores move along `shift`."""
+        raise self.refusal()
 
     # The layout of the coefficients.
 

@@ -32,7 +32,7 @@ def only_within_groups() -> ParameterError:
 class Conditional(Family):
     """The curvature weights are the scores themselves."""
 
-    couples_rows = is_self_concordant = True
+    has_odds = couples_rows = is_self_concordant = True
 
     def __init__(self, most_events: int = 1) -> None:
         """`most_events` is the most rows that the rarer class has in any set."""
@@ -42,7 +42,10 @@ class Conditional(Family):
         return np.zeros(1)
 
     def probabilities(self, _scores: Floats) -> Floats:
-        raise only_within_groups()
+        raise self.refusal()
+
+    def refusal(self) -> ParameterError:
+        return only_within_groups()
 
     def event_sign(self, event: int) -> float:
         return 1.0 if event else -1.0

@@ -6,7 +6,6 @@ McCullagh and Nelder (1989), Generalized Linear Models, chapters 4 and 5.
 """
 
 import math
-from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -40,7 +39,7 @@ class Logit(Family):
     With t = (p′ − p)/p, twice that is at most Σ w·p·t² / (1 − max(−t)).
     """
 
-    is_self_concordant = True
+    has_odds = is_self_concordant = True
 
     def probabilities(self, scores: Floats) -> Floats:
         return np.ascontiguousarray(posterior.probabilities(scores).T)
@@ -57,25 +56,8 @@ class Logit(Family):
         own = self.probabilities(block.scores(coef, origin))[_own(block)]
         return float(np.minimum(1 / own - 1, 1e200) @ block.weights())
 
-    # What inference needs. It speaks of the class that each predictor stands for.
-
     def event_sign(self, event: int) -> float:
         return -1.0 if event == 0 and not self.n_reference else 1.0
-
-    @abstractmethod
-    def log_odds(self, scores: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-        """Those of each class against the rest, and their variances by the delta method. Here the
-        rows come first: scores are rows × predictors."""
-
-    @abstractmethod
-    def probability_sums(self, scores: Floats, origin: Floats, block: Block) -> Floats:
-        """For each class, Σ w·p followed by its flattened gradient."""
-
-    @abstractmethod
-    def probability_slopes(
-        self, scores: Floats, shift: Floats, origin: Floats, block: Block
-    ) -> Floats:
-        """The derivative of `probability_sums`, as the scores move along `shift`."""
 
 
 class Binomial(Logit):

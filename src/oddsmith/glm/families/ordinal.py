@@ -58,7 +58,7 @@ class _Sides(NamedTuple):
 
 
 class Ordinal(Family):
-    shares_slopes = True
+    has_odds = shares_slopes = True
 
     def __init__(self, order: Sequence[int]) -> None:
         """`order` has the classes' positions, from the lowest class up."""

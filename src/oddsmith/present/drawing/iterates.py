@@ -44,8 +44,10 @@ def best_model(models: Sequence[Model[LogisticFit]]) -> Model[LogisticFit]:
 def coefficient_positions(model: Model[LogisticFit], named: Sequence[str] | None) -> dict[str, int]:
     """Two coefficients by name: those given, or the first two slopes, or the intercept and one."""
     names = [INTERCEPT, *model.encoding.schema.names]
-    if len(model.classes) > 2:
-        raise ParameterError("Paths are drawn for two classes. Use `plot.convergence` for more.")
+    if len(model.classes) > 2 or model.fit.settings.key != "logistic":
+        raise ParameterError(
+            "Paths are drawn for a logistic fit of two classes. Use `plot.convergence` for others."
+        )
     named = names[:3][-2:] if named is None else named
     if isinstance(named, str) or len(named) != 2 or named[0] == named[1]:
         raise ParameterError(f"Name two different terms, not {named!r}.")

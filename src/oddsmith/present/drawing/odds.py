@@ -79,14 +79,19 @@ class Odds:
     def drawn(self, most: int) -> pl.DataFrame:
         """The strongest terms that a plot has room for, in the model's order."""
         classes = self.model.classes.take(self.model.encoding.ranked[1:_MOST_CLASSES]).tolist()
-        rows = self._of_strongest(min(most, _MOST_DOTS // len(classes)))
+        rows = self._of_strongest(min(most, _MOST_DOTS // min(len(classes), self._n_series)))
         return rows.filter(pl.col("class").is_in(classes)) if "class" in rows else rows
 
     def listed(self, most_rows: int) -> pl.DataFrame:
         """The whole table or, if that is too long, its strongest terms."""
         if len(self.table) <= most_rows:
             return self.table
-        return self._of_strongest(max(most_rows // (len(self.model.classes) - 1), 1))
+        return self._of_strongest(max(most_rows // self._n_series, 1))
+
+    @property
+    def _n_series(self) -> int:
+        family = self.model.fit.family
+        return family.n_sloped - family.n_reference
 
     def _of_strongest(self, count: int) -> pl.DataFrame:
         return self.slopes.filter(pl.col("term").is_in(self.strongest(count)["term"].implode()))

@@ -12,7 +12,9 @@ from oddsmith.typedefs import Floats
 
 
 class LogisticView(View[LogisticFit]):
-    key = "logistic"
+    @property
+    def key(self) -> str:
+        return self.model.fit.settings.key
 
     @property
     def name(self) -> str:

@@ -7,7 +7,10 @@ from typing import Any, Literal, Self, TypeAlias, cast
 import numpy as np
 from msgspec.structs import replace
 
-from oddsmith.glm import LogisticFit, LogisticSettings
+from oddsmith.glm import LogisticFit
+from oddsmith.glm.designs import METHODS
+from oddsmith.glm.families import Ordinal
+from oddsmith.glm.families.ordinal import cumulative
 from oddsmith.glm.result import Cause, Imputed, Iteration, Smoothing
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
@@ -44,12 +47,14 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     smoothing: tuple[FloatArray, tuple[float, ...], tuple[Count, ...]] | None = None
     cause: tuple[tuple[Count, ...], tuple[Count, ...], bool] | None = None  # Of separation.
     level_scale: float = 1.0
+    family: str = "logistic"
 
     @classmethod
     def of(cls, fit: LogisticFit) -> Self:
-        fit.family.as_logit()
+        fit.family.with_odds()
         s, trail = fit.column_stats, [step.coef for step in fit.history if step.coef is not None]
         return cls(
+            family=fit.settings.key,
             coef=fit.coef,
             method=fit.method,
             class_rates=fit.class_rates,
@@ -74,7 +79,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
         stats = self.column_stats
         trail = [None] * len(self.history) if self.history_coef is None else self.history_coef
         return LogisticFit(
-            settings=LogisticSettings(**options),
+            settings=METHODS[self.family](**options),
             coef=self.coef,
             method=self.method,
             class_rates=self.class_rates,
@@ -97,11 +102,15 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             level_scale=self.level_scale,
         )
 
-    def check(self, _fit: LogisticFit, n_classes: int, width: int) -> None:
-        check_shape("coef", (1 if n_classes == 2 else n_classes, 1 + width), self.coef)
-        check_shape("history_coef", (len(self.history), *self.coef.shape), self.history_coef)
+    def check(self, fit: LogisticFit, n_classes: int, width: int) -> None:
         check_rates("class_rates", n_classes, self.class_rates)
-        need(n_classes == 2 or not self.has_offset, "has_offset", "needs two classes")
+        check_shape("coef", ((family := fit.family).n_predictors, 1 + width), self.coef)
+        need(not self.coef[~family.estimated(1 + width)].any(), "coef", "has slopes for one cut")
+        if isinstance(family, Ordinal):
+            need((np.diff(family.cutpoints(self.coef)) > 0).all(), "coef", "has cuts out of order")
+        need(n_classes == 2 or not family.couples_rows, "family", "needs two classes")
+        check_shape("history_coef", (len(self.history), *self.coef.shape), self.history_coef)
+        need(family.n_sloped == 1 or not self.has_offset, "has_offset", "needs two classes")
         blamed, bases, _ = self.cause or Cause(())
         named = (*self.aliased, *self.separated, *blamed, *bases)
         need(1e-3 < self.level_scale <= 1, "level_scale", "is out of range")
@@ -125,6 +134,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     @property
     def estimates(self) -> tuple[str, Sequence[str], FloatArray]:
         """A title, the names before the terms', and a row for each of the last classes."""
+        if self.family == "ordinal":
+            return "log-odds of at least", ["(Intercept)"], cumulative(self.coef)
         return "log-odds of" if len(self.coef) == 1 else "score of", ["(Intercept)"], self.coef
 
 
