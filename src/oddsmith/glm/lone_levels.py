@@ -27,6 +27,7 @@ _SOME = 1e-4  # Rows. A count is a difference of sums, and a damped row counts l
 class _Factor(NamedTuple):
     columns: slice  # Among the intercept and the terms.
     gaps: int | None  # Its row of `Block.missing`, if it has any.
+    is_category: bool = True  # Or a number from 0 to 1, which has gaps.
 
 
 @dataclass(frozen=True)
@@ -52,14 +53,8 @@ class LoneLevel:
 
 
 def lone_levels(problem: Problem, schema: Schema) -> list[LoneLevel]:
-    if schema.takes_arrays or problem.family.couples_rows or not schema.layout.factors:
+    if schema.takes_arrays or problem.family.couples_rows or not (factors := _factors(schema)):
         return []
-    places = {c.name: at for at, c in enumerate(schema.columns) if c.n_missing}
-    factors = [
-        _Factor(slice(own.start + 1, own.stop + 1), places.get(term.columns[0]))
-        for term, own in schema.spans
-        if own and term.shares
-    ]
 
     def present(rows: Rows) -> Mask:
         return rows.sum(partial(_level_counts, factors, len(problem.counts.rows))) > _SOME
@@ -78,10 +73,22 @@ def lone_levels(problem: Problem, schema: Schema) -> list[LoneLevel]:
     return found
 
 
+def _factors(schema: Schema) -> list[_Factor]:
+    places = {column.name: at for at, column in enumerate(schema.columns) if column.n_missing}
+    if not (places or schema.layout.factors):
+        return []
+    flags = {n.name for n in schema.numbers if n.n_missing and (n.low, n.high) == (0, 1)}
+    return [
+        _Factor(slice(own.start + 1, own.stop + 1), places.get(term.columns[0]), bool(term.shares))
+        for term, own in schema.spans
+        if own and (term.shares or (term.name in flags and term.width == 1))
+    ]
+
+
 def _level_counts(factors: Sequence[_Factor], n_classes: int, block: Block) -> Floats:
     """Classes × the levels of each factor in turn."""
     everyone, parts = _class_counts(n_classes, block), []
-    for columns, gaps in factors:
+    for columns, gaps, _ in factors:
         counts = everyone
         if gaps is not None and block.missing is not None and block.missing[gaps].any():
             counts = counts - _class_counts(n_classes, block.take(block.missing[gaps].nonzero()[0]))

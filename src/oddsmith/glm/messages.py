@@ -23,7 +23,7 @@ _MOST_NAMED, _MOST_OF_COLUMN = 8, 3
 
 
 def cause_of(separation: Separation) -> Cause:
-    bases = [level for level in separation.levels if not level.level]
+    bases = [level for level in separation.levels if level.factor.is_category and not level.level]
     innocent = {term for base in bases for term in base.terms}
     innocent -= {level.terms[0] for level in separation.levels if level.level}
     terms = tuple(term for term in separation.terms if term not in innocent)
@@ -93,6 +93,8 @@ def remedy(fit: LogisticFit, schema: Schema) -> str:
             f" Every level of {listed(columns)} is compared with the base, so to get their "
             "intervals choose another, with C(column, base=...) in a formula."
         )
+    if isinstance(fit.family, Binomial):
+        text += f" For an interval on every term, use {_firth()}."
     return text
 
 
@@ -101,8 +103,6 @@ def after_refusal(problem: Problem) -> str:
 
 
 def way_out(problem: Problem, fit: LogisticFit) -> str:
-    if fit.method == "limit" and isinstance(problem.family, Binomial):
-        return f" For an interval on every term, use {_firth()}."
     return f" {_advice(problem)}" * (fit.method == "shrunk")
 
 

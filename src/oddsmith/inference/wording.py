@@ -83,9 +83,9 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
     if covariance.untested and fit.method == "firth":
         names = listed(fitted.data.names[term] for term in covariance.untested)
         notes.append(f"A separated term has no error, interval or p-value: {names}.")
+    notes += [*_sandwich_notes(covariance), *covariance.notes]
     if fit.method == "limit":
         notes.append("The likelihood is its limit, in which the separated rows are certain.")
-    notes += [*_sandwich_notes(covariance), *covariance.notes]
     if fitted.weight_kind == "sampling":
         notes.append("The likelihood takes the weights at a mean of 1, and has no AIC or BIC.")
     if fit.settings.class_weight is not None:

@@ -98,7 +98,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     if "class" in drawn and len(series) < len(model.classes) - 1:
         notes.append(f"The first {len(series) + 1} of {len(model.classes):,} classes.")
     if separated.intersection(drawn["term"]):
-        notes.append("†\N{NO-BREAK SPACE}separates the classes.")
+        notes.append("†\N{NO-BREAK SPACE}has no finite estimate.")
     whose = f"of {outcome(model, model.event)}"
     if model.fit.family.shares_slopes:
         whose = "of a higher class"
