@@ -150,7 +150,7 @@ def _part_strays(part: Part) -> Strays:
 
 def _refuse_learnt_transforms(parsed: Parsed) -> None:
     for node in (node for term in parsed.terms for factor in term for node in ast.walk(factor)):
-        if isinstance(node, ast.Call) and function_name(node) in (*BASES, *RESCALINGS):
+        if isinstance(node, ast.Call) and function_name(node) in (*BASES, *RESCALINGS, "s"):
             raise ParameterError(
                 f"The formula's `{parsed.shown(node)}` learns from all rows at once, and these are "
                 "streamed or on Dask. Write it with plain arithmetic, such as I(x**2) or "

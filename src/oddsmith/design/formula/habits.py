@@ -14,6 +14,7 @@ _QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 _PACKAGE = r"\b(?:base|stats|splines|rms|Hmisc|mgcv|survival)::"
 _SPELLINGS = re.compile(rf"{_QUOTED}|{_PACKAGE}|\b(?:as|is|Boundary|include)\.\w+(?=\s*[(=])")
 _RANDOM_EFFECT = re.compile(r"(?<![\w)])\([^()|]*\|\|?[^()|]*\)")
+_STRATA = re.compile(r"\bstrata\(\s*(`[^`]*`|[\w.]+)\s*\)")
 _SYNONYMS = {
     "as_factor": "C",
     "factor": "C",
@@ -34,6 +35,12 @@ def respelled(text: str) -> str:
         return "" if found[0].endswith("::") else found[0].replace(".", "_")
 
     return _SPELLINGS.sub(spelling, text)
+
+
+def strata_in(formula: object) -> str | None:
+    """The column of the formula's `strata(column)`."""
+    found = _STRATA.search(formula) if isinstance(formula, str) else None
+    return found and found[1].strip("`")
 
 
 def refuse_random_effects(masked: str, shown: Callable[[str], str]) -> None:
@@ -68,7 +75,10 @@ def equivalent(function: str) -> str | None:
         "cluster": f"For clustered errors, use {_cluster()}.",
         "weights": f"Give weights by {option('sample_weight=', '--weights')}.",
         "offset": f"It must be a term of its own, or be given by {option('offset=', '--offset')}.",
-        "strata": f"It must be a term of its own, for {conditional()}.",
+        "strata": f"For matched sets, use {conditional()}. To adjust for a few strata, write "
+        f"C(column); for a survey's, use {option('summary(..., strata=)', '--strata')}.",
+        "cbind": "Make a column of the totals, and fit the events with "
+        f"{option('trials=', '--trials')}. Or write cbind(events, total - events).",
         "ifelse": "A comparison is 0 or 1, so write I((x > 0) * a + (x <= 0) * b).",
         "interaction": "Write a:b.",
         "is_na": "A column with enough gaps gets the term `column[missing]` by itself.",

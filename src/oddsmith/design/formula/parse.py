@@ -40,6 +40,7 @@ _WORD = re.compile(
 _STAND_IN = re.compile(r"_column(\d+)_")
 _DOT = re.compile(r"(?<![\w.])\.(?![\w.])")
 _DOT_POWER = re.compile(_DOT.pattern + r"\s*\)?\s*\*\*")  # A table may have only one column.
+_COUNTS = re.compile(r"cbind\(\s*(_column(\d+)_)\s*,\s*_column(\d+)_\s*-\s*\1\s*\)\s*~")
 _DEEPEST = 100  # Levels of a factor's syntax tree, which is walked by recursion.
 CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "True": 1.0, "False": 0.0}
 
@@ -61,8 +62,11 @@ class Parsed:
         masked = _WORD.sub(lambda word: _stand_in(word, table), respelled(text))
         shown = partial(_typed, table.names)
         refuse_random_effects(masked.rpartition("~")[2], shown)
-        left, right = _sides(masked, text)
         exclude = options.exclude
+        if counted := _COUNTS.match(masked):  # cbind(events, total - events)
+            total, masked = table.names[int(counted[3])], f"{counted[1]} ~{masked[counted.end() :]}"
+            inputs, exclude = _with_role(inputs, "trials", total, table), (*exclude, total)
+        left, right = _sides(masked, text)
         if left:
             inputs, target = _with_target(left, table, inputs)
             exclude += (target,) if target else ()
@@ -71,7 +75,7 @@ class Parsed:
         parsed = cls(
             text, table.names, _terms(right, text, available, shown), inputs, options, plan.offered
         )
-        parsed = parsed._with_offset(table)
+        parsed = parsed._with_offset(table)._without_strata()
         return replace(parsed, options=parsed._narrowed())
 
     def column(self, node: ast.AST) -> str | None:
@@ -93,21 +97,30 @@ class Parsed:
             return self
         match calls:
             case [ast.Call(_, [argument], [])] if name := self.column(argument):
-                given = self.inputs.offset
+                inputs = _with_role(self.inputs, "offset", name, table)
             case _:
                 raise ParameterError(
                     "A formula takes one offset, which is just a column. Compute "
                     f"{listed(self.shown(call) for call in calls)} beforehand, and name that "
                     f"column in offset() or in {option('offset=', '--offset')}."
                 )
-        if given is not None and not _is_column(given, table, name):
-            raise ParameterError(
-                f"The formula's offset is `{name}`, and another is given too. Keep one."
-            )
         terms = tuple(t for t in self.terms if t != (calls[0],) and not self._is_just(t, name))
-        inputs = self.inputs if given is not None else replace(self.inputs, offset=name)
         offered = tuple(other for other in self.offered if other != name)
         return replace(self, terms=terms, inputs=inputs, offered=offered)
+
+    def _without_strata(self) -> Self:
+        """A conditional model has taken `strata(column)` as its groups."""
+        sets = self.inputs.sets
+        calls = [t for t in self.terms if len(t) == 1 and function_name(t[0]) == "strata"]
+        if sets is None or not calls:
+            return self
+        named = [name for (call,) in calls for name in self.columns(call)]
+        if len(named) != 1 or (isinstance(sets, str) and sets != named[0]):
+            raise ParameterError(
+                f"The formula's strata are {listed(named)}. Name just the column of the groups."
+            )
+        terms = (t for t in self.terms if t not in calls and not self._is_just(t, named[0]))
+        return replace(self, terms=tuple(terms))
 
     def _is_just(self, term: tuple[ast.expr, ...], name: str) -> bool:
         """Whether `.` has brought this column in."""
@@ -217,6 +230,16 @@ def _follows_from(y: ArrayLike, table: Table, column: str) -> bool:
     by_name = np.zeros(named.max(initial=0) + 2, labels.dtype)
     by_name[named] = labels
     return bool((by_name[named] == labels).all())
+
+
+def _with_role(inputs: Inputs, role: str, name: str, table: Table) -> Inputs:
+    if (given := getattr(inputs, role)) is None:
+        return replace(inputs, **{role: name})
+    if not _is_column(given, table, name):
+        raise ParameterError(
+            f"The formula takes `{name}` as the {role}, and another is given too. Keep one."
+        )
+    return inputs
 
 
 def _is_column(given: ArrayLike, table: Table, name: str) -> bool:

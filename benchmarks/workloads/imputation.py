@@ -1,0 +1,51 @@
+"""Multiple imputation with pooled errors, beside R's mice and glm. Simulated data."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.special import expit
+
+from benchmarks.harness import Contest, workload
+from oddsmith import LogisticRegression
+
+# It answers each line with one analysis, so that starting R and reading the file are not timed.
+_MICE = """
+suppressMessages(library(mice)); d <- read.csv(commandArgs(TRUE)); asked <- file("stdin", "r")
+model <- paste("y ~", paste(setdiff(names(d), "y"), collapse = "+"))
+while (length(readLines(asked, 1))) {
+  fits <- with(mice(d, m = 20, printFlag = FALSE), glm(as.formula(model), binomial))
+  cat(summary(pool(fits))$estimate, "\\n"); flush(stdout())
+}
+"""
+
+
+def _mice(table):
+    folder = tempfile.TemporaryDirectory()
+    table.write_csv(data := Path(folder.name, "rows.csv"))
+    (script := data.with_suffix(".R")).write_text(_MICE)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    r = subprocess.Popen(["Rscript", script, data], **pipes)
+
+    def analysis(_kept=folder):
+        print(file=r.stdin, flush=True)
+        return np.array(r.stdout.readline().split(), float).reshape(table.width)
+
+    return analysis
+
+
+@workload("Multiple imputation, 5,000 × 12, four columns with 15% gaps, 20 times", 10)
+def pooled_summary():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(5000, 12)) + generator.normal(size=(5000, 1)) / 2
+    y = generator.random(5000) < expit(X @ generator.normal(size=12) / np.sqrt(12))
+    X[:, :4][generator.random((5000, 4)) < 0.15] = np.nan
+    table = pl.DataFrame(X, nan_to_null=True).with_columns(y=y * 1)
+    return Contest(
+        ours=lambda: LogisticRegression(missing="multiple").fit(table, "y").summary(table).terms,
+        peers={"R mice and glm": _mice(table)} if shutil.which("Rscript") else {},
+        input_bytes=X.nbytes,
+    )
