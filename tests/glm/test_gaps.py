@@ -255,3 +255,31 @@ def test_nan_in_an_array_needs_to_be_allowed(missing):
         return
     expected = model.fit(X, y).predict_proba(X)
     np.testing.assert_allclose(model.fit(X.to_numpy(), y).predict_proba(X.to_numpy()), expected)
+
+
+@pytest.mark.parametrize("formula", [None, "exposed * site + log(x) + age"])
+def test_effects_and_risks_are_those_of_the_rows_without_gaps(formula):
+    found = []
+    for gaps in (("x", "site"), ()):
+        X, y = confounded(30_000, gaps=gaps)
+        summary = LogisticRegression(formula=formula).fit(X, y).summary(X, y)
+        effects = summary.effects().filter(~pl.col("term").str.contains("missing"))
+        tables = (effects, summary.risks("exposed"), summary.risks("site"))
+        found.append(np.vstack([table.select("estimate", "std_error") for table in tables]).T)
+    (estimates, errors), (expected, least) = found
+    assert (np.abs(estimates - expected) < 2.5 * errors).all()
+    assert (least < errors).all()
+    assert (errors < 2 * least).all()
+
+
+def test_intervals_of_every_kind_allow_for_the_fills():
+    X, y = confounded(5000, gaps=("x", "site"))
+    model = LogisticRegression().fit(X, y)
+    wald, profile = (model.summary(X, y, interval=kind) for kind in ("wald", "profile"))
+    np.testing.assert_allclose(profile.terms["low"][1:], wald.terms["low"][1:], atol=0.01)
+    ratios = wald.tests()["statistic"][:2] / wald.terms["z"][1:3] ** 2
+    np.testing.assert_allclose(ratios, 1, atol=0.2)
+    new = X[:50].assign(age=X.age[:50].mask(X.index[:50] % 2 == 0))
+    intervals = wald.predict_interval(new)
+    np.testing.assert_allclose(intervals["probability"], model.predict_proba(new)[:, 1])
+    assert (intervals["low"] < intervals["probability"]).all()

@@ -73,7 +73,7 @@ def test_terms_are_rebuilt_from_the_changed_variable(target, formula):
     table = trial()["age", "treated", "site", target]
     table[3, "site"] = table[5, "treated"] = table[8, "age"] = None
     with collecting():
-        model = LogisticRegression(formula=formula).fit(table, target)
+        model = LogisticRegression(formula=formula, missing="indicator").fit(table, target)
         expected = by_prediction(model, table)
     effects = model.summary(table).effects()
     assert effects["term"].unique(maintain_order=True).to_list() == [

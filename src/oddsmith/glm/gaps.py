@@ -1,6 +1,6 @@
 """A fit under missing="auto": fill the gaps, then fit and damp in turn until both have settled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,7 +12,8 @@ from oddsmith.design.columns import Number
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.fills.learn import learn_fills
 from oddsmith.design.fills.model import Fills
-from oddsmith.errors import ConvergenceWarning, OddsmithWarning
+from oddsmith.design.schema import Schema
+from oddsmith.errors import ConvergenceWarning, OddsmithWarning, listed
 from oddsmith.glm.damping import Damping, filled
 from oddsmith.glm.fit import fit_logistic
 from oddsmith.glm.online import continue_logistic
@@ -36,6 +37,7 @@ UNSETTLED = (
     "almost separated. Its first value was kept."
 )
 _MOST_ROUNDS = 30
+_UNSETTLED = 0.01  # The last round's typical move of the log-odds.
 _TOL, _TOL_WHEN_LONG, _LONG = 1e-7, 1e-4, 20_000  # Of the log-odds; and cases.
 
 
@@ -85,6 +87,22 @@ def fit_with_gaps(
     for warning in warnings:
         warn(warning.args[0], type(warning))
     return fit
+
+
+def gap_notes(fit: LogisticFit, schema: Schema) -> Iterator[str]:
+    """Where the fit departed from the rule."""
+    if fit.fills is None or fit.damped_at is None:
+        return
+    flat = fit.fills.touched[[column.n_missing > 0 for column in schema.columns]].any(axis=0)
+    flat &= fit.fills.scale == 0
+    if names := [schema.names[at] for at in np.flatnonzero(flat).tolist() if at not in fit.aliased]:
+        yield (
+            f"In {listed(names)} a gap takes the mean, as it does in any term that separates the "
+            "classes or that other columns determine."
+        )
+    moves = (fit.coef - fit.damped_at)[:, 1:]
+    if fit.converged and (moves @ fit.fills.covariance * moves).sum() > _UNSETTLED**2:
+        yield UNSETTLED
 
 
 def _levels_with_gaps(data: Dataset) -> Indices:

@@ -16,6 +16,7 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.design.terms.term import CleanTable
 from oddsmith.inference.fitted import LinearPredictor
+from oddsmith.inference.held_fills import knowing
 from oddsmith.io.table import Table
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
@@ -50,10 +51,11 @@ def plain_changes(variables: list[Variable], predictor: LinearPredictor, block: 
             continue
         others = coef.copy()
         others[:, own] = 0
-        rest, settings = block.scores(others, origin), []
+        known = knowing(family, [variable.part.name], block)
+        rest, settings = known.scores(others, origin), []
         for terms in _term_values(variable):
             terms = terms - origin[variable.terms]
-            sums = family.probability_sums(rest + (coef[:, own] @ terms)[:, None], origin, block)
+            sums = family.probability_sums(rest + (coef[:, own] @ terms)[:, None], origin, known)
             gradient = _gradient(predictor, sums)
             gradient[..., own] = gradient[..., :1] * terms
             settings.append(sums)
@@ -118,7 +120,8 @@ class _Rebuilder:
         part, n_rows = variable.part, self.block.n_rows
         if variable.values:
             kind = np.intp if isinstance(part, Category) else np.float64
-            blocks = (self._at(part, np.full(n_rows, v, kind)) for v in variable.values)
+            known = replace(self, block=knowing(self.predictor.family, [part.name], self.block))
+            blocks = (known._at(part, np.full(n_rows, v, kind)) for v in variable.values)
             family, coef, origin = self.predictor
             base, *others = (
                 family.probability_sums(b.scores(coef, origin), origin, b) for b in blocks

@@ -23,7 +23,7 @@ from oddsmith.inference.estimates import odds, table_of
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.odds_ratios import OddsRatios
 from oddsmith.inference.predictors import Predictors, all_coded, shown
-from oddsmith.inference.scenarios import Scenario, scenarios, stacked
+from oddsmith.inference.scenarios import Scenario, scenarios, stacked, what_if
 from oddsmith.inference.term_table import inestimable
 from oddsmith.inference.wald import untested
 from oddsmith.matrix.basis import runs
@@ -49,7 +49,7 @@ def marginal_effects(ratios: OddsRatios, scale: str, by: object, at: object) -> 
     if not schema.is_raw:
         variables = [replace(v, values=(*_bins(v, ratios.known),) or v.values) for v in variables]
     changes = plain_changes if schema.is_raw else partial(formula_changes, schema)
-    found = _means(cases, partial(changes, variables, fitted.predictor))
+    found = _means(cases, partial(changes, variables, what_if(fitted)))
     tables = [_effects(ratios, variables, means, scale == "ratio") for _, means in found]
     return stacked([labels for labels, _ in found], tables)
 
@@ -69,7 +69,7 @@ def risks(
         for case in scenarios(fitted, known, by, choices)
         for value in points
     ]
-    found = _means(cases, partial(risk_sums, known.schema, fitted.predictor))
+    found = _means(cases, partial(risk_sums, known.schema, what_if(fitted)))
     sums = _of_event(fitted, np.array([means for _, means in found]))
     count, (estimates, gradients) = sums.shape[1], _split(sums)
     estimates[inestimable(fitted, gradients)] = np.nan

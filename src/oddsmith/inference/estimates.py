@@ -17,6 +17,7 @@ from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import counted
 from oddsmith.glm import LogisticFit, messages
 from oddsmith.glm.families import Binomial, Ordinal
+from oddsmith.glm.gaps import gap_notes
 from oddsmith.glm.result import Cause
 from oddsmith.inference.comparisons import CurveTerms, curve_tables, estimated_curves
 from oddsmith.inference.notes import Note, quotable, rows_phrase, unsaid
@@ -185,6 +186,7 @@ def reading_notes(model: Model[LogisticFit]) -> list[str]:
 def fit_notes(model: Model[LogisticFit]) -> Iterator[Note]:
     """What a reader must know of how the estimates came about."""
     yield from (Note(text, is_caution=True) for text in _cautions(model))
+    yield from (Note(text, is_caution=True) for text in gap_notes(model.fit, model.encoding.schema))
     if model.fit.has_offset:
         whose = "a higher class" if model.fit.family.shares_slopes else f"`{model.classes[1]}`"
         yield Note(f"An offset is added to the log-odds of {whose}.")

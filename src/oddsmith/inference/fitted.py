@@ -167,7 +167,7 @@ class Fitted(Optimum):
     def raw_rows(self) -> Rows:
         """The same rows with a plain term for each raw column, whatever the formula."""
         schema = self.model.encoding.schema
-        return self.data.rows if schema.is_raw else self.raw_rows_of(self.inputs)
+        return (self.given or self.data).rows if schema.is_raw else self.raw_rows_of(self.inputs)
 
     def raw_rows_of(self, inputs: Inputs | None) -> Rows:
         """From the training rows with other roles, such as another grouping."""

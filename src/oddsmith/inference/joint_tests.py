@@ -58,6 +58,10 @@ def variable_tests(
         if not covariance.trusts_likelihood:
             return _wald(fitted, covariance, own)
         drop = drop_at_zero(fitted, contrasts(fitted, own))
+        if fit.damped_at is not None:  # The fills lower it as they lower Wald's statistic.
+            plain = replace(covariance, root=fitted.whitener)
+            allowing, ignoring = (_wald(fitted, each, own)[0] for each in (covariance, plain))
+            drop *= allowing / ignoring if ignoring else 1.0
         return drop, chi_square_tail(drop, len(own))
 
     results = np.full((len(tested), 2), np.nan)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,8 @@ from oddsmith.design.levels import number_in
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.inference.changes import raw_columns
-from oddsmith.inference.fitted import Fitted
+from oddsmith.inference.fitted import Fitted, LinearPredictor
+from oddsmith.inference.held_fills import HeldFills, knowing
 from oddsmith.inference.predictors import (
     Predictors,
     Reader,
@@ -26,7 +27,8 @@ from oddsmith.inference.predictors import (
 )
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.rows import Rows, Sums
+from oddsmith.matrix.design_matrix import Design
+from oddsmith.matrix.rows import Rows, Sums, changed
 from oddsmith.notices import collecting
 from oddsmith.typedefs import Floats, Mask
 
@@ -40,10 +42,11 @@ class Scenario:
     labels: Mapping[str, Any] = field(default_factory=dict)  # The cells that name it in a table.
     setting: Setting = field(default_factory=dict)
     members: Callable[[Block], Mask] | None = None
+    fills: HeldFills | None = None
 
     def mean(self, statistic: Callable[[Block], Floats]) -> Floats | None:
         """Of a weighted sum. None if no row has weight."""
-        each = partial(_sums, self.raw, self.setting, self.members, statistic)
+        each = partial(_sums, self.raw, self.setting, self.members, self.fills, statistic)
         total, weight = self.rows.sum(each)
         return np.asarray(total) / weight if weight else None
 
@@ -53,6 +56,9 @@ def scenarios(
 ) -> list[Scenario]:
     whole = Scenario(predictors.schema.raw, fitted.raw_rows)
     groups = [whole] if by is None else list(_groups(whole, fitted, predictors, by))
+    if fills := _held_fills(fitted):
+        held = changed(groups[0].rows, fills.held)  # The groups share their rows.
+        groups = [replace(group, rows=held, fills=fills) for group in groups]
     if clash := at.keys() & groups[0].labels:
         raise ParameterError(f"`{min(clash)}` is in both by and at. Leave it out of one.")
     return [
@@ -60,6 +66,25 @@ def scenarios(
         for group in groups
         for setting in crossed(at)
     ]
+
+
+def what_if(fitted: Fitted) -> LinearPredictor:
+    """The predictor for the rows of `scenarios`."""
+    fills = _held_fills(fitted)
+    return fitted.predictor._replace(family=cast("Any", fills)) if fills else fitted.predictor
+
+
+def _held_fills(fitted: Fitted) -> HeldFills | None:
+    damping, schema = fitted.fit.damping, fitted.model.encoding.schema
+    if damping is None or fitted.fit.damped_at is None:
+        return None
+    return HeldFills(damping, schema, partial(_terms, schema))
+
+
+def _terms(schema: Schema, block: Block) -> Design:
+    if schema.is_raw:
+        return block.x
+    return rebuilt(schema, raw_columns(schema.raw, block), block.n_rows, "a row")
 
 
 def cells(predictors: Predictors, setting: Setting) -> dict[str, Any]:
@@ -121,6 +146,7 @@ def _sums(
     raw: Schema,
     setting: Setting,
     members: Callable[[Block], Mask] | None,
+    fills: HeldFills | None,
     statistic: Callable[[Block], Floats],
     block: Block,
 ) -> Sums[Floats | float, float]:
@@ -130,6 +156,7 @@ def _sums(
         return Sums((0.0, 0.0))
     if not setting:
         return Sums((statistic(block), weight))
+    block = knowing(fills, setting, block)
     pieces = (run for run in runs(block, block.x.n_terms) if run.weights().any())
     return Sums((sum(statistic(_changed(raw, setting, run)) for run in pieces), weight))
 

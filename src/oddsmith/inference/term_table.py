@@ -31,8 +31,14 @@ def inferred(
         found = profile(fitted, rows[known] * free, quantile(level), with_tests=firth)
         held = (rows[known] * ~free) @ fitted.coef.ravel()
         columns["low"][known], columns["high"][known] = found.low + held, found.high + held
+        widening = np.ones(len(held))
+        if fitted.fit.damped_at is not None:  # The likelihood takes the fills as known.
+            plain = np.linalg.norm(rows[known] @ fitted.whitener.T, axis=1)
+            widening = columns["std_error"][known] / plain
+            for end in ("low", "high"):
+                columns[end][known] += (widening - 1) * (columns[end] - values)[known]
         if firth:
-            columns["p_value"][known] = two_tails(np.sqrt(found.drops))
+            columns["p_value"][known] = two_tails(np.sqrt(found.drops) / widening)
     return columns
 
 

@@ -77,7 +77,7 @@ def surface(
     model: Model[LogisticFit], data: Dataset, positions: Sequence[int], seen: Floats
 ) -> Surface:
     """The likelihood around the 2 × n points `seen`, with other coefficients as in the model."""
-    problem, coef = Problem.of(data, model.fit.settings), model.fit.coef
+    problem, coef = Problem.of(model.fit.as_fitted(data), model.fit.settings), model.fit.coef
     low, high = seen.min(axis=1), seen.max(axis=1)
     extra = 0.3 * np.where(high > low, high - low, np.maximum(np.abs(high), 1e-3))
     x, y = np.linspace(low - extra, high + extra, _GRID).T
