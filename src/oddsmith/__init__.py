@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.additive import AdditiveLogisticRegression
     from oddsmith.estimators.comparison import compare
     from oddsmith.estimators.decision import BayesDecision
+    from oddsmith.estimators.designs import ConditionalLogisticRegression, OrdinalRegression
     from oddsmith.estimators.evaluation import estimate_priors, evaluate
     from oddsmith.estimators.export import to_onnx, to_sql
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
@@ -44,6 +45,8 @@ _HOMES = {
     "GaussianDiscriminantAnalysisCV": "estimators.gaussian_tuning",
     "LogisticRegression": "estimators.logistic",
     "LogisticRegressionCV": "estimators.tuning",
+    "OrdinalRegression": "estimators.designs",
+    "ConditionalLogisticRegression": "estimators.designs",
     "logistic_path": "estimators.tuning",
     "compare": "estimators.comparison",
     "estimate_priors": "estimators.evaluation",
@@ -58,6 +61,7 @@ _HOMES = {
 __all__ = [
     "AdditiveLogisticRegression",
     "BayesDecision",
+    "ConditionalLogisticRegression",
     "ConvergenceWarning",
     "DataError",
     "DataFile",
@@ -71,6 +75,7 @@ __all__ = [
     "ModelFileError",
     "OddsmithError",
     "OddsmithWarning",
+    "OrdinalRegression",
     "OutputError",
     "ParameterError",
     "SeparationError",

@@ -53,6 +53,8 @@ def fit(
       oddsmith fit loans.csv -t status --event bad --cost bad=5 --prior bad=0.05
       oddsmith fit trial.xlsx -t cured --features dose,site --firth
       oddsmith fit trial.csv -t cured --formula "age * sex + bs(dose, df=4)"
+      oddsmith fit pain.csv -t relief --model ordinal --order none,some,full
+      oddsmith fit pairs.csv -t case --model conditional --groups pair
       oddsmith fit flowers.parquet -t species --model auto
     """
     check_outputs([output, report, tables.path], [data])
@@ -61,6 +63,10 @@ def fit(
     if markdown and as_json:
         raise ParameterError("--markdown does not go with --json. Leave one out.")
     method.check()
+    if method.sets is not None and (report is not None or rule != Rule()):
+        from oddsmith.glm.families.conditional import only_within_groups
+
+        raise only_within_groups()
     tables.check()
     source = reading.open(data)
     start(
@@ -76,9 +82,11 @@ def fit(
     from oddsmith.storage.model_file import write_model
 
     inputs = replace(columns.inputs(source), offset=method.offset, group=method.cluster)
+    inputs = replace(inputs, sets=method.sets)
     options = replace(columns.options(source), formula=method.formula)
-    if method.cluster is not None:  # So that fitting the saved model again leaves it out too.
-        options = replace(options, exclude=(*options.exclude, method.cluster))
+    # So that fitting the saved model again leaves these out too.
+    for column in filter(None, (method.cluster, None if method.sets else method.groups)):
+        options = replace(options, exclude=(*options.exclude, column))
     if (strata := method.strata) and not _is_named(strata, options):
         options = replace(options, exclude=(*options.exclude, strata))
     model, dataset, comparison = _fitted(inputs, options, columns.event, method, rule)

@@ -1,7 +1,9 @@
 """The options that choose a model, and how it is fitted."""
 
+import csv
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from oddsmith.cli.additive import interactions_of, monotone_of
 from oddsmith.cli.folds import Folds
@@ -17,11 +19,16 @@ if TYPE_CHECKING:
     from oddsmith.models.spec import Spec
 
 _PANEL, _INFERENCE = "Model", "Inference"
+_LINEAR = ("logistic", "ordinal", "conditional")
 _OF_SUMMARY = ("level", "interval", "robust", "strata")
 _UNPENALISED = ("solver", "firth", "on_separation", "cluster", *_OF_SUMMARY)
 _APPLIES_TO = {
-    **dict.fromkeys(("penalty", "imputations", *_UNPENALISED), ("logistic",)),
-    "offset": ("logistic", "additive"),
+    **dict.fromkeys(("penalty", *_UNPENALISED), _LINEAR),
+    **dict.fromkeys(("solver", "firth"), ("logistic",)),
+    "imputations": ("logistic", "ordinal"),
+    "offset": (*_LINEAR, "additive"),
+    "order": ("ordinal",),
+    "groups": ("conditional", "auto"),
     **dict.fromkeys(("interactions", "monotone", "curves"), ("additive",)),
     "shrinkage": ("lda", "qda"),
     "pooling": ("qda",),
@@ -38,12 +45,20 @@ class MethodFlags:
         str,
         flag(
             "NAME",
-            "logistic (the default), additive, lda, qda, naive-bayes, gda (the tuned Gaussian "
+            "logistic (the default), ordinal, conditional, "
+            "additive, lda, qda, naive-bayes, gda (the tuned Gaussian "
             "model), or auto for the best of them in cross-validation.",
             panel=_PANEL,
         ),
     ] = "logistic"
     formula: Formula = None
+    order: Annotated[
+        str | None, flag("A,B,C", "For ordinal: the classes, from the lowest up.", panel=_PANEL)
+    ] = None
+    groups: Annotated[
+        str | None,
+        flag("COL", "For conditional: the matched sets. For auto: rows of one fold.", panel=_PANEL),
+    ] = None
     penalty: Annotated[
         str | None,
         flag("KIND", "ridge, lasso or elastic-net, tuned by cross-validation.", panel=_PANEL),
@@ -143,6 +158,8 @@ class MethodFlags:
                 )
         if penalty and (others := [_spelled(o) for o in _UNPENALISED if self._is_given(o)]):
             raise ParameterError(f"{others[0]} does not go with --penalty. Leave one out.")
+        if name == "conditional" and self.groups is None:
+            raise ParameterError("--model conditional needs the matched sets. Add --groups COL.")
         if self.firth and self.on_separation:
             raise ParameterError("--on-separation does not go with --firth. Leave one out.")
         if self.interval == "profile" and (self.robust or self.cluster or self.strata):
@@ -163,12 +180,17 @@ class MethodFlags:
 
     @property
     def folds(self) -> Folds:
-        return Folds(self.cv, time=self.time)
+        return Folds(self.cv, self.groups, self.time)
+
+    @property
+    def sets(self) -> str | None:
+        return self.groups if self._name == "conditional" else None
 
     def spec(self, terms: "TermSettings", event: str | None) -> "Spec[Fit] | None":
         """None stands for the choice by cross-validation."""
         from oddsmith.gaussian import GaussianSettings
         from oddsmith.glm import LogisticSettings
+        from oddsmith.glm.designs import METHODS, OrdinalSettings
         from oddsmith.models.spec import Spec
 
         if (name := self._name) == "auto":
@@ -186,7 +208,7 @@ class MethodFlags:
             from oddsmith.gaussian.search import GaussianSearch
 
             return Spec(terms, GaussianSettings(), GaussianSearch(cv=self.cv or 5), event)
-        if name != "logistic":
+        if name not in _LINEAR:
             shrinkage = 1.0 if name == "naive-bayes" else _fraction("--shrinkage", self.shrinkage)
             gaussian = GaussianSettings(
                 covariance="shared" if name == "lda" else "per_class",
@@ -198,16 +220,23 @@ class MethodFlags:
             )
             return Spec(terms, gaussian, event=event)
         count = LogisticSettings.imputations if self.imputations is None else self.imputations
+        method: Any = METHODS[name]
+        if self.order is not None:
+            order = [
+                label.strip() for label in next(csv.reader([self.order], skipinitialspace=True))
+            ]
+            method = partial(OrdinalSettings, order=order)
+            event = method().event_for(event)
         if self._penalty is None:
             how = self.on_separation or LogisticSettings.on_separation
-            logistic = LogisticSettings(
+            logistic = method(
                 solver=self._solver, firth=self.firth, on_separation=how, imputations=count
             )
             return Spec(terms, logistic, event=event)
         from oddsmith.model_selection.tune import PENALTIES, Search
 
         search = Search(l1_ratios=PENALTIES[self._penalty])
-        return Spec(terms, LogisticSettings(standardize=True, imputations=count), search, event)
+        return Spec(terms, method(standardize=True, imputations=count), search, event)
 
     def summary(self, model: "Model[Fit]", inputs: "Inputs", data: "Dataset") -> "Summary | None":
         from oddsmith.kernels.threads import thread_count
@@ -224,7 +253,7 @@ class MethodFlags:
         return _choice(
             "--model",
             self.model,
-            ("logistic", "additive", "lda", "qda", "naive-bayes", "gda", "auto"),
+            (*_LINEAR, "additive", "lda", "qda", "naive-bayes", "gda", "auto"),
         )
 
     @property

@@ -11,6 +11,7 @@ from oddsmith.estimators.base import Classifier
 from oddsmith.estimators.decision import BayesDecision
 from oddsmith.gaussian import GaussianSettings
 from oddsmith.glm import LogisticSettings
+from oddsmith.glm.designs import ConditionalSettings, OrdinalSettings
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import warn
 from oddsmith.storage.envelope import damaged, read_document
@@ -32,6 +33,8 @@ _ESTIMATORS: dict[tuple[type, bool], str] = {
     (AdditiveSettings, False): "AdditiveLogisticRegression",
     (LogisticSettings, False): "LogisticRegression",
     (LogisticSettings, True): "LogisticRegressionCV",
+    **{(OrdinalSettings, tuned): "OrdinalRegression" for tuned in (False, True)},
+    **{(ConditionalSettings, tuned): "ConditionalLogisticRegression" for tuned in (False, True)},
     (GaussianSettings, False): "GaussianDiscriminantAnalysis",
     (GaussianSettings, True): "GaussianDiscriminantAnalysisCV",
 }

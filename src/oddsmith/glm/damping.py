@@ -35,7 +35,8 @@ class Damping:
         """Of the standardised terms. Their scores' variances add up to v: with more than two
         classes, the mean variance of the log-odds of one against another."""
         slopes = self.family.centred(self.coef)[:, 1:] * self.fills.scale
-        return slopes * math.sqrt(self.pair_share)
+        # Within a matched set only differences count, which a factor for each row would distort.
+        return slopes * math.sqrt(self.pair_share) * (not self.family.couples_rows)
 
     @property
     def pair_share(self) -> float:

@@ -90,7 +90,8 @@ class LogisticFit:
 
     @property
     def score_form(self) -> ScoreForm:
-        self.family.as_logit()
+        if self.family.with_odds().couples_rows:
+            raise self.family.refusal()
         return ScoreForm(self.coef, self._origin)
 
     def mismatch(self, data: Dataset) -> str | None:
@@ -109,6 +110,10 @@ class LogisticFit:
         return Damping(self.fills, self.family, self.damped_at).applied(filled(data, self.fills))
 
     def scores(self, block: Block) -> Floats:
+        return self.family.log_posteriors(self.predictors(block))
+
+    def predictors(self, block: Block) -> Floats:
+        """The family's own scores of new rows."""
         if block.missing is not None and self.damping is not None:
-            return self.family.log_posteriors(self.damping.scores(block))
-        return self.family.log_posteriors(block.scores(self.coef, self._origin))
+            return self.damping.scores(block)
+        return block.scores(self.coef, self._origin)

@@ -47,7 +47,7 @@ class WithinGroups:
 
 @np.errstate(invalid="ignore", over="ignore")
 def _scores(fit: LogisticFit, block: Block) -> Floats:
-    scores: Floats = block.scores(fit.coef, np.zeros(block.x.n_terms))[0]
+    scores: Floats = fit.predictors(block)[0]
     if not np.isfinite(scores).all():
         refuse_values(block)
     return scores

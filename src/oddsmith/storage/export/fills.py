@@ -30,7 +30,8 @@ def with_gaps(model: Model[Fit], terms: Terms, scores: list[Node]) -> list[Node]
     if (damping := damping_of(model)) is None:
         return scores
     shift = None if model.decision is None else model.decision.shift
-    shift = np.zeros(len(model.classes)) if shift is None else shift
+    if shift is None:
+        return _damped(damping, terms, scores, np.zeros(len(scores)))
     return _damped(damping, terms, scores, np.diff(shift) if len(scores) == 1 else shift)
 
 

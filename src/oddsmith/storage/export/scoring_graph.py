@@ -1,6 +1,7 @@
 """A model as steps: terms, scores, probabilities and the decision."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Distance, Fit, Model, ScoreForm
 from oddsmith.notices import warn
+from oddsmith.storage.export.cuts import class_scores, ordinal_of
 from oddsmith.storage.export.fills import damping_of, with_gaps
 from oddsmith.storage.export.marginal import Coverage, MarginalSteps
 from oddsmith.storage.export.reshaped import transformed, with_tails
@@ -32,13 +34,16 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     coverage = Coverage.of(model)
     tells_gaps = bool(coverage or damping_of(model)) or model.encoding.schema.on_gap == "raise"
     terms = Terms.of(model.encoding.schema, target, gaps=tells_gaps)
-    inputs, scores = list(terms.inputs.values()), _scores(model, terms, target, coverage)
+    ordinal = ordinal_of(model)
+    linear = replace(model, decision=None) if ordinal else model  # Its priors come after the cuts.
+    inputs, scores = list(terms.inputs.values()), _scores(linear, terms, target, coverage)
     if (note := coverage.note if coverage else "") and model.encoding.schema.has_gaps:
         warn(note)
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
-        scores = [call("add", scores[0], inputs[-1])]
-    scores = with_gaps(model, terms, scores)
+        scores[-1] = call("add", scores[-1], inputs[-1])
+    scores = with_gaps(linear, terms, scores)
+    scores = class_scores(model, ordinal, scores) if ordinal else scores
     if not (inputs or target.is_for_reading):  # A graph needs an input to count the rows.
         inputs.append(NumberInput("rows"))
     decision, classes = model.decision, model.classes
@@ -96,11 +101,11 @@ def _scores(
             constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
         else:
             tails = tails._replace(constants=tails.constants + shift)
-    scores = []
+    scores, is_one = [], len(coef) == 1 or ordinal_of(model)
     for row, constant, label in zip(coef, constants, model.classes[-len(coef) :], strict=True):
         if target.is_for_reading:
             effects = terms.effects(row[1:], origin)
-            scores.append(sum_of_effects(effects, constant, None if len(coef) == 1 else label))
+            scores.append(sum_of_effects(effects, constant, None if is_one else label))
         else:
             scores.append(terms.sum(row[1:], origin, constant))
     for k, distance in enumerate(distances):

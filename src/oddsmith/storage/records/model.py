@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
+from msgspec.structs import astuple
 
 from oddsmith import limits
 from oddsmith.additive import AdditiveFit
@@ -56,6 +57,8 @@ class RolesRecord(Record, frozen=True):
     target: str | None
     weight: str | None
     offset: str | None
+    trials: str | None = None
+    sets: str | None = None
 
 
 class CountsRecord(Record, frozen=True):
@@ -63,6 +66,8 @@ class CountsRecord(Record, frozen=True):
     weights: FloatArray
     weighted: bool = False
     fractional: bool = False
+    table_rows: Count = 0
+    trials: float = 0.0
 
 
 class DecisionRecord(Record, frozen=True):
@@ -115,8 +120,10 @@ class ModelRecord(Record, frozen=True):
             spec=SpecRecord(terms, options_of(model.fit.settings), tuning),
             classes=LabelArray(model.classes),
             event=model.event,
-            roles=RolesRecord(roles.target, roles.weight, roles.offset),
-            counts=CountsRecord(counts.rows, counts.weights, counts.weighted, counts.fractional),
+            roles=RolesRecord(**vars(roles)),
+            counts=CountsRecord(
+                *(getattr(counts, name) for name in CountsRecord.__struct_fields__)
+            ),
             schema=SchemaRecord.of(encoding.schema),
             fit=_RECORDS[type(model.fit)].of(cast("Any", model.fit)),
             decision=None if model.decision is None else DecisionRecord.of(model.decision),
@@ -126,7 +133,7 @@ class ModelRecord(Record, frozen=True):
     def restored(self) -> Model[Fit]:
         spec, counts, terms = self.spec, self.counts, TermSettings(**arguments(self.spec.terms))
         need(isinstance(terms.formula, str | None), "formula", "is no text")
-        roles = Roles(self.roles.target, self.roles.weight, self.roles.offset)
+        roles = Roles(*astuple(self.roles))
         fit = self.fit.restored(arguments(spec.method))
         terms = terms.under(fit.settings.gap_rule)
         encoding = Encoding(self.schema.restored(), self.classes.value, roles, terms, self.order)
@@ -134,7 +141,7 @@ class ModelRecord(Record, frozen=True):
             fit = replace(fit, touched=touched_in(encoding))
         return Model(
             encoding,
-            ClassCounts(counts.rows, counts.weights, counts.weighted, counts.fractional),
+            ClassCounts(*astuple(counts)),
             self.event,
             fit,
             None if self.decision is None else self.decision.restored(self.event),
@@ -150,6 +157,7 @@ class ModelRecord(Record, frozen=True):
         need(self.event < len(labels), "event", "is no class")
         need(sorted(self.order) in ([], [*range(len(labels))]), "order", "is none of the classes")
         check_sizes("counts", len(labels), self.counts.rows, self.counts.weights)
+        need(0 <= self.counts.trials < 1e300, "trials", "is out of range")
         self.schema.check(model.encoding.schema)
         self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema.width)
         if isinstance(self.fit, AdditiveRecord):
