@@ -306,7 +306,8 @@ class Summary(Result):
         """
         from oddsmith.inference.odds_table import odds_table
 
-        notes = [wording.rows_sentence(self._fitted), *self._closing]
+        notes = [wording.rows_sentence(self._fitted)]
+        notes += closing_notes(self.model, notes, *self._last_notes)
         return odds_table(self.ratios, self.units, per, at, self.title, notes)
 
     def predict_interval(self, X: Data, *, offset: Vector | None = None) -> pl.DataFrame:
@@ -420,8 +421,12 @@ class Summary(Result):
 
     @property
     def _closing(self) -> list[str]:
-        of_design = (note.text for note in self.design_notes)
-        return closing_notes(self.model, self._opening, *of_design, self.error_note)
+        last = *self._last_notes, *wording.interaction_notes(self.model.encoding.schema)
+        return closing_notes(self.model, self._opening, *last)
+
+    @property
+    def _last_notes(self) -> list[str]:
+        return [*(note.text for note in self.design_notes), self.error_note]
 
     @cached_property
     def design_notes(self) -> list[Note]:

@@ -20,7 +20,7 @@ from oddsmith.matrix.block import Block
 from oddsmith.typedefs import Floats
 
 # Short of either, benchmarks/studies/design_intervals.py finds the usual degrees good enough.
-_FEW_ROWS = 25
+_FEW_ROWS = 12  # Times the design effect.
 _LARGE_DESIGN_EFFECT = 2.0
 
 
@@ -56,8 +56,8 @@ def with_fewer_degrees(fitted: Fitted, covariance: CoefCovariance) -> CoefCovari
         return covariance
     counts = fitted.data.counts
     squares, fourths = fitted.data.rows.sum(partial(_powers, counts.mean_weight)).tolist()
-    heavy = squares**2 / fourths
-    if heavy >= _FEW_ROWS or squares <= _LARGE_DESIGN_EFFECT * counts.rows.sum():
+    heavy, design_effect = squares**2 / fourths, squares / counts.rows.sum()
+    if heavy >= _FEW_ROWS * design_effect or design_effect <= _LARGE_DESIGN_EFFECT:
         return covariance
     note = (
         f"The weights are so uneven that the errors rest on about {heavy:.0f} rows. So each "

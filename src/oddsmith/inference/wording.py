@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith.design.describe import row_notes
+from oddsmith.design.schema import Schema
 from oddsmith.errors import counted, listed
 from oddsmith.glm.families import Binomial
 from oddsmith.glm.matched import set_counts, whole_sets
@@ -14,6 +15,7 @@ from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.estimates import readable
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.notes import rows_phrase
+from oddsmith.inference.predictors import factors_of
 from oddsmith.notices import option
 
 _FEW_CLUSTERS = 30
@@ -56,6 +58,15 @@ def rows_sentence(fitted: Fitted) -> str:
     idle = fitted.data.n_given - fitted.data.dropped - (counts.table_rows or int(counts.rows.sum()))
     sentence += f", and not the {counted(idle, 'row')} of weight 0" * (idle > 0)
     return " ".join([f"{sentence}.", *row_notes(model.encoding.schema)])
+
+
+def interaction_notes(schema: Schema) -> Iterator[str]:
+    if not schema.is_raw and any(len(factors_of(term)) > 1 for term in schema.terms):
+        yield (
+            "The row of a term that is part of an interaction holds only where its partners' "
+            "terms are 0. For its odds ratio elsewhere, use "
+            f"{option('`contrast` or `table`', '--contrast or --table')}."
+        )
 
 
 def fit_sentence(statistics: Mapping[str, float]) -> str:
