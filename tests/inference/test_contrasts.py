@@ -19,6 +19,7 @@ from scipy.special import logit
 
 from oddsmith import LogisticRegression, plot
 from oddsmith.errors import DataError, ParameterError
+from oddsmith.estimators.designs import ConditionalLogisticRegression, OrdinalRegression
 from oddsmith.notices import collecting
 
 TRIAL = trial()
@@ -246,3 +247,58 @@ def test_the_table_gives_an_interaction_by_subgroup():
 def test_mistakes(ask, message):
     with pytest.raises((ParameterError, DataError), match=message):
         ask(summary_of("log(age) + site + treated")[1])
+
+
+def test_a_cut_number_is_treated_as_its_categories():
+    bands = TRIAL.with_columns(
+        age=pl.col("age").cut([45, 55], labels=["p", "q", "r"]).cast(pl.String)
+    )
+    cut, named = (
+        summary_of("cut(age, [45, 55]) * treated")[1],
+        summary_of("age * treated", table=bands)[1],
+    )
+    assert cut.table()["level"][:3].to_list() == ["≤ 45", "(45, 55]", "> 55"]
+    assert cut.table()[:, 3:].rows() == named.table()[:, 3:].rows()
+    for ask in (lambda s: s.risks("age"), lambda s: s.effects("ratio")):
+        assert_frame_equal(ask(cut)["estimate", "low"], ask(named)["estimate", "low"])
+
+
+def test_an_ordinal_models_risks_follow_its_classes():
+    table = TRIAL.with_columns(pl.col("grade").replace_strict({0: "low", 1: "mid", 2: "high"}))
+    model = OrdinalRegression(order=["low", "mid", "high"], formula="age * treated").fit(
+        table, "grade"
+    )
+    summary = model.summary(table)
+    none, every = (model.predict_proba(table.with_columns(treated=t)).mean(axis=0) for t in (0, 1))
+    risks, effects = (
+        summary.risks("treated", [1]),
+        summary.effects("ratio").filter(variable="treated"),
+    )
+    for found, wanted in ((risks, every), (effects, every / none)):
+        expected = dict(zip(model.classes_, wanted, strict=True))
+        assert dict(found["class", "estimate"].rows()) == pytest.approx(expected)
+    top = logit(model.predict_proba(pl.DataFrame({"age": [70, 50], "treated": 1}))[:, 0])
+    found = summary.contrast({"age": 70, "treated": 1}, {"age": 50, "treated": 1})
+    assert found["log_odds_ratio"] == pytest.approx(top[0] - top[1])
+
+
+def test_counts_give_the_table_and_risks_of_their_rows():
+    rows = TRIAL.select("treated", "site", cured=pl.col("cured") == "yes")
+    counts = rows.group_by("treated", "site").agg(pl.sum("cured"), n=pl.len())
+    counted = LogisticRegression().fit(counts, "cured", trials="n").summary(counts)
+    expanded = LogisticRegression().fit(rows, "cured").summary(rows)
+    assert counted.table().rows() == expanded.table().rows()
+    assert_frame_equal(counted.risks("site", by="treated"), expanded.risks("site", by="treated"))
+
+
+def test_a_matched_studys_crude_ratio_is_conditional_too():
+    table = data_table("datasets/infert")["case", "spontaneous", "induced", "stratum"].clone()
+    table[list(range(100, 240, 9)), "induced"] = None
+
+    def table_of(rows):
+        with collecting():
+            model = ConditionalLogisticRegression().fit(rows, "case", groups="stratum")
+            return model.summary(rows).table().filter(variable="induced")
+
+    alone = table_of(table.drop("spontaneous").drop_nulls())
+    assert table_of(table)["crude OR (95% CI)"][0] == alone["adjusted OR (95% CI)"][0]

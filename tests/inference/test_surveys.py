@@ -14,6 +14,7 @@ from scipy.special import expit
 from oddsmith import DataFile, LogisticRegression
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.inference.wald import chi_square_tail
+from oddsmith.io.streaming import cutting
 
 RANDOM = np.random.default_rng(1)
 SURVEY = (
@@ -68,7 +69,8 @@ def test_the_covariance_under_strata(cluster, idle):
 
 
 @pytest.mark.parametrize("cluster", [None, "ward"])
-def test_any_source_gives_the_same_design(cluster, tmp_path):
+def test_any_source_gives_the_same_design(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(cutting, "CHUNK_BYTES", 4000)
     model = LogisticRegression(features=FEATURES).fit(SURVEY, "cured", "w")
     expected = model.summary(SURVEY, strata="region", cluster=cluster)
     SURVEY.write_csv(path := tmp_path / "s.csv")

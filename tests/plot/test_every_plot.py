@@ -34,6 +34,7 @@ PLOTS = {
     "confusion": (lambda m: ([m.fit.decide(abstain_cost=0.2), m.table], {}), CLASSES),
     "convergence": (lambda m: ([{"_a $b$": m.fit}], {}), ["_a $b$"]),
     "cost": (lambda m: ([m.comparison], {}), ["_a $b$"]),
+    "odds_curve": (lambda m: ([m.fit.summary(m.table), DOLLARS], {}), [DOLLARS]),
     "odds_ratios": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
     "penalty_path": (lambda m: ([m.path], {"C": 0.1}), [DOLLARS]),
     "precision_recall": (lambda m: ([m.comparison], {}), ["_a $b$"]),

@@ -80,6 +80,8 @@ def odds_table(
     notes: Sequence[str],
 ) -> OddsTable:
     known, fitted = adjusted.known, adjusted.fitted
+    if not known.spans:
+        raise ParameterError("The model has only an intercept, and no odds ratios. Use `terms`.")
     if len(known.features) > _MOST_COLUMNS:
         raise DataError(
             f"A table takes up to {_MOST_COLUMNS} columns, and the model has "

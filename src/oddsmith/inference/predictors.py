@@ -156,7 +156,8 @@ class Predictors:
         codes = rebuilt(schema, columns, len(values), "a row").array()[:, 0].astype(np.intp)
         if (np.diff(codes) < 0).any():
             return {}
-        return {float(values[at]): cut[1][codes[at]] for at in np.unique(codes, True)[1]}
+        firsts = np.unique(codes, return_index=True)[1]
+        return {float(values[at]): _open_ended(cut[1][codes[at]]) for at in firsts}
 
     def steps(self, feature: Feature) -> list[float] | None:
         """A value for each of its intervals or levels, if it has any."""
@@ -261,6 +262,13 @@ def shown(feature: Feature, value: float) -> str | float | datetime:
 def spelled(feature: Feature, value: float) -> str:
     cell = shown(feature, value)
     return f"{cell:,.10g}" if isinstance(cell, float) else str(cell).removesuffix(" 00:00:00")
+
+
+def _open_ended(interval: str) -> str:
+    low, high = interval[1:-1].split(", ")
+    if low == "-inf":
+        return f"{'≤' if interval[-1] == ']' else '<'} {high}"
+    return f"{'≥' if interval[0] == '[' else '>'} {low}" if high == "inf" else interval
 
 
 def _days(feature: Number, value: object) -> float:

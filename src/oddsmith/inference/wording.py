@@ -26,7 +26,7 @@ _STATISTICS = {
     "dispersion": "dispersion {:.2f}",
     "aic": "AIC {:,.2f}",
     "bic": "BIC {:,.2f}",
-    "pseudo_r2": "McFadden's R² {:.4f}",
+    "pseudo_r2": "McFadden's R² {:z.4f}",
 }
 
 

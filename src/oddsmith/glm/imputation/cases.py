@@ -56,7 +56,9 @@ class Cases:
                 columns[term.name] = own[:, 0]
             keys.append(np.where(missing, -np.inf, columns[term.name]))
         vectors = (whole.y, whole.offset, whole.weight, whole.group)
-        order = _sorted([*keys, *(key for v in vectors if v is not None for key in np.atleast_2d(v))])
+        order = _sorted(
+            [*keys, *(key for v in vectors if v is not None for key in np.atleast_2d(v))]
+        )
         copies = whole.weights()[order]
         order = order.repeat(copies.astype(np.intp) if counted else copies > 0)
         order = order[np.random.default_rng(0).permutation(len(order))]  # Ties follow no column.
