@@ -181,7 +181,7 @@ def test_text_is_numbers_if_a_gap_marker_or_fractions_say_so():
         ([*range(59), "6o"], "row 59 has `6o`"),
         ([f"{row} kg" for row in range(60)], "numbers with a unit"),
         ([f"{row},5" for row in range(60)], "decimal mark"),
-        ([*map(str, range(25)), *["NULL"] * 35], "row 25 has `NULL`"),
+        ([*map(str, range(25)), *["absent"] * 35], "row 25 has `absent`"),
         ([*(f"2024-01-{day:02}" for day in range(1, 26)), *["never"] * 35], "has `never`"),
         ([f"{day}. März 2024" for day in range(1, 31)] * 2, "seems to hold dates"),
         ([1.0, np.inf], "`v` holds inf at row 1"),

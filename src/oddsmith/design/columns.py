@@ -58,7 +58,7 @@ Feature: TypeAlias = Number | Category
 @dataclass(frozen=True)
 class LeftOut:
     name: str
-    reason: Literal["identifier", "unnamed", "empty", "one level"]
+    reason: Literal["identifier", "key", "unnamed", "empty", "one level"]
 
 
 @dataclass(frozen=True)

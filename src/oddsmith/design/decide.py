@@ -20,11 +20,12 @@ from oddsmith.io.notation import Notation
 from oddsmith.io.spelling import DateOrder, fold
 
 Kind: TypeAlias = Literal[
-    "number", "date", "compact", "dmy", "mdy", "category", "identifier", "empty"
+    "number", "date", "compact", "dmy", "mdy", "category", "identifier", "key", "empty"
 ]
 
 FEW_LEVELS = 20
 IDENTIFIER_SHARE = 0.2  # Of the rows with a value: those whose value is seen once.
+_FEWEST_KEYS = 5
 _DAY_AND_YEAR = re.compile(
     r"\b\d\d?\W+[^\W\d]{3,}\W+(\w\w )?(19|20)\d\d\b|\d\d:\d\d.*(19|20)\d\d\b|\d{4}-\d\d-\d\d"
 )
@@ -57,6 +58,21 @@ def column_kind(
     return "category"
 
 
+def is_key(profile: ColumnProfile) -> bool:
+    """Whether a column that is named like one holds whole numbers that seldom repeat."""
+    if profile.source == "text" and (reading := profile.readings.get("number")):
+        counts = {text: n for text, n in profile.tally.rows.items() if number_in(text) is not None}
+        are_whole = not reading.strays and all(float(text).is_integer() for text in counts)
+        rows = list(counts.values())
+    elif profile.repeats is not None:
+        are_whole, rows = profile.repeats.are_whole, profile.repeats.rows.tolist()
+    else:
+        return False
+    once = rows.count(1)
+    is_varied = len(rows) > FEW_LEVELS or once == len(rows) >= _FEWEST_KEYS
+    return are_whole and is_varied and once > IDENTIFIER_SHARE * sum(rows)
+
+
 def _is_identifier(tally: Tally) -> bool:
     rows: Counter[str] = Counter()
     for spelling, count in tally.rows.items():
@@ -82,7 +98,7 @@ def _holds_numbers(name: str, profile: ColumnProfile, notation: Notation) -> boo
 
 
 def _fits_most(reading: NumberStats, tally: Tally) -> bool:
-    """Most rows, or else most spellings: many rows may share one word, such as NULL."""
+    """Most rows, or else most spellings: many rows may share one word, such as "absent"."""
     if reading.rows > reading.strays:
         return True
     if not reading.rows or len(tally.rows) <= FEW_LEVELS or tally.step > 1:

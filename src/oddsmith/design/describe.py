@@ -13,6 +13,7 @@ from oddsmith.notices import option, warn
 
 _REASONS = {
     "identifier": "text that is seldom repeated, like a name or an identifier",
+    "key": "whole numbers that seldom repeat, under the name of a key",
     "unnamed": "no name, like a saved row index",
     "empty": "no values",
     "one level": "only one level",
@@ -104,9 +105,8 @@ def left_out_notes(schema: Schema) -> list[str]:
     for reason, why in _REASONS.items():
         if names := [column.name for column in schema.left_out if column.reason == reason]:
             notes.append(f"Left out {listed(names)}: {why}.")
-            if reason == "identifier":
-                keep = option("`categorical`", "--categorical")
-                notes.append(f"To keep such a column, name it in {keep}.")
+            if way := {"identifier": "categorical", "key": "features"}.get(reason):
+                notes.append(f"To keep such a column, name it in {option(f'`{way}`', f'--{way}')}.")
     return notes
 
 

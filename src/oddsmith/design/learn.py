@@ -8,8 +8,9 @@ from typing import Self
 
 from oddsmith import limits
 from oddsmith.design.columns import Category, Feature, LeftOut
-from oddsmith.design.decide import Kind, column_kind, feature_of, missing_of
+from oddsmith.design.decide import Kind, column_kind, feature_of, is_key, missing_of
 from oddsmith.design.describe import left_out_notes
+from oddsmith.design.keys import is_named_like_key
 from oddsmith.design.labels import check_weighted, refuse_no_rows
 from oddsmith.design.profile import ColumnProfile, MissingCells, profile_column
 from oddsmith.design.roles import Cases
@@ -20,7 +21,8 @@ from oddsmith.design.terms.plain import MissingIndicator, plain_terms
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError, ParameterError, counted
 from oddsmith.io.inputs import Inputs
-from oddsmith.io.notation import Notation
+from oddsmith.io.notation import WEAK_MARKERS, Notation
+from oddsmith.io.spelling import fold
 from oddsmith.io.table import Table
 from oddsmith.matrix.class_counts import are_sampling
 from oddsmith.notices import option
@@ -44,6 +46,8 @@ class ProfilePlan:
     as_text: frozenset[str] = frozenset()
     complete: tuple[Feature, ...] | None = None  # Only rows that miss none of these count.
     is_null: bool = False  # Whether the intercept alone was asked for.
+    keys: frozenset[str] = frozenset()  # The columns that may be keys, by their names.
+    marker_labels: tuple[str, ...] = ()  # As in `Table`.
 
     @classmethod
     def of(cls, table: Table, inputs: Inputs, options: TermSettings) -> Self:
@@ -61,7 +65,9 @@ class ProfilePlan:
         wanted = categorical.union(named)
         columns = tuple(name for name in offered if name in wanted or not _UNNAMED.fullmatch(name))
         reading = table.notation, table.is_array, options.weight_kind
-        return cls(offered, columns, categorical, options.missing, options.marks_gaps, *reading)
+        keys = frozenset(filter(is_named_like_key, columns)) - wanted
+        plan = cls(offered, columns, categorical, options.missing, options.marks_gaps, *reading)
+        return replace(plan, keys=keys) if keys else plan
 
 
 def _named(table: Table, name: str | int) -> str:
@@ -91,7 +97,7 @@ class TableProfile:
 
         def profile(name: str) -> ColumnProfile:
             ways = {"categorical": name in plan.categorical, "as_text": name in plan.as_text}
-            return profile_column(rows.table, name, rows.weight, **ways)
+            return profile_column(rows.table, name, rows.weight, key=name in plan.keys, **ways)
 
         labels = LabelWeights.of(cases.target, cases.weight)
         profiles = rows.table.each(profile, plan.columns, threads)
@@ -111,13 +117,19 @@ def learn(
     plan: ProfilePlan, profile_of: Callable[[ProfilePlan], TableProfile]
 ) -> tuple[Schema, LabelWeights]:
     """The schema and the labels. Dropping incomplete rows takes a second profile."""
-    profile = checked_profile(profile_of(plan))
+    profile = profile_of(plan)
+    if profile.without_target and len({fold(str(x)) for x in profile.labels.weights}) == 1:
+        plan = replace(plan, marker_labels=WEAK_MARKERS)  # The target cannot spare them.
+        profile = profile_of(plan)
+    profile = checked_profile(profile)
     if mixed := frozenset(name for name, column in profile.columns.items() if column.mixed):
         plan = replace(plan, as_text=mixed)
         profile = profile_of(plan)
         _refuse_mixed(profile)
-    kinds = {
-        name: column_kind(name, column, plan.notation, categorical=name in plan.categorical)
+    kinds: dict[str, Kind] = {
+        name: "key"
+        if name in plan.keys and is_key(column)
+        else column_kind(name, column, plan.notation, categorical=name in plan.categorical)
         for name, column in profile.columns.items()
     }
     schema = _decide(plan, profile, kinds)
@@ -152,7 +164,7 @@ def _decide(plan: ProfilePlan, profile: TableProfile, kinds: Mapping[str, Kind])
     sampling = are_sampling(plan.weight_kind, fractional=profile.labels.fractional)
     for name in plan.offered:
         kind = kinds.get(name)
-        if kind is None or kind == "identifier" or kind == "empty":
+        if kind is None or kind == "identifier" or kind == "key" or kind == "empty":
             left_out.append(LeftOut(name, kind or "unnamed"))
             continue
         feature = feature_of(name, kind, profile.columns[name], plan.notation)

@@ -10,6 +10,7 @@ import polars as pl
 
 from oddsmith import limits
 from oddsmith.design.arrays import LARGEST_VALUE
+from oddsmith.design.keys import Repeats
 from oddsmith.errors import DataError
 from oddsmith.io.columns import Numbers, Words, any_of, as_words
 from oddsmith.io.notation import (
@@ -111,6 +112,7 @@ class ColumnProfile:
     order: tuple[str, ...] = ()  # The levels of an ordered category.
     by_value: bool = False  # The levels are numbers or booleans, not text.
     mixed: bool = False  # Some chunks came as numbers, so the tally lacks their spellings.
+    repeats: Repeats | None = None  # Of numbers that may be keys.
 
     def __add__(self, other: Self) -> "ColumnProfile":
         readings = {
@@ -124,6 +126,9 @@ class ColumnProfile:
             merged_order(self.order, other.order),
             self.by_value or other.by_value,
             self.mixed or other.mixed or {self.source, other.source} == {"number", "text"},
+            self.repeats + other.repeats
+            if self.repeats and other.repeats
+            else self.repeats or other.repeats,
         )
 
     def _reading(self, way: str) -> NumberStats:
@@ -136,7 +141,7 @@ class ColumnProfile:
 
 
 def profile_column(
-    table: Table, name: str, weight: Floats | None, *, categorical: bool, as_text: bool
+    table: Table, name: str, weight: Floats | None, *, categorical: bool, as_text: bool, key: bool
 ) -> ColumnProfile:
     """Profile rows of positive weight."""
     column = table.column(name, as_text=categorical or as_text)
@@ -148,7 +153,9 @@ def profile_column(
             days = Numbers(compact_dates(column.values))
             if (compact := _reading(days, table, name, weight)).rows == reading.rows:
                 ways["compact"] = compact
-        return ColumnProfile(source if reading.rows else "", ways, reading.missing)
+        known = slice(None) if column.missing is None else ~column.missing
+        repeats = Repeats.of(column.values[known]) if key and source == "number" else None
+        return ColumnProfile(source if reading.rows else "", ways, reading.missing, repeats=repeats)
     words = as_words(column)
     rows = words.counts()
     tally = Tally.of(words.spellings, rows, rows if weight is None else words.counts(weight))

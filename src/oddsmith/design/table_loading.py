@@ -28,6 +28,7 @@ from oddsmith.design.settings import TermSettings
 from oddsmith.design.target import StrayLabelError, Strays, are_numbers
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Roles
+from oddsmith.io.notation import WEAK_MARKERS
 from oddsmith.io.order import Order
 from oddsmith.io.parts import OnePart, Part, Parts
 from oddsmith.io.sources import header_of
@@ -54,10 +55,14 @@ def learn_table(
     plan = ProfilePlan.of(header, inputs, options)
     if formula and not formula.terms:
         plan = replace(plan, offered=(), columns=(), is_null=True)
+    plan = replace(
+        plan, keys=formula.keys if formula else plan.keys, marker_labels=_markers(classes)
+    )
     schema, labels = learn(plan, partial(_profile, parts, mask))
     if classes is None:
         classes = labels.classes() if inputs.trials is None else trials.CLASSES
     if formula and isinstance(parts, OnePart):
+        header = replace(header, marker_labels=_markers(classes))
         cases = _cases(parts.part, header, mask.as_fitted(schema, options))
         schema = with_formula(formula, schema, cases.table, cases.weight)
     elif formula:
@@ -77,6 +82,8 @@ def labelled_table(
     table = matched_table(schema, part.inputs)
     if table.notation.untyped and all(isinstance(label, str) for label in classes.tolist()):
         table = replace(table, text_labels=True)  # Even if those in this part look like numbers.
+    if markers := _markers(classes):
+        table = replace(table, marker_labels=markers)
     cases = _cases(part, table, mask)
     assert cases.target is not None
     y = cases.target.codes_in(classes, cases.weight)
@@ -107,8 +114,14 @@ def scoring_table(schema: Schema, part: Part) -> Block:
     return Cases.unlabelled(table, part).block(x, None, cleaned.missing)
 
 
+def _markers(classes: Labels | None) -> tuple[str, ...]:
+    """The classes that are spelled like a gap."""
+    labels = [] if classes is None or classes.dtype.kind not in "OU" else classes.tolist()
+    return tuple(marker for marker in WEAK_MARKERS if marker in labels)
+
+
 def _cases(part: Part, table: Table, mask: RowMask) -> Cases:
-    if (cases := part.memo.get(key := mask.complete is None)) is None:
+    if (cases := part.memo.get(key := (mask.complete is None, table.marker_labels))) is None:
         cases = Cases.labelled(table, part, mask.complete)
         if mask.choices:
             cases = replace(cases, weight=mask.weights(part, cases.table.n_rows, cases.weight))
@@ -133,6 +146,8 @@ def _profile(parts: Parts, mask: RowMask, plan: ProfilePlan) -> TableProfile:
 
 def _part_profile(plan: ProfilePlan, mask: RowMask, text_labels: bool, part: Part) -> TableProfile:
     table = as_table(part.inputs.X)
+    if plan.marker_labels:
+        table = replace(table, marker_labels=plan.marker_labels)
     try:
         cases = _cases(part, replace(table, text_labels=True) if text_labels else table, mask)
     except StrayLabelError:

@@ -19,6 +19,7 @@ from oddsmith.io.notation import parse_numbers
 from oddsmith.io.order import Order, merged_order
 from oddsmith.io.spelling import OUTER_SPACES, fold
 from oddsmith.io.table import Table
+from oddsmith.io.text import among, trimmed
 from oddsmith.notices import warn
 from oddsmith.typedefs import Codes, Floats, Indices, Labels, Mask
 
@@ -35,6 +36,9 @@ class Target:
 
     @classmethod
     def of(cls, column: Column, table: Table, name: str) -> Self:
+        if isinstance(column, Words):
+            markers = [m for m in table.notation.weak_markers if m not in table.marker_labels]
+            column = column.without(among(trimmed(column.spellings), markers))
         if isinstance(column, Words) and table.notation.untyped and not table.text_labels:
             column = _numbers_in_file(column, table, name)
         if isinstance(column, Numbers) and column.source != "date":

@@ -171,7 +171,7 @@ class Limit:
         while scale < 1:
             coef = _GROWTH * self._along(replace(posterior, peak=peak * scale), coef).coef
             scale *= _GROWTH
-        return coef
+        return np.asarray(coef)
 
     def _along(self, posterior: Objective, coef: Floats) -> Outcome:
         """Newton's method, whose steps the acceptance check takes itself."""

@@ -63,6 +63,13 @@ class Words:
         lookup[:-1], lookup[-1] = by_spelling, if_missing
         return lookup.take(self.codes)
 
+    def without(self, blank: Mask) -> Self:
+        """With these spellings as missing values."""
+        if not blank.any():
+            return self
+        codes = np.where(blank, -1, np.arange(len(blank)))
+        return replace(self, codes=self.by_row(codes, -1, np.int32))
+
     def counts(self, weight: Floats | None = None) -> NDArray[Any]:
         """The rows, or the weight, of each spelling."""
         return np.bincount(self.codes + 1, weight, len(self.spellings) + 1)[1:]

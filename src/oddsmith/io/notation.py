@@ -28,6 +28,8 @@ from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Mask
 
 MISSING_MARKERS = ("NA", "n/a", "N/A", "#N/A", "?")
+# These might be levels, so they are gaps only among numbers, and in a target that can spare them.
+WEAK_MARKERS = ("NULL", "\\N", ".", "nan", "NaN")
 COMPACT_DATES = (1900_01_01, 2099_12_31)
 
 
@@ -53,9 +55,19 @@ class Notation:
             float(text) for text in self.missing_markers if re.fullmatch(r"-?\d+(\.\d*)?", text)
         ]
 
+    @property
+    def weak_markers(self) -> tuple[str, ...]:
+        return WEAK_MARKERS if self.own_markers is None else ()
+
+    @property
+    def gaps_among_numbers(self) -> tuple[str, ...]:
+        """Folded spellings."""
+        markers = "", "nan", *self.missing_markers, *self.weak_markers
+        return tuple(dict.fromkeys(map(fold, markers)))
+
     def marks_missing(self, text: pl.Series) -> Mask:
         """Which spellings are missing values in a column of numbers or dates."""
-        return among(folded(text), {"", "nan", *map(fold, self.missing_markers)})
+        return among(folded(text), self.gaps_among_numbers)
 
 
 def could_be_numeric(text: pl.Series, decimal: str) -> bool:

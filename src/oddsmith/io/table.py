@@ -51,6 +51,7 @@ class Table:
     is_array: bool = False
     rows: Indices | None = None  # The source's rows that are in the table, if not all.
     text_labels: bool = False  # Another part has shown that a text file's target is no number.
+    marker_labels: tuple[str, ...] = ()  # The weak markers that are classes, and so no gaps.
     parsed: dict[tuple[int, bool], Column] = field(default_factory=dict, repr=False)
 
     @property
@@ -128,10 +129,7 @@ class Table:
         if self.notation.in_file or self.notation.own_markers:
             markers += self.notation.missing_markers
         blank = among(trimmed(spellings), markers)
-        codes = column.codes
-        if blank.any():
-            codes = column.by_row(np.where(blank, -1, np.arange(len(blank))), -1, np.int32)
-        return Words(codes, spellings, column.source, column.labels)
+        return Words(column.codes, spellings, column.source, column.labels).without(blank)
 
     @cached_property
     def _exact(self) -> Mapping[str, list[int]]:

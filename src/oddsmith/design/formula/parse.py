@@ -55,6 +55,7 @@ class Parsed:
     inputs: Inputs  # With the target that the left-hand side names.
     options: TermSettings  # With the formula's columns as the features.
     offered: tuple[str, ...]
+    keys: frozenset[str] = frozenset()  # The columns that may be keys, and that only `.` names.
 
     @classmethod
     def of(cls, table: Table, inputs: Inputs, options: TermSettings) -> Self:
@@ -76,7 +77,8 @@ class Parsed:
             text, table.names, _terms(right, text, available, shown), inputs, options, plan.offered
         )
         parsed = parsed._with_offset(table)._without_strata()
-        return replace(parsed, options=parsed._narrowed())
+        keys = plan.keys - {table.names[int(at)] for at in _STAND_IN.findall(right)}
+        return replace(parsed, options=parsed._narrowed(), keys=keys)
 
     def column(self, node: ast.AST) -> str | None:
         """The column, if the node is just that."""

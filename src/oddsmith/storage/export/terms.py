@@ -111,9 +111,9 @@ def _input(feature: Feature, schema: Schema, *, gaps: bool) -> NumberInput | Lev
     own = schema.missing_markers
     numeric = tuple(Notation(missing_markers=own).numeric_markers) if own else ()
     if isinstance(feature, Number):
-        words = ("", "nan", *(marker.lower() for marker in own or MISSING_MARKERS))
+        words = Notation(missing_markers=own or MISSING_MARKERS).gaps_among_numbers
         numeric = () if feature.source == "date" else numeric
-        return NumberInput(feature.name, feature.source, tuple(dict.fromkeys(words)), numeric)
+        return NumberInput(feature.name, feature.source, words, numeric)
     # Without an indicator, a missing value scores as an unseen level, and need not be recognised.
     usual = [marker for marker in MISSING_MARKERS if fold(marker) not in feature.positions]
     is_told = gaps or own or feature.name in schema.marked

@@ -23,7 +23,7 @@ from oddsmith.storage.records.terms import (
     check_once,
 )
 
-Reason: TypeAlias = Literal["identifier", "unnamed", "empty", "one level"]
+Reason: TypeAlias = Literal["identifier", "key", "unnamed", "empty", "one level"]
 
 
 class NumberRecord(Record, frozen=True, tag_field="kind", tag="number"):
