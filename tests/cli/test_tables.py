@@ -91,6 +91,9 @@ def test_what_was_done_is_said_once_in_every_format(run, model):
     for text in texts:
         counts = [len(re.findall(fact, " ".join(text.split()))) for fact in facts]
         assert counts == [1] * len(facts), text
+    run(f"{line} --report r.html")
+    prose = re.sub(r"<table.*?</table>", "", Path("r.html").read_text(encoding="utf-8"))
+    assert [len(re.findall(fact, prose)) for fact in facts] == [1] * len(facts)
 
 
 def test_few_events_get_a_caution(run):

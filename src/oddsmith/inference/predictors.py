@@ -17,7 +17,6 @@ import numpy as np
 
 from oddsmith.design.clean import design_of
 from oddsmith.design.columns import Category, Cleaned, Feature, Number
-from oddsmith.design.formula.translate import level_of
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.design.terms.product import Expression, Product
@@ -232,6 +231,8 @@ def crossed(choices: Mapping[str, Sequence[float]]) -> list[Setting]:
 
 def coded(feature: Feature, value: object) -> float:
     if isinstance(feature, Category):
+        from oddsmith.design.formula.translate import level_of  # Most summaries need no formulas.
+
         if feature.source == "boolean" and value in (0, 1):
             value = bool(value)
         return feature.levels.index(level_of(feature, value))

@@ -108,7 +108,8 @@ def draw_odds_curve(
         if (
             p := variable_tests(ratios.fitted, ratios.covariance, [name])["p_value"][0]
         ) is not None:
-            notes.append(f"Joint test: p {'= ' * (p >= 1e-4)}{p_value(p).replace('<', '< ')}.")
+            text = f"p = {p_value(p)}".replace("= <", "< ").replace(" ", "\N{NO-BREAK SPACE}")
+            notes.append(f"Joint test: {text}.")
     whose = f"of {outcome(model, model.event)}"
     whose = "of a higher class" if model.fit.family.shares_slopes else whose
     if ratios.equations.base is not None:

@@ -88,7 +88,8 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
         dots = style.dots(ax, style.dodged(rows, position, len(series)), part["ratio"], ends, look)
         key.append((short(model.classes[look], 14), dots))
     separated = set(odds.separated)
-    style.name_rows(ax, [_label(t, u, separated) for t, u in series[0]["term", "unit"].rows()])
+    names = series[0].select(pl.coalesce(pl.col("^brief$"), "term"), "unit")
+    style.name_rows(ax, [_label(name, unit, separated) for name, unit in names.rows()])
     style.log_ticks(ax.xaxis)
     if len(series) > 1:
         style.legend(ax, key, "top")

@@ -16,6 +16,7 @@ from oddsmith.present.drawing.columns import RawColumns
 
 _MOST_DOTS, _MOST_CLASSES = 48, 12
 _UNCERTAIN = ("std_error", "p_value", "low", "high")
+_LONG_LABEL = 28
 _LARGEST_LOG = 700.0  # Its exponential is still finite.
 
 
@@ -98,10 +99,15 @@ class Odds:
 
 
 def _with_curves(terms: pl.DataFrame, curves: pl.DataFrame) -> pl.DataFrame:
-    """Some odds ratios along each curve stand in for its terms."""
+    """Some odds ratios along each curve stand in for its terms. `brief` names them for a plot."""
     label = pl.concat_str(
         pl.format("{} {}", "variable", "value"), "where", separator=", ", ignore_nulls=True
     )
     curves = curves.with_columns(term=label)
     own = curves.select(name for name in terms.columns if name in curves and name != "p_value")
+    levels = pl.format("({})", pl.col("where").str.replace_all(r"(^|, )[^,]+? = ", "$1"))
+    brief = pl.concat_str("variable", "value", levels, separator=" ", ignore_nulls=True)
+    own = own.with_columns(
+        curves.select(brief=pl.when(label.str.len_chars().max() > _LONG_LABEL).then(brief))
+    )
     return pl.concat([terms, own], how="diagonal_relaxed")
