@@ -13,12 +13,14 @@ from sklearn.metrics import log_loss
 from sklearn.utils import get_tags
 
 from oddsmith import (
+    ConditionalLogisticRegression,
     DataError,
     DataFile,
     DataWarning,
     GaussianDiscriminantAnalysis,
     LogisticRegression,
     LogisticRegressionCV,
+    OrdinalRegression,
     SeparationWarning,
     limits,
     load,
@@ -283,3 +285,15 @@ def test_intervals_of_every_kind_allow_for_the_fills():
     intervals = wald.predict_interval(new)
     np.testing.assert_allclose(intervals["probability"], model.predict_proba(new)[:, 1])
     assert (intervals["low"] < intervals["probability"]).all()
+
+
+@pytest.mark.parametrize("kind", [OrdinalRegression, ConditionalLogisticRegression])
+def test_other_families_recover_the_true_slopes(kind):
+    X, y = confounded(20_000, n_classes=3 if kind is OrdinalRegression else 2)
+    groups = {} if kind is OrdinalRegression else {"groups": np.arange(len(y)) % 5000}
+    model = kind().fit(X, y, **groups)
+    terms = model.summary(X, y, **groups).terms.filter(pl.col("term").is_in(["exposed", "x"]))
+    assert ((terms["estimate"] - pl.Series([0.5, 1.2])).abs() < 2.5 * terms["std_error"]).all()
+    moved = kind().fit(other := X.assign(x=X.x + 1000), y, **groups)
+    pairs = (model.predict_proba(X, **groups), moved.predict_proba(other, **groups))
+    np.testing.assert_allclose(*pairs, atol=1e-6)

@@ -16,9 +16,9 @@ from oddsmith.design.arrays import checked_bounds
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.fills.model import Fills
 from oddsmith.glm.families import Family
-from oddsmith.matrix.block import Block
+from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.dense import Dense
-from oddsmith.matrix.rows import changed
+from oddsmith.matrix.rows import MemoryRows, changed
 from oddsmith.typedefs import Floats
 
 DAMPING = (16 * math.sqrt(3) / (15 * math.pi)) ** 2
@@ -35,8 +35,7 @@ class Damping:
         """Of the standardised terms. Their scores' variances add up to v: with more than two
         classes, the mean variance of the log-odds of one against another."""
         slopes = self.family.centred(self.coef)[:, 1:] * self.fills.scale
-        # Within a matched set only differences count, which a factor for each row would distort.
-        return slopes * math.sqrt(self.pair_share) * (not self.family.couples_rows)
+        return slopes * math.sqrt(self.pair_share)
 
     @property
     def pair_share(self) -> float:
@@ -49,17 +48,29 @@ class Damping:
         return out
 
     def factors(self, block: Block, *, training: bool = True) -> Floats:
-        return factor_of(self.variances(block, training=training))
+        return factor_of(self.pooled(self.variances(block, training=training), block))
+
+    def pooled(self, values: Floats, block: Block) -> Floats:
+        """In a matched set only differences count, so its rows share one v: that of a difference
+        between two of them. Rows run along the last axis."""
+        if not self.family.couples_rows:
+            return values
+        if block.sets is None:  # Then no row has a rival.
+            return np.zeros(values.shape)
+        sets, used = np.unique(block.sets, return_inverse=True)[1], block.weights() > 0
+        totals = np.zeros((*values.shape[:-1], sets.max(initial=0) + 1))
+        np.add.at(totals.T, sets, (values * used).T)
+        return np.asarray(2 * totals / np.maximum(np.bincount(sets, used, 1), 1))[..., sets]
 
     def scores(self, block: Block) -> Floats:
         """Those of new rows, whose gaps are not yet filled."""
         origin = np.zeros(block.x.n_terms)
-        scores = block.scores(self.coef, origin)
+        scores, variances = block.scores(self.coef, origin), np.zeros(block.n_rows)
         for run in self.fills.runs(block, training=False):
             rows = replace(block.take(run.rows), x=Dense.of(self.fills.expected(block.x, run)))
-            factors = factor_of(run.gaps.variances(run.precision, self.slopes))
-            scores[:, run.rows] = factors * rows.scores(self.coef, origin)
-        return scores
+            scores[:, run.rows] = rows.scores(self.coef, origin)
+            variances[run.rows] = run.gaps.variances(run.precision, self.slopes)
+        return scores * factor_of(self.pooled(variances, block))
 
     def as_offset(self, block: Block, *, training: bool = True) -> Block:
         """A filled block, with the offset that damps it at these coefficients."""
@@ -71,6 +82,9 @@ class Damping:
 
     def applied(self, data: Dataset) -> Dataset:
         """The same for filled training rows."""
+        if self.family.couples_rows and isinstance(data.rows, MemoryRows):
+            whole = self.as_offset(stack(data.rows.blocks))
+            return replace(data, rows=MemoryRows.of(whole, data.threads))
         return replace(data, rows=changed(data.rows, self.as_offset))
 
 

@@ -11,7 +11,7 @@ from oddsmith.glm.matched import whole_sets
 from oddsmith.glm.result import LogisticFit
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.rows import Rows
+from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.models.model import Model
 from oddsmith.typedefs import Floats, Indices
 
@@ -25,7 +25,10 @@ class WithinGroups:
     def of(cls, model: Model[LogisticFit], inputs: Inputs, threads: int = 1) -> Self:
         if inputs.sets is None:
             inputs = replace(inputs, sets=model.encoding.roles.sets)
-        sets = whole_sets(rows := model.rows(inputs, threads)).sets
+        whole = whole_sets(rows := model.rows(inputs, threads))
+        if whole.missing is not None:  # A set's gaps damp all its rows.
+            rows = MemoryRows([whole])
+        sets = whole.sets
         assert sets is not None
         scores = cls.utilities(model, rows) * model.fit.family.event_sign(model.event)
         highest = np.full(sets.max(initial=0) + 1, -np.inf)

@@ -9,7 +9,7 @@ Carroll, Ruppert, Stefanski and Crainiceanu (2006), Measurement Error in Nonline
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -17,11 +17,12 @@ import numpy as np
 
 from oddsmith.design.fills.conditional import Gaps
 from oddsmith.glm.damping import DAMPING, Damping, factor_of
+from oddsmith.glm.matched import by_set, set_counts, whole_sets
 from oddsmith.inference.clusters import Totals, keys_and_strata, memberships
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.matrix.basis import runs, written_out
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.rows import Sums
+from oddsmith.matrix.rows import MemoryRows, Rows, Sums
 from oddsmith.typedefs import Floats, Indices, Mask
 
 Links: TypeAlias = Callable[[LinearPredictor, Callable[[Block], Floats], Block], Floats]
@@ -36,12 +37,27 @@ def allowing_for_fills(fitted: Fitted, root: Floats, n_clusters: int | None) -> 
     damping = fitted.fit.damping
     assert damping is not None
     whitener, rows = fitted.whitener, _GapRows(damping, fitted.predictor, fitted.whitener)
-    shortfall, spread = fitted.problem.rows.sum(rows.derivatives)
+    scored = _in_sets(fitted) if damping.family.couples_rows else fitted.problem.rows
+    shortfall, spread = scored.sum(rows.derivatives)
     # J = H − E, and `shortfall` is whitener·E.
     inverse = np.linalg.inv(np.eye(len(whitener)) - shortfall @ whitener.T).T @ whitener
     root = root + root @ shortfall.T @ inverse
-    values, vectors = np.linalg.eigh(_fill_meat(fitted, n_clusters, rows, spread))
+    values, vectors = np.linalg.eigh(_fill_meat(fitted, n_clusters, rows, scored, spread))
     return np.vstack([root, (vectors * np.sqrt(values.clip(0))).T @ inverse])
+
+
+def _in_sets(fitted: Fitted) -> Rows:
+    """Blocks of whole sets, as the problem's are, but with their gaps and their own values."""
+    whole = whole_sets(fitted.data.rows)
+    sizes, events = set_counts(whole)
+    order = by_set(whole, (events > 0) & (events < sizes))[0]
+    arranged = fitted.problem.rows
+    assert isinstance(arranged, MemoryRows)
+    ends = np.cumsum([block.n_rows for block in arranged.blocks])
+    pairs = zip(arranged.blocks, np.split(order, ends[:-1]), strict=True)
+    return MemoryRows(
+        [replace(whole.take(rows), weight=b.weight, sets=b.sets) for b, rows in pairs]
+    )
 
 
 def links_with_gaps(fitted: Fitted, links_of: Links) -> Links:
@@ -93,17 +109,22 @@ class _GapRows:
         if block.missing is None or not block.missing.any():
             return
         fills, slopes, family = self.damping.fills, self.damping.slopes, self.predictor.family
-        block = block.take(np.flatnonzero(block.missing.any(axis=0)))
-        for run in runs(block, len(self.whitener) * len(slopes) // 4 + 1, shortest=256):
+        pieces = iter([block])
+        if not family.couples_rows:
+            block = block.take(np.flatnonzero(block.missing.any(axis=0)))
+            pieces = runs(block, len(self.whitener) * len(slopes) // 4 + 1, shortest=256)
+        for run in pieces:
             assert run.missing is not None
             gaps = Gaps.of(run.missing, fills.touched)
             unknown = np.array([gaps.solved(fills.precision, own) for own in slopes])
-            loadings = family.loadings(self.predictor.curvature(run), run)
-            curvature = np.einsum("vki,vji->kji", loadings, loadings)
-            pulls = np.einsum(
-                "qki,kji->qji", self.predictor.projected(self.whitener, run), curvature
+            curvature, pulls = (
+                self.predictor.curvature(run),
+                self.predictor.projected(self.whitener, run),
             )
-            yield _Run(run, factor_of(np.einsum("kit,kt->i", unknown, slopes)), pulls, unknown)
+            for moves in pulls:
+                moves[:] = family.curvature_times(moves.copy(), curvature, run)
+            variances = self.damping.pooled(np.einsum("kit,kt->i", unknown, slopes), run)
+            yield _Run(run, factor_of(variances), pulls, unknown)
 
     def derivatives(self, block: Block) -> Sums[Floats, Floats]:
         """whitener·(H − J), and the weighted Gram matrix of `unknown`."""
@@ -112,7 +133,8 @@ class _GapRows:
         for run, s, pulls, unknown in self._runs(block):
             out += (pulls * (1 - s)) @ written_out(run, self.predictor.origin)
             along = np.einsum("qki,ki->qi", pulls, self.predictor.scores(run) * DAMPING * s**2)
-            rates = unknown * (scale * self.damping.pair_share**0.5)  # Half of ∂v/∂slopes.
+            rates = self.damping.pooled(unknown.mT, run).mT  # In units of half of ∂v/∂slopes.
+            rates = rates * (scale * self.damping.pair_share**0.5)
             out[..., 1:] += (along @ rates).transpose(1, 0, 2)
             spread += sum((own.T * (run.weights() * s**2)) @ own for own in unknown)
         return Sums((out.reshape(len(out), -1), spread))
@@ -131,7 +153,9 @@ class _GapRows:
         return out
 
 
-def _fill_meat(fitted: Fitted, n_clusters: int | None, rows: _GapRows, spread: Floats) -> Floats:
+def _fill_meat(
+    fitted: Fitted, n_clusters: int | None, rows: _GapRows, scored: Rows, spread: Floats
+) -> Floats:
     """F, whitened. Strata are not credited in it, which errs on the safe side."""
     fills, schema, data = rows.damping.fills, fitted.model.encoding.schema, fitted.data.rows
     touched = fills.touched & np.array([[column.n_missing > 0] for column in schema.columns])
@@ -141,9 +165,7 @@ def _fill_meat(fitted: Fitted, n_clusters: int | None, rows: _GapRows, spread: F
     used, owners = np.unique(owners, return_inverse=True)
     grams = data.sum(partial(_donor_grams, rows.damping, groups.patterns[used]))
     grams += np.diag(np.r_[0, np.maximum(fills.shrinkage, 1e-10)]) * fills.total
-    responses = (
-        fitted.problem.rows.sum(partial(rows.responses, mixes)) @ np.linalg.inv(grams)[owners]
-    )
+    responses = scored.sum(partial(rows.responses, mixes)) @ np.linalg.inv(grams)[owners]
     influence = _Influence(rows.damping, directions @ fills.precision, responses)
     if n_clusters is None:
         return data.sum(partial(influence.products, fitted.weight_kind == "sampling"))

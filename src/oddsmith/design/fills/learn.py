@@ -21,7 +21,7 @@ from oddsmith.matrix.rows import Sums
 from oddsmith.optimize.fixed_point import fixed_point
 from oddsmith.typedefs import Floats, Mask
 
-_TOL, _MOST_STEPS = 1e-10, 200
+_TOLS, _MOST_STEPS = (1e-10, 1e-6), 200
 _MOST_HELD = 1 << 23  # Cells. With more, each step reads the rows again.
 _MOST_SHRINKAGE = 0.5
 
@@ -72,7 +72,9 @@ def learn_fills(data: Dataset, earlier: Fills | None = None) -> Fills | None:
     start = moments(fixed)
     scale = np.r_[1, start.inverse_scale]
     scales = np.outer(scale, scale / total)
-    fills = moments(fixed_point(step, fixed, lambda move: move * scales, _TOL, _MOST_STEPS)[0])
+    # What the rows leave open drifts at the rate of the shrinkage, and is not waited for.
+    tol = float(np.clip(0.05 * start.shrinkage.min(), *_TOLS))
+    fills = moments(fixed_point(step, fixed, lambda move: move * scales, tol, _MOST_STEPS)[0])
     flat = start.scale == 0
     if earlier is None:
         filled, most = grams(fills)[0] * scales, fills.shrinkage.max()

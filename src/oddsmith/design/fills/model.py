@@ -136,9 +136,10 @@ class Fills:
         x, terms = block.x, np.flatnonzero(self.touched[columns].any(axis=0))
         if not len(terms):
             return block
-        written = np.arange(x.n_terms)
+        written: Indices = np.arange(x.n_terms)
         if isinstance(x, Coded):
-            written = np.union1d(x.number_terms, terms)
+            numeric = np.union1d(x.number_terms, terms).astype(np.intp)
+            written = numeric if 3 * len(numeric) < x.n_terms else written  # Or codes do not pay.
         numbers = np.array(
             (x.choose(written) if len(written) < x.n_terms else x).array(), order="F"
         )
