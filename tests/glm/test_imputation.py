@@ -18,6 +18,7 @@ from oddsmith import (
     LogisticRegression,
     LogisticRegressionCV,
     OddsmithWarning,
+    OrdinalRegression,
     ParameterError,
     SeparationWarning,
     load,
@@ -25,6 +26,7 @@ from oddsmith import (
     save,
 )
 from oddsmith.io.data_file import DataFile
+from oddsmith.storage.export.verify import verify_sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.DataWarning")
 
@@ -239,3 +241,43 @@ def test_refusals(tmp_path):
         imputing(weight_kind="frequency").fit(table, "y", np.full(400, 1e6))
     with pytest.warns(OddsmithWarning, match="imputations has no effect"):
         LogisticRegression(imputations=5).fit(table, "y")
+
+
+def test_an_ordinal_outcome_shapes_the_draws():
+    g, n_rows = np.random.default_rng(0), 4000
+    x = g.normal(size=n_rows)
+    e = (g.random(n_rows) < expit(x)) * 1
+    y = np.digitize(x + g.logistic(size=n_rows), [-1, 0, 1.5])
+    gaps = g.random(n_rows) < np.where(e == (y > 1), 0.55, 0.1)
+    table = pl.DataFrame({"e": e, "x": np.where(gaps, np.nan, x), "y": y})
+    model = OrdinalRegression(missing="multiple", imputations=8).fit(table, "y")
+    terms = model.summary(table).terms.filter(pl.col("term").is_in(["e", "x"]))
+    assert (abs(terms["estimate"] - pl.Series([0, 1])) < 2.5 * terms["std_error"]).all()
+    assert terms["missing_information"][1] > 0.1
+    np.testing.assert_allclose(model.cutpoints_, [-1, 0, 1.5], atol=0.15)
+
+
+def test_counts_are_their_cases():
+    table = simulated(150).with_columns(n=3, k=pl.col("y") + pl.int_range(150) % 3).drop("y")
+    cases = table[np.arange(150).repeat(3)].with_columns(y=pl.int_range(450) % 3 < pl.col("k"))
+    cases = cases.drop("k", "n").with_columns(row=np.arange(450) // 3)
+    counted, plain = imputing().fit(table, "k", trials="n"), imputing(exclude="row").fit(cases, "y")
+    np.testing.assert_allclose(counted.coef_, plain.coef_, rtol=1e-6)
+    for ours, theirs in (({}, {}), ({"robust": True}, {"cluster": "row"})):
+        errors = plain.summary(cases, **theirs).terms["std_error"]
+        np.testing.assert_allclose(counted.summary(table, **ours).terms["std_error"], errors, 0.03)
+
+
+def test_an_array_is_its_table_and_gaps_are_scored_as_expected_values():
+    table = simulated().drop("g")
+    X, y = table.drop("y").to_numpy(), table["y"].to_numpy()
+    model = imputing().fit(table, "y")
+    np.testing.assert_allclose(imputing().fit(X, y).predict_proba(X), model.predict_proba(table))
+    blank = pl.DataFrame({"z": [-1.0, 1.0], "x": np.nan, "flag": 0.0})
+    assert np.diff(model.decision_function(blank)) > 2 * model.coef_[0, 0] + model.coef_[0, 1] / 2
+    verify_sql(model.model_, "sqlite", table)
+
+
+def test_a_total_is_aliased_though_its_part_has_gaps():
+    table = simulated().with_columns(total=pl.col("z") + pl.col("x").fill_null(1.5))
+    assert imputing().fit(table, "y").aliased_terms_ == ["total"]

@@ -168,7 +168,8 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         X : array, table or path
         y : vector or column name
         groups : vector or column name
-            Each row's matched set. The rows of one need not be adjacent.
+            Each row's matched set. The rows of one need not be adjacent. By default, the column of
+            the formula's `strata(column)`.
         sample_weight : vector or column name, optional
             The weight of each row's group.
         offset : vector or column name, optional
@@ -177,6 +178,9 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         -------
         self
         """
+        from oddsmith.design.formula.habits import strata_in
+
+        groups = strata_in(self.formula) if groups is None else groups
         return self._fit(Inputs(X, y, sample_weight, offset, sets=groups))
 
     def predict_proba(

@@ -127,17 +127,21 @@ def _with_curves(fitted: Fitted, found: CoefCovariance, ridge: Floats) -> CoefCo
     bias = np.kron(centring, np.diag(np.sqrt(ridge * fitted.sampling_unit))) @ whitener.T @ whitener
     root = found.root if found.kind == "model" else np.vstack([found.root, bias])
     is_open = np.isin(np.arange(len(bias)) % width - 1, separated := fitted.separated)
-    note = "They are Bayesian, given the curves' smoothness. A curve's test is approximate."
+    note = "Errors are Bayesian, given the curves' smoothness. A curve's test is approximate."
     found = replace(found, root=root, notes=(*found.notes, note), trusts_likelihood=False)
-    return replace(found, untested=separated, open_root=bias[is_open]) if separated else found
+    if not separated:
+        return found
+    opened = bias[is_open]  # It touches every coefficient, but decides only a few.
+    decided = np.isnan(beyond_prior(np.linalg.norm(root, axis=0), np.linalg.norm(opened, axis=0)))
+    return replace(found, untested=separated, open_root=opened * (is_open | decided))
 
 
 def _with_fills_and_prior(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
-    if fitted.fit.smoothing:
-        return _with_curves(fitted, found, fitted.fit.smoothing.ridge)
     if fitted.fit.damped_at is not None:
         root = allowing_for_fills(fitted, found.root, found.n_clusters)
         found = replace(found, root=root, notes=(FILLS_NOTE,))
+    if fitted.fit.smoothing:
+        return _with_curves(fitted, found, fitted.fit.smoothing.ridge)
     root, opened = fitted.with_prior(found.root, fitted.sampling_unit)
     if opened is None:
         return found

@@ -42,6 +42,7 @@ PENALTY_NOTE = (
 _METHODS = {
     "likelihood": "maximum likelihood",
     "penalty": "penalised likelihood",
+    "smooth": "maximum likelihood, with penalised curves",
     "limit": "maximum likelihood, with separated terms shrunk",
     "shrunk": "shrunk by a weak prior",
     "firth": "Firth's penalised likelihood",
@@ -187,9 +188,21 @@ def fit_notes(model: Model[LogisticFit]) -> Iterator[Note]:
     """What a reader must know of how the estimates came about."""
     yield from (Note(text, is_caution=True) for text in _cautions(model))
     yield from (Note(text, is_caution=True) for text in gap_notes(model.fit, model.encoding.schema))
+    if model.encoding.schema.wiggles:
+        yield Note(_curves_note(model))
     if model.fit.has_offset:
         whose = "a higher class" if model.fit.family.shares_slopes else f"`{model.classes[1]}`"
         yield Note(f"An offset is added to the log-odds of {whose}.")
+
+
+def _curves_note(model: Model[LogisticFit]) -> str:
+    fit, schema = model.fit, model.encoding.schema
+    if fit.smoothing is None:
+        return "Under your penalty, the smoothness of s() is not chosen: it has a fixed weak one."
+    lines = fit.family.n_sloped - fit.family.n_reference
+    curves = zip(schema.terms[-len(schema.wiggles) :], fit.smoothing.edf, strict=True)
+    sizes = ", ".join(f"{lines + edf:.1f} for `{term.name}`" for term, edf in curves)
+    return f"The marginal likelihood chose the effective degrees of freedom: {sizes}."
 
 
 def closing_notes(model: Model[LogisticFit], opening: Iterable[str], *last: str) -> list[str]:

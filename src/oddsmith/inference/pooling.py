@@ -107,6 +107,8 @@ def pooled(
         plain = None if fitted.without_errors else _Unimputed(**vars(_errors(fitted, kind)))
         return fitted, plain, fit_statistics(fitted)
     cases = Cases.of(fitted.data, fitted.raw_rows, counted=_is_counted(fitted))
+    if fitted.data.counts.table_rows and kind in ("robust", "design"):
+        kind = "cluster"  # The cases of one row of counts are a group.
     given = {name: getattr(fitted, name) for name in fitted.__dataclass_fields__}
     imputations = Imputations.of(cases, fitted.fit.settings, imputed.seed)
     whole, statistics, estimates = PooledFitted(**given, imputations=imputations), [], []
@@ -137,8 +139,8 @@ def rubin(estimates: Sequence[tuple[Floats, CoefCovariance]], df_residual: float
     within = Root.of(np.vstack([errors.root for _, errors in estimates])).upper / math.sqrt(count)
     between = (coefs - coefs.mean(axis=0)) * math.sqrt((1 + 1 / count) / (count - 1))
     note = (
-        f"They are pooled over {count} imputations by Rubin's rules, with Barnard and Rubin's "
-        "degrees of freedom. The likelihood and its statistics are means over the imputations."
+        f"Estimates and errors are pooled over {count} imputations by Rubin's rules, with Barnard "
+        "and Rubin's degrees of freedom. The likelihood and its statistics are means over them."
     )
     opened = [errors.open_root for _, errors in estimates if errors.open_root is not None]
     total = replace(

@@ -544,6 +544,8 @@ def _interval(chosen: str | None, fit: LogisticFit, kind: Errors) -> str:
             "Profile intervals need one likelihood, and multiple imputation has one for each "
             "imputation. Use Wald intervals, which Rubin's rules pool."
         )
+    if chosen == "profile" and fit.smoothing:
+        raise ParameterError("A penalised curve has no profile likelihood. Use Wald intervals.")
     if chosen == "profile" and kind != "model":
         raise ParameterError(
             "Profile intervals trust the likelihood, which robust errors, clusters, strata, "

@@ -8,7 +8,15 @@ import pytest
 import statsmodels.formula.api as smf
 from scipy.special import logit
 
-from oddsmith import LogisticRegression, ParameterError, compare, load, save, to_onnx
+from oddsmith import (
+    ConditionalLogisticRegression,
+    LogisticRegression,
+    ParameterError,
+    compare,
+    load,
+    save,
+    to_onnx,
+)
 from oddsmith.io.data_file import DataFile
 from oddsmith.storage.export.verify import verify_onnx, verify_sql
 
@@ -42,7 +50,8 @@ def test_cut_is_that_of_pandas(ours, right, others, tmp_path):
     np.testing.assert_allclose(model.coef_[0], theirs.params[1:], rtol=1e-6)
     assert model.terms_[-2].endswith("[(3500, 4500]]" if right else "[[3500, 4500)]")
     save(model, tmp_path / "model.json")
-    assert (copy := load(tmp_path / "model.json")).terms_ == model.terms_
+    copy = load(tmp_path / "model.json")
+    assert copy.terms_ == model.terms_
     np.testing.assert_allclose(copy.predict_proba(BIRDS)[:, 1], theirs.predict(), rtol=1e-6)
     exports_agree(copy)
     BIRDS.to_csv(tmp_path / "rows.csv", index=False)
@@ -101,6 +110,8 @@ def test_an_offset_in_the_formula_is_the_offset():
         ("bill + (1 + bill | island)", "cluster="),
         ("bill + cluster(island)", "cluster="),
         ("Surv(bill, y) ~ mass", "Times to an event"),
+        ("cbind(y, year) ~ mass", "trials="),
+        ("mass + strata(island)", "groups="),
         ("te(bill, mass)", "AdditiveLogisticRegression"),
         ("relevel(island, ref=2)", "in quotes"),
         ("cut(mass, 4)", "cut(age, [40, 60])"),
@@ -124,3 +135,17 @@ def test_the_intercept_alone(formula, tmp_path):
     exports_agree(model)
     table = compare(BIRDS, "y", models={"null": model}).table
     assert table["log_loss"][0] == pytest.approx(np.log(2), abs=1e-3)
+
+
+def test_cbind_names_the_trials():
+    rows = BIRDS.groupby(["island", "year"]).agg(k=("y", "sum"), n=("y", "size")).reset_index()
+    model = LogisticRegression(formula="cbind(k, n - k) ~ island").fit(rows, "k")
+    np.testing.assert_allclose(model.coef_, fitted("island").coef_, atol=1e-8)
+    assert model.summary(rows).fit["df_residual"] == 6
+
+
+@pytest.mark.parametrize("groups", [None, "island"])
+def test_strata_names_the_groups(groups):
+    model = ConditionalLogisticRegression(formula="y ~ mass + strata(island)")
+    plain = ConditionalLogisticRegression(formula="mass").fit(BIRDS, "y", "island")
+    assert model.fit(BIRDS, "y", groups).summary(BIRDS).terms.equals(plain.summary(BIRDS).terms)

@@ -62,7 +62,7 @@ class Cases:
         copies = whole.weights()[order]
         order = order.repeat(copies.astype(np.intp) if counted else copies > 0)
         order = order[np.random.default_rng(0).permutation(len(order))]  # Ties follow no column.
-        block = replace(whole, x=source.x, missing=None).take(order)
+        block = replace(whole, x=source.x, missing=None, tally=None).take(order)
         gaps = zip(columns, map(np.flatnonzero, source.missing[:, order]), strict=True)
         return cls(
             data,
