@@ -133,3 +133,12 @@ def test_a_file_and_a_pickle_repeat_the_search(tmp_path):
     for other in (loaded, thawed, clone(loaded).fit(X, y)):
         assert np.array_equal(other.predict_proba(X), model.predict_proba(X))
     assert "Cross-validation chose" in " ".join(loaded.summary().notes)
+
+
+def test_a_wild_training_row_rules_out_normal_tails():
+    X, y = normal_classes(3000, 4)
+    assert tuned(X, y).dof_ == np.inf
+    X[0] += 30 * (X[0] - X[y == y[0]].mean(axis=0))
+    model = tuned(X, y)
+    assert np.isfinite(model.cv_results_["dof"]).all()
+    assert model.predict_log_proba(1e6 * X[:50]).min() > -500

@@ -6,7 +6,7 @@ falls, so it factorises about a tenth of the candidates.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,7 +25,7 @@ from oddsmith.gaussian.expectation import expected_moments
 from oddsmith.gaussian.fit import fit_gaussian, fit_transformed, smallest_form
 from oddsmith.gaussian.gathering import block_moments
 from oddsmith.gaussian.held_out import Folds, Sides, View, in_memory_if_short
-from oddsmith.gaussian.marginal import separations
+from oddsmith.gaussian.marginal import Separations, separations
 from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.patterns import Touched, touched_in
@@ -34,6 +34,7 @@ from oddsmith.gaussian.result import GaussianFit
 from oddsmith.gaussian.settings import GaussianSettings
 from oddsmith.gaussian.student import log_kernels
 from oddsmith.gaussian.temperature import Labelled, Tempered
+from oddsmith.gaussian.wide_folds import Products, wide_products, wide_separations
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.rows import ChangedRows
 from oddsmith.models.model import Fit, Model
@@ -46,7 +47,9 @@ from oddsmith.typedefs import Floats, Indices
 
 _POOLINGS = (1.0, 0.9, 0.7, 0.45, 0.2, 0.05, 0.01, 0.0)
 _SHRINKAGES = (0.0, 0.003, 0.015, 0.06, 0.2, 0.5, 0.85, 0.99)
-_DOFS = (math.inf, 50.0, 15.0, 6.0, 3.0)
+_LIGHTEST, *_DOFS = 200.0, 50.0, 15.0, 6.0, 3.0  # The first stands in for the normal.
+_RARITY = 3.0  # Normal rows look otherwise less often than e to the minus this.
+_KEPT_PRODUCTS = 4
 _ROUGH, _FINE = 0.02, 1e-9  # Nats that a temperature may leave: in the search, and at its end.
 _MOST_OWN_CELLS = 1 << 23  # In one fold's covariances, for those of each class to be tried.
 _ABSENT = -1e100  # The log prior of a class that a fold's training rows lack.
@@ -182,6 +185,7 @@ class _Grid:
     poolings: Sequence[float]
     shrinkages: Sequence[float]
     found: dict[_Place, _Outcome | None] = field(default_factory=dict)
+    products: dict[tuple[int, int], list[list[Products] | None]] = field(default_factory=dict)
     starts: dict[float, float] = field(default_factory=dict)  # The last temperature at each dof.
 
     @classmethod
@@ -257,17 +261,37 @@ class _Grid:
         return [at.view, pooling, self.shrinkages[at.shrinkage], found.dof, temperature, loss]
 
     def _outcome(self, at: _Place) -> _Outcome:
-        parts = []
-        for base, test in zip(self.fits[at.view], self.views[at.view].tests, strict=True):
-            normals = base.with_choices(self.shrinkages[at.shrinkage], self.poolings[at.pooling])
-            squared, logs, dimensions = separations(normals, test, self.touched)
-            parts.append(np.empty((3, *squared.shape)))
-            parts[-1][0], parts[-1][1], parts[-1][2] = squared, logs, dimensions
+        parts = [np.broadcast_arrays(*part) for part in self._separations(at)]
         squared, logs, dimensions = np.concatenate(parts, axis=-1)
         outcomes = []
-        for dof in _DOFS:
+        for dof in (math.inf if self._look_normal(squared, dimensions) else _LIGHTEST, *_DOFS):
             kernels = log_kernels(squared, logs, dimensions, dof)
             tempered = self.labelled.tempered(kernels, self.starts.get(dof, 0.7), _ROUGH)
             self.starts[dof] = tempered.temperature
             outcomes.append(_Outcome(tempered, dof, kernels))
         return min(outcomes, key=lambda outcome: round(outcome.tempered.objective, 5))
+
+    def _separations(self, at: _Place) -> Iterator[Separations]:
+        """Of each fold's held-out rows."""
+        shrinkage, pooling = self.shrinkages[at.shrinkage], self.poolings[at.pooling]
+        tests, key = self.views[at.view].tests, (at.view, at.pooling)
+        fits = [base.with_choices(shrinkage, pooling) for base in self.fits[at.view]]
+        self.products[key] = self.products.pop(key, []) or list(map(wide_products, fits, tests))
+        if len(self.products) > _KEPT_PRODUCTS:
+            del self.products[next(iter(self.products))]
+        for normals, test, wide in zip(fits, tests, self.products[key], strict=True):
+            yield (
+                wide_separations(wide, shrinkage)
+                if wide
+                else separations(normals, test, self.touched)
+            )
+
+    def _look_normal(self, squared: Floats, dimensions: Floats) -> bool:
+        """Whether no row is further from its class than χ² allows (Laurent and Massart, 2000).
+
+        If one is, a wilder one may come, and under a normal its loss has no bound.
+        """
+        own, weight = self.labelled.own, self.labelled.weight
+        counts, level = dimensions.take(own), math.log1p(weight.sum()) + _RARITY
+        bounds = counts + 2 * np.sqrt(counts * level) + 2 * level
+        return not weight @ (squared.take(own) > bounds)
