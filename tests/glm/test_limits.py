@@ -126,6 +126,39 @@ def test_a_base_level_is_named_and_not_its_siblings():
     assert_allclose(model.predict_proba(table[:12]), other.predict_proba(table[:12]), atol=0.03)
 
 
+def test_a_rare_base_level_is_nothing_to_shrink_toward():
+    table = clinics()
+    table[list(range(20, 28)), "site"] = "a"
+    table[list(range(20, 27)), "ill"] = True
+    table[27, "ill"] = False
+    table[list(range(2, 12)), "site"] = "s00"
+    rare, common = (
+        LogisticRegression(formula=f"x + C(site, base='{base}')").fit(table, "ill")
+        for base in ("a", "s01")
+    )
+    assert rare.separated_terms_ == common.separated_terms_ == ["site[z]"]
+    assert_allclose(rare.predict_proba(table), common.predict_proba(table), atol=0.01)
+
+
+def test_a_lone_base_level_beside_a_class_that_lies_apart():
+    table = clinics(lone="a")
+    y = np.where(table["x"] > 1.2, 2, table["ill"])
+    model = LogisticRegression().fit(table.drop("ill"), y)
+    assert (model.model_.fit.method, model.converged_) == ("limit", True)
+    assert np.abs(model.coef_[:, 1:]).max() < 5
+
+
+def test_an_ordinal_level_is_separated_only_at_an_end():
+    table = clinics().with_columns(ill=pl.col("ill") * (1 + pl.int_range(900) % 2))
+    ours, theirs = (
+        oddsmith.OrdinalRegression().fit(t, "ill").summary(t) for t in (table, table[12:])
+    )
+    assert ours.model.fit.method == "limit"
+    assert_as_without(ours.terms, theirs.terms)
+    table[list(range(12)), "ill"] = 1
+    assert oddsmith.OrdinalRegression().fit(table, "ill").separated_terms_ == []
+
+
 def test_many_levels_are_grouped_by_column():
     table = clinics(3000).with_columns(
         pl.when(pl.int_range(3000) < 12)

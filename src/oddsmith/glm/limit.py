@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 
 import numpy as np
 from scipy.linalg import lstsq
@@ -30,6 +31,7 @@ from oddsmith.typedefs import Floats, Mask
 # With fewer of the rarest class for each coefficient, the limits predict far worse than a prior.
 FEWEST_CASES = 3
 _MOST_GATHERED = 1 << 23  # Cells.
+_RARE = 0.25  # Of the share that each level would have if all were equal.
 _ROUNDS = 30
 _GROWTH = 8.0
 
@@ -124,12 +126,11 @@ class Limit:
         if np.delete(terms, whole.indicators).any():
             ridge = whole.prior_ridge(whole.typical)
         ridge, blocks = np.r_[0, ridge * terms * unit], []
-        for base in (level for level in self.levels if not level.level):
-            own = base.factor.columns
-            lone = [x.level - 1 for x in self.levels if x.level and x.factor == base.factor]
-            if len(lone) < len(base.terms) and terms[base.terms].all():
-                blocks.append(QuadraticBlock(own, _about_the_rest(len(base.terms), lone) * unit))
-                ridge[own] = 0
+        for _, group in groupby(self.levels, lambda level: level.factor.columns):
+            lone = list(group)
+            if (matrix := _about_the_rest(lone)) is not None:
+                blocks.append(QuadraticBlock(lone[0].factor.columns, matrix * unit))
+                ridge[lone[0].factor.columns] = 0
         prior = Penalty(0 * ridge, ridge, tuple(blocks))
         rest = whole.family, self._separated_rows, whole.origin, whole.reach, moved, prior
         return _Posterior(*rest, peak=np.zeros(whole.shape))
@@ -151,13 +152,13 @@ class Limit:
             posterior.penalty.root,
             self.whole.family.centred,
         )
-        used = np.flatnonzero(posterior.free.any(axis=0))
+        used = np.flatnonzero(posterior.penalty.diagonal)
         root = root[np.ix_(np.flatnonzero(root.any(axis=1)), used)].T
         design = (centred(basis[..., used]) @ root).reshape(len(basis), -1).T
         sizes = np.linalg.norm(design, axis=0) + 1e-300
         target = (centred(coef[:, used]) @ root).ravel()
         shares = lstsq(design / sizes, target, 1e-13, lapack_driver="gelsy")[0] / sizes
-        return coef - np.tensordot(shares, basis, 1)
+        return np.asarray(coef - np.tensordot(shares, basis, 1))
 
     def _start(self, posterior: _Posterior) -> Floats:
         """Steep finite slopes can put separated rows so far on the wrong side that none has any
@@ -171,7 +172,7 @@ class Limit:
         while scale < 1:
             coef = _GROWTH * self._along(replace(posterior, peak=peak * scale), coef).coef
             scale *= _GROWTH
-        return np.asarray(coef)
+        return coef
 
     def _along(self, posterior: Objective, coef: Floats) -> Outcome:
         """Newton's method, whose steps the acceptance check takes itself."""
@@ -201,13 +202,16 @@ class Limit:
         return MemoryRows.of(stack([block for block in blocks if block.n_rows] or blocks[:1]))
 
 
-def _about_the_rest(width: int, lone: list[int]) -> Floats:
-    """The prior's precision where the base level is lone: the mean of the ordinary levels stands in
-    for it. Otherwise each of them would count the prior again."""
-    mean = np.ones(width)
-    mean[lone] = 0
-    mean /= mean.sum()
-    root = np.vstack([mean, np.eye(width)[lone] - mean])
+def _about_the_rest(lone: Sequence[LoneLevel]) -> Floats | None:
+    """The prior's precision on a category whose base level is lone or rare, and so is nothing to
+    shrink toward. Every level is shrunk toward the mean of the ordinary ones instead."""
+    if (shares := lone[0].factor.shares) is None:
+        return None
+    mean = np.array(shares)
+    mean[[level.level for level in lone]] = 0
+    if not mean.any() or mean[0] >= _RARE / len(mean):
+        return None
+    root = (np.eye(len(mean)) - mean / mean.sum())[:, 1:]
     return np.asarray(root.T @ root / PRIOR_C)
 
 

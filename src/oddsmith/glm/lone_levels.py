@@ -27,7 +27,11 @@ _SOME = 1e-4  # Rows. A count is a difference of sums, and a damped row counts l
 class _Factor(NamedTuple):
     columns: slice  # Among the intercept and the terms.
     gaps: int | None  # Its row of `Block.missing`, if it has any.
-    is_category: bool = True  # Or a number from 0 to 1, which has gaps.
+    shares: Sequence[float] | None  # Of a category's levels. Or it is a number from 0 to 1.
+
+    @property
+    def is_category(self) -> bool:
+        return self.shares is not None
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def _factors(schema: Schema) -> list[_Factor]:
         return []
     flags = {n.name for n in schema.numbers if n.n_missing and (n.low, n.high) == (0, 1)}
     return [
-        _Factor(slice(own.start + 1, own.stop + 1), places.get(term.columns[0]), bool(term.shares))
+        _Factor(slice(own.start + 1, own.stop + 1), places.get(term.columns[0]), term.shares)
         for term, own in schema.spans
         if own and (term.shares or (term.name in flags and term.width == 1))
     ]
