@@ -139,7 +139,7 @@ class Em:
         earlier = earlier and earlier.reduced(settings.per_class, SquareRoot)
         judge = Judge(self.data.rows, self.touched, filled.plan, earlier)
         proposers = [self._joined(filled)]
-        if complete.rows.sum() > len(filled.centre):
+        if complete.rows.sum() > filled.means.shape[1]:
             proposers.append(complete)
         fixed, aliases, cause = proposers[0].fixed, Aliases(), None
         found = judge.aliases(proposers, fixed)
@@ -188,7 +188,7 @@ class Em:
         return moments, None if outcome == "converged" else cause
 
     def _iterated(self, start: Moments, model: "_Model") -> tuple[Moments, _Outcome]:
-        anderson, chart, least = Anderson(), _Chart(start), np.inf
+        anderson, chart, least = Anderson(ascends=model.maximises), _Chart(start), np.inf
         current, normals, is_proposed = start, model.factorised(start), False
         for step in range(MOST_STEPS):
             if normals is None or (_is_weak(normals) and not is_proposed):
@@ -246,6 +246,12 @@ class _Model:
     @property
     def is_exact(self) -> bool:
         return not isinstance(self.shrinkage, str) and self.shrinkage < LEAST_SHRINKAGE
+
+    @property
+    def maximises(self) -> bool:
+        """Whether every step raises the likelihood."""
+        n_terms = len(self.own_terms) - len(self.aliased)
+        return self.is_exact and not self.pooling and self.own_terms.sum() in (0, n_terms)
 
     def normals(self, moments: Moments) -> Normals:
         given = 0.0 if isinstance(self.shrinkage, str) else self.shrinkage

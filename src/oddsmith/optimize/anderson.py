@@ -13,7 +13,10 @@ _DEPTH = 8
 
 
 class Anderson:
-    def __init__(self) -> None:
+    """Where g `ascends` some function, no move is made against it: that would find saddles too."""
+
+    def __init__(self, *, ascends: bool) -> None:
+        self._ascends = ascends
         self._images: deque[Floats] = deque(maxlen=_DEPTH + 1)
         self._residuals: deque[Floats] = deque(maxlen=_DEPTH + 1)
 
@@ -27,8 +30,8 @@ class Anderson:
         scale = 1 / np.maximum(np.linalg.norm(changes, axis=1), 1e-150)
         gram = changes @ changes.T * scale * scale[:, None] + 1e-10 * np.eye(len(scale))
         mix = np.linalg.solve(gram, changes @ residual * scale) * scale
-        out: Floats = image - mix @ np.diff(np.array(self._images), axis=0)
-        return out
+        leap: Floats = mix @ np.diff(np.array(self._images), axis=0)
+        return None if self._ascends and (residual - leap) @ residual <= 0 else image - leap
 
     def restart(self) -> None:
         self._images.clear()
