@@ -266,3 +266,10 @@ def test_files_and_pickles_keep_the_rule(options, tmp_path):
     for other in (oddsmith.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
         assert_allclose(other.predict_proba(frame(X)), model.predict_proba(frame(X)), atol=1e-14)
         assert str(other.summary()) == str(model.summary())
+
+
+def test_flags_report_the_gaps_that_a_strict_model_refuses():
+    X, y = simulated(share=0)
+    flags = Gda(missing="raise").fit(frame(X), y).flags(frame(simulated()[0]))
+    assert flags["filled_value"].to_list() == np.isnan(simulated()[0]).any(axis=1).tolist()
+    assert flags["unlike_every_class"].mean() < 0.05

@@ -38,13 +38,15 @@ from oddsmith.gaussian.roots import as_root, needs_root
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows
 from oddsmith.notices import progress, warn
-from oddsmith.optimize.anderson import Anderson
+from oddsmith.optimize.fixed_point import Anderson
 from oddsmith.typedefs import Floats, Indices, Mask
 
 if TYPE_CHECKING:
     from oddsmith.gaussian.settings import GaussianSettings
 
 MOST_STEPS = 500
+_PATIENCE = 100  # The steps in which an exact fit must gain a digit.
+_PAST_CELLS = 1 << 24  # Of the earlier steps that are kept, to leap from.
 _TOLERANCE = 1e-10  # Of a step, in standard deviations.
 _ROOM, _STREAMED_ROOM = 1 << 26, 1 << 22  # Cells of rare patterns. More are read at each step.
 
@@ -188,34 +190,30 @@ class Em:
         return moments, None if outcome == "converged" else cause
 
     def _iterated(self, start: Moments, model: "_Model") -> tuple[Moments, _Outcome]:
-        anderson, chart, least = Anderson(ascends=model.maximises), _Chart(start), np.inf
-        current, normals, is_proposed = start, model.factorised(start), False
-        for step in range(MOST_STEPS):
-            if normals is None or (_is_weak(normals) and not is_proposed):
+        chart, sizes = _Chart(start), list[float]()
+        past = Anderson(int(np.clip(_PAST_CELLS // chart.area.size, 2, 8)))
+        current, normals, is_leap = start, model.factorised(start), False
+        while True:
+            if normals is None or (_is_weak(normals) and not is_leap):
                 return current, "weak"
-            progress("EM step {}", step + 1)
+            progress("EM step {}", len(sizes) + 1)
             image = self._joined(self._expected(Filler.of(normals)))
-            point = chart.point(image)
-            residual = point - chart.point(current)
-            size, proposal = np.abs(residual).max(), None
-            if size <= (tolerance := _TOLERANCE + _noise(normals)):
-                # A variance that heads for zero moves by little, but its logarithm does not.
-                after, logs = model.factorised(image), normals.log_determinants
-                slack = tolerance * len(start.centre)
-                if after and np.abs(after.log_determinants - logs).max() <= slack:
-                    return image, "converged"
-            if size > 2 * least:
-                anderson.restart()
-                least = np.inf
-            least = min(least, size)
-            if start.form is Full and not _is_weak(normals):
-                proposal = anderson.proposal(point, residual)
-            current = image if proposal is None else chart.moments(proposal)
-            normals, is_proposed = model.factorised(current), proposal is not None
-            if is_proposed and normals is None:
-                anderson.restart()
-                current, normals, is_proposed = image, model.factorised(image), False
-        return image, "slow"
+            point, before = chart.point(image), chart.point(current)
+            size = float(np.abs(move := point - before).max())
+            if _has_settled(size, normals, image, model):
+                return image, "converged"
+            if len(sizes) == MOST_STEPS or (model.is_exact and _has_stalled(sizes)):
+                return image, "slow"
+            if sizes and size > 2 * sizes[-1]:
+                past.forget()
+            sizes.append(size)
+            leap = past.next(point, move) if start.form is Full and not _is_weak(normals) else None
+            # A leap against EM's own step would find saddles too.
+            is_leap = leap is not None and not (model.maximises and (leap - before) @ move <= 0)
+            current = chart.moments(leap) if leap is not None and is_leap else image
+            if (normals := model.factorised(current)) is None and is_leap:
+                past.forget()
+                current, normals, is_leap = image, model.factorised(image), False
 
     def _neutral(self, moments: Moments, model: "_Model") -> Moments:
         """No likelihood settles a mean of which a class has no value. It is put where the class's
@@ -303,6 +301,20 @@ def _is_weak(normals: Normals) -> bool:
     """Whether a covariance is too nearly singular to be held as a matrix."""
     is_exact = normals.shrinkage < LEAST_SHRINKAGE
     return is_exact and normals.moments.form is Full and _inflation(normals) * LEAST_EIGENVALUE > 1
+
+
+def _has_settled(size: float, normals: Normals, image: Moments, model: _Model) -> bool:
+    """A variance that heads for zero moves by little, but its logarithm does not."""
+    tolerance = _TOLERANCE + _noise(normals)
+    if size > tolerance or (after := model.factorised(image)) is None:
+        return False
+    drift = np.abs(after.log_determinants - normals.log_determinants).max()
+    return bool(drift <= tolerance * len(image.centre))
+
+
+def _has_stalled(sizes: list[float]) -> bool:
+    """So it goes on the way to a singular covariance, which EM may take very long to reach."""
+    return len(sizes) > _PATIENCE and min(sizes[-_PATIENCE:]) > min(sizes[:-_PATIENCE]) / 10
 
 
 def _noise(normals: Normals) -> float:

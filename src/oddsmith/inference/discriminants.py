@@ -1,7 +1,7 @@
 """A Gaussian model as tables: its summary, Bayes' rule row by row, and its flag."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -166,6 +166,9 @@ def with_novelty(
     flags: pl.DataFrame, model: Model[GaussianFit], inputs: Inputs, threads: int = 1
 ) -> pl.DataFrame:
     """The encoding's flags for the given rows, and `unlike_every_class`."""
+    if (schema := model.encoding.schema).on_gap == "raise":  # Flags report what scoring refuses.
+        encoding = replace(model.encoding, schema=replace(schema, on_gap="indicator"))
+        model = replace(model, encoding=encoding, fit=replace(model.fit, touched=schema.touched))
     with collecting():  # The flags themselves tell of unseen levels and missing values.
         unlike = model.fit.unlike_every_class(model.rows(inputs, threads))
     *marks, detail = flags.get_columns()

@@ -3,6 +3,7 @@
 Walker and Ni (2011), Anderson acceleration for fixed-point iterations, SIAM J. Numer. Anal.
 """
 
+from collections import deque
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +11,28 @@ import numpy as np
 from oddsmith.typedefs import Floats
 
 _MEMORY = 10
+
+
+class Anderson:
+    """The latest values of f, and the moves f(x) − x that led to them."""
+
+    def __init__(self, memory: int = _MEMORY) -> None:
+        self.values: deque[Floats] = deque(maxlen=memory + 1)
+        self.moves: deque[Floats] = deque(maxlen=memory + 1)
+
+    def next(self, value: Floats, move: Floats) -> Floats | None:
+        """The mixture of the values whose move should be least, once there are two."""
+        self.values.append(value)
+        self.moves.append(move)
+        if len(self.values) < 2:
+            return None
+        mix = np.linalg.lstsq(np.diff(np.array(self.moves), axis=0).T, move, rcond=1e-9)[0]
+        return value - np.tensordot(mix, np.diff(np.array(self.values), axis=0), 1)
+
+    def forget(self, *, keep: int = 0) -> None:
+        while len(self.values) > keep:
+            self.values.popleft()
+            self.moves.popleft()
 
 
 def fixed_point(
@@ -23,20 +46,18 @@ def fixed_point(
 
     The function gives None outside its domain, which must hold its own values.
     """
-    x, values, moves, last = start, list[Floats](), list[Floats](), np.inf
+    x, past, last = start, Anderson(), np.inf
     for _ in range(limit):
         value = function(x)
         move = None if value is None else scaled(value - x).ravel()
-        if value is None or move is None or (len(values) > 1 and move @ move > 4 * last):
-            if len(values) < 2:
+        if value is None or move is None or (len(past.values) > 1 and move @ move > 4 * last):
+            if len(past.values) < 2:
                 break
-            x, values, moves = values[-1], values[-1:], moves[-1:]  # Take the plain step instead.
+            past.forget(keep=1)
+            x = past.values[-1]  # Take the plain step instead.
             continue
         if np.abs(move).max() <= tol:
             return value, True
-        values, moves = [*values[-_MEMORY:], value], [*moves[-_MEMORY:], move]
-        x, last = value, float(move @ move)
-        if len(values) > 1:
-            mix = np.linalg.lstsq(np.diff(moves, axis=0).T, move, rcond=1e-9)[0]
-            x = value - np.tensordot(mix, np.diff(values, axis=0), 1)
-    return values[-1] if values else start, False
+        mixed, last = past.next(value, move), float(move @ move)
+        x = value if mixed is None else mixed
+    return past.values[-1] if past.values else start, False
