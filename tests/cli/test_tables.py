@@ -86,7 +86,7 @@ def test_what_was_done_is_said_once_in_every_format(run, model):
         "3 (missing|gaps)",
         "seldom",
         "aliased",
-        "sampling weights",
+        "are sampling",
     ]
     for text in texts:
         counts = [len(re.findall(fact, " ".join(text.split()))) for fact in facts]

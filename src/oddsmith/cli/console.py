@@ -70,7 +70,12 @@ def leave_unsaid(notes: Iterable[str]) -> None:
     """Drop from the warnings so far each sentence that the result holds itself."""
     from oddsmith.inference.notes import unsaid
 
-    _voice.warnings = dict.fromkeys(unsaid(_voice.warnings, notes))
+    said = list(notes)
+    _voice.warnings = {
+        rest if rest == text else f"Further to the summary's notes: {rest}": None
+        for text in _voice.warnings
+        for rest in unsaid([text], said)
+    }
 
 
 def print_result(result: Any, as_json: bool = False) -> None:

@@ -60,4 +60,5 @@ def wald(values: Floats, errors: Floats, level: float, df: Degrees = None) -> di
 
 def untested(values: Floats) -> dict[str, Floats]:
     """The same columns, empty."""
-    return {name: np.full(len(values), np.nan) for name in wald(values[:0], values[:0], 0.5)}
+    names = "std_error", "z", "p_value", "low", "high"
+    return dict(zip(names, np.full((len(names), len(values)), np.nan), strict=True))
