@@ -22,7 +22,7 @@ from oddsmith.glm.open_directions import OpenDirections, PairTest
 from oddsmith.glm.problem import PRIOR_C, Problem
 from oddsmith.linalg import WELL_CONDITIONED, Root, cholesky
 from oddsmith.matrix.block import Block, stack
-from oddsmith.matrix.rows import MemoryRows, Rows, Sums, changed
+from oddsmith.matrix.rows import MemoryRows, Rows, Sums, changed, remembered
 from oddsmith.optimize.acceptance import Certificate, Stage, accept
 from oddsmith.optimize.penalty import Penalty, QuadraticBlock
 from oddsmith.optimize.point import Outcome, Point, Step
@@ -187,15 +187,19 @@ class Limit:
         return accept(posterior, start, [Stage(certify, self.whole.target, safe=True)], limits)
 
     @cached_property
+    def _separated(self) -> PairTest:
+        return remembered(self.whole.rows, self.directions.separated)
+
+    @cached_property
     def _counts(self) -> Sums[Floats, Floats, float]:
         whole = self.whole
-        count = partial(_counts, whole.family, self.directions.separated, len(whole.counts.rows))
+        count = partial(_counts, whole.family, self._separated, len(whole.counts.rows))
         return whole.rows.sum(count)
 
     @cached_property
     def _separated_rows(self) -> Rows:
         """Those with a separated pair: a copy if they are few, or else by their weights."""
-        rows, separated = self.whole.rows, self.directions.separated
+        rows, separated = self.whole.rows, self._separated
         if self._counts[2] > _MOST_GATHERED:
             return changed(rows, partial(_weighted, separated))
         blocks = list(rows.map(partial(_taken, separated)))

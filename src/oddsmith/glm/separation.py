@@ -128,9 +128,13 @@ class _Pairs:
     def _margins(self, direction: Floats, block: Block, zero: float = _ZERO) -> Floats:
         """With 0 for those below a share `zero` of their own row's summands."""
         sizes = np.abs(direction).max(axis=0)
-        squares = np.maximum(block.x.distances(sizes[1:] ** 2, self.origin), 0) + sizes[0] ** 2
         margins = self.family.margins(direction, self.origin, block)
-        margins[margins**2 <= zero**2 * squares] = 0
+        moved = np.flatnonzero(margins.any(axis=0))
+        is_few = 4 * len(moved) < block.n_rows  # As where a rare column separates.
+        x, rows = (block.x.take(moved), moved) if is_few else (block.x, slice(None))
+        if x.n_rows:
+            squares = np.maximum(x.distances(sizes[1:] ** 2, self.origin), 0) + sizes[0] ** 2
+            margins[:, rows] *= margins[:, rows] ** 2 > zero**2 * squares
         return margins
 
 
