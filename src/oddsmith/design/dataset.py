@@ -26,9 +26,11 @@ from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread
 from oddsmith.io.parts import Encoded, OnePart, Part, Parts, Positions, StoredRows
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.column_stats import origin_for
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows, changed
+from oddsmith.matrix.scatter import Scatter
 from oddsmith.notices import collecting, warn
 from oddsmith.typedefs import Indices, Label, Labels
 
@@ -146,6 +148,7 @@ class Dataset(Weighted):
     has_offset: bool | None = None
     source: Parts | None = None  # What the encoding was learnt from, so that folds can relearn it.
     mask: RowMask | None = None  # The rows of a stored source that these are.
+    scatter: tuple[Rows, Scatter] | None = None  # Of those very rows, where a pass is dear.
 
     @property
     def threads(self) -> int:
@@ -323,6 +326,7 @@ class _RowCounts:
     bounds: Bounds | None = None
     without_target: int = 0
     incomplete: int = 0
+    scatter: Scatter | None = None
 
     def __add__(self, other: Self) -> "_RowCounts":
         return _RowCounts(
@@ -330,6 +334,7 @@ class _RowCounts:
             self.bounds and other.bounds and self.bounds + other.bounds,
             self.without_target + other.without_target,
             self.incomplete + other.incomplete,
+            self.scatter and other.scatter and self.scatter + other.scatter,
         )
 
 
@@ -360,6 +365,7 @@ def _labelled(
         parts.inputs.offset is not None,
         parts if purpose == "training" else None,
         replace(mask, starts=rows.starts) if isinstance(rows, StoredRows) else None,
+        None if total.scatter is None else (rows, total.scatter),
     )
 
 
@@ -379,6 +385,9 @@ def _labelled_part(
     counts = ClassCounts.of(block, len(classes))
     bounds = None if part.number is None else checked_bounds(MemoryRows.of(block))
     total = _RowCounts(counts, bounds, cases.without_target, cases.incomplete)
+    if bounds and purpose == "training" and schema.on_gap == "expected" and not schema.has_gaps:
+        origin = origin_for(bounds) if counts.rows.any() else np.zeros(schema.width)
+        total.scatter = MemoryRows.of(block).sum(partial(Scatter.of, origin=origin))
     return Encoded(block, kept, cases.dropped), total
 
 

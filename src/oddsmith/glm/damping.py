@@ -80,6 +80,10 @@ class Damping:
             offset[-1] += block.offset
         return replace(block, offset=offset[0] if len(offset) == 1 else offset)
 
+    def for_scoring(self, block: Block) -> Block:
+        """New rows, filled, and with their damping as an offset."""
+        return self.as_offset(self.fills.filled(None, block, training=False), training=False)
+
     def applied(self, data: Dataset) -> Dataset:
         """The same for filled training rows."""
         if self.family.couples_rows and isinstance(data.rows, MemoryRows):

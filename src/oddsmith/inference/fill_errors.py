@@ -81,7 +81,7 @@ def _links_with_gaps(
     if (missing := block.missing) is None:
         return links_of(predictor, forms, block)
     fills = damping.fills
-    block = damping.as_offset(fills.filled(None, block, training=False), training=False)
+    block = damping.for_scoring(block)
     found, z = links_of(predictor, forms, block), fills.standardized(block.x.array())
     fewest = np.where(missing.T, known, np.inf).min(axis=1)
     leverages = (1 + np.vecdot(z @ fills.precision, z)) / fewest

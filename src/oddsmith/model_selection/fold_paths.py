@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import DataError, listed
 from oddsmith.glm.cv_warm_start import UnevenFolds, guided_paths
-from oddsmith.glm.gaps import sides_with_expected_values
+from oddsmith.glm.gaps import fills_gaps, fit_with_gaps, sides_with_expected_values
 from oddsmith.glm.path import Path, PathFit
 from oddsmith.glm.problem import Problem, weigh_classes
 from oddsmith.glm.strategy import is_small, suits_guide
@@ -20,12 +21,13 @@ from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows, Rows, changed
 from oddsmith.model_selection.scorers import score_each
-from oddsmith.notices import progress, showing_progress
+from oddsmith.notices import collecting, progress, showing_progress
 from oddsmith.resampling.loop import Fold, Resampling
 from oddsmith.typedefs import Floats, Indices, Mask
 
 _RTOL = 5e-7  # Of a fold's objective. Scores differ between penalties by far more.
 _RTOL_WHEN_SMALL = 1e-12
+_MOST_DAMPED = 5  # Penalties. Damping costs several fits for each, and moves all scores alike.
 _TRACE = 1e-7  # Of the mean weight.
 _SIDE_BY_SIDE = (50_000, 20_000_000)  # Cells. Less holds the GIL; more is too much to copy.
 
@@ -70,8 +72,6 @@ class Grid:
 
     def _paths(self, fold: Fold) -> FoldPaths:
         training, test = fold.encoded()
-        if self.data.encoding.schema.has_gaps:
-            training, test = sides_with_expected_values(training, test)
         seen = training.counts.rows > 0
         if np.count_nonzero(seen) < 2:
             names = listed(self.data.encoding.classes[~seen])
@@ -85,16 +85,40 @@ class Grid:
             )
             rows = changed(training.rows, trace)
             training = replace(training, rows=rows, counts=self._counts(rows))
+        has_gaps = self.data.encoding.schema.has_gaps and fills_gaps(training)
+        is_short = self.Cs.size * self.ratios.size <= _MOST_DAMPED
+        with showing_progress(None):
+            if has_gaps and is_short and not self.problem.family.couples_rows:
+                found = self._damped(training, test, seen)
+            else:
+                sides = sides_with_expected_values(training, test) if has_gaps else (training, test)
+                found = self._followed(*sides, seen)
+        if fold.resampling.shares_terms:
+            return found
+        return found._replace(coefs=_for_terms(self.data.names, training.names, found.coefs))
+
+    def _damped(self, training: Dataset, test: Rows, seen: Mask) -> FoldPaths:
+        found, start = [], None
+        for ratio, C in product(self.ratios.tolist(), self.Cs.tolist()):
+            with collecting():  # The search tells of unconverged fits.
+                fit = fit_with_gaps(
+                    training, replace(self.problem.settings, C=C, l1_ratio=ratio), start, None
+                )
+            assert fit.damping is not None
+            held, start = changed(test, fit.damping.for_scoring), fit.coef
+            found.append(self._scored([[PathFit(fit.coef, fit.n_iter, fit.converged)]], held, seen))
+        *by_fit, unseen = map(np.array, zip(*found, strict=True))
+        shape = len(self.ratios), len(self.Cs)
+        scores, coefs, n_iter, converged = (v.reshape(*shape, *v.shape[3:]) for v in by_fit)
+        return FoldPaths(scores, coefs, n_iter, converged, unseen[0])
+
+    def _followed(self, training: Dataset, test: Rows, seen: Mask) -> FoldPaths:
         problem = Problem.of(training, self.problem.settings)
         if problem.family.couples_rows:
             test = problem.settings.prepared(replace(training, rows=test))[2].rows
         rtol = _RTOL_WHEN_SMALL if is_small(problem) else _RTOL
-        with showing_progress(None):
-            paths = [Path(problem, ratio, rtol).follow(self.Cs) for ratio in self.ratios]
-        found = self._scored(paths, test, seen)
-        if fold.resampling.shares_terms:
-            return found
-        return found._replace(coefs=_for_terms(self.data.names, training.names, found.coefs))
+        paths = [Path(problem, ratio, rtol).follow(self.Cs) for ratio in self.ratios]
+        return self._scored(paths, test, seen)
 
     def _scored(self, paths: Sequence[Sequence[PathFit]], held: Rows, seen: Mask) -> FoldPaths:
         weights = self._counts(held).weights

@@ -18,6 +18,7 @@ from oddsmith.matrix.basis import weighted_gram, written_out
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import origin_for
 from oddsmith.matrix.rows import Sums
+from oddsmith.matrix.scatter import Scatter
 from oddsmith.optimize.fixed_point import fixed_point
 from oddsmith.typedefs import Floats, Mask
 
@@ -32,15 +33,17 @@ def learn_fills(data: Dataset, earlier: Fills | None = None) -> Fills | None:
     if schema.width > limits.MOST_FILLED_TERMS:
         return None
     origin, touched = origin_for(data.bounds or checked_bounds(data.rows)), schema.touched_mask
+    weights = np.zeros(len(touched))  # Of each column's gaps.
     if schema.has_gaps or earlier is not None:
         statistics = partial(_complete_gram, origin), partial(_Incomplete.of, touched, origin)
         complete, (weights, incomplete) = data.rows.sum(partial(Sums.both, *statistics))
+    elif data.scatter and data.scatter[0] is data.rows:
+        complete = data.scatter[1].gram(origin)
     else:
-        complete, weights = data.rows.sum(partial(weighted_gram, origin)), np.zeros(len(touched))
+        complete = data.rows.sum(partial(weighted_gram, origin))
     if earlier is not None:
-        shift = np.r_[1, earlier.mean - origin]
-        complete = complete + earlier.total * np.outer(shift, shift)
-        complete[1:, 1:] += earlier.total * earlier.covariance
+        products = earlier.total * earlier.covariance
+        complete = complete + Scatter(earlier.total, earlier.mean, products).gram(origin)
     patterns = np.zeros((0, len(touched)), bool) if earlier is None else earlier.patterns
     fixed = complete if not weights.any() else complete + incomplete.gram
     total, unit = float(fixed[0, 0]), data.weight_unit

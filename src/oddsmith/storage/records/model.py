@@ -33,6 +33,7 @@ from oddsmith.storage.records.base import (
     check_sizes,
     need,
 )
+from oddsmith.storage.records.fills import check_fills
 from oddsmith.storage.records.gaussian import GaussianRecord
 from oddsmith.storage.records.logistic import LogisticRecord
 from oddsmith.storage.records.schema import SchemaRecord
@@ -164,6 +165,8 @@ class ModelRecord(Record, frozen=True):
             self.fit.check_columns(cast("AdditiveFit", model.fit), model.encoding.schema)
         if isinstance(self.fit, GaussianRecord) and self.fit.transform is not None:
             self.fit.transform.check(model.encoding.schema)
+        if isinstance(model.fit, LogisticFit) and model.fit.fills is not None:
+            check_fills(model.fit.fills, model.encoding.schema)
         if self.decision is not None:
             self.decision.check(len(labels))
 
