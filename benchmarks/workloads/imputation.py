@@ -10,31 +10,13 @@ import polars as pl
 from scipy.special import expit
 
 from benchmarks.harness import Contest, workload
+from benchmarks.r import in_r
 from oddsmith import LogisticRegression
 
-# It answers each line with one analysis, so that starting R and reading the file are not timed.
 _MICE = """
-suppressMessages(library(mice)); d <- read.csv(commandArgs(TRUE)); asked <- file("stdin", "r")
 model <- paste("y ~", paste(setdiff(names(d), "y"), collapse = "+"))
-while (length(readLines(asked, 1))) {
-  fits <- with(mice(d, m = 20, printFlag = FALSE), glm(as.formula(model), binomial))
-  cat(summary(pool(fits))$estimate, "\\n"); flush(stdout())
-}
+summary(pool(with(mice(d, m = 20, printFlag = FALSE), glm(as.formula(model), binomial))))$estimate
 """
-
-
-def _mice(table):
-    folder = tempfile.TemporaryDirectory()
-    table.write_csv(data := Path(folder.name, "rows.csv"))
-    (script := data.with_suffix(".R")).write_text(_MICE)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    r = subprocess.Popen(["Rscript", script, data], **pipes)
-
-    def analysis(_kept=folder):
-        print(file=r.stdin, flush=True)
-        return np.array(r.stdout.readline().split(), float).reshape(table.width)
-
-    return analysis
 
 
 @workload("Multiple imputation, 5,000 × 12, four columns with 15% gaps, 20 times", 10)
@@ -46,6 +28,6 @@ def pooled_summary():
     table = pl.DataFrame(X, nan_to_null=True).with_columns(y=y * 1)
     return Contest(
         ours=lambda: LogisticRegression(missing="multiple").fit(table, "y").summary(table).terms,
-        peers={"R mice and glm": _mice(table)} if shutil.which("Rscript") else {},
+        peers={"R mice and glm": in_r("mice", table, _MICE)} if shutil.which("Rscript") else {},
         input_bytes=X.nbytes,
     )

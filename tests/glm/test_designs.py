@@ -301,6 +301,11 @@ def test_separation_and_aliasing_are_judged_within_sets(n_sets):
         model = ConditionalLogisticRegression().fit(np.c_[X, marked + sets], y, sets)
     assert model.converged_
     assert model.separated_terms_ == ["x3"]
+    rest = X[~marked], y[~marked]
+    expected = ConditionalLogisticRegression().fit(*rest, sets[~marked])
+    found = model.summary(np.c_[X, marked + sets], y, groups=sets).terms.drop("term")
+    assert_allclose(found[:3], expected.summary(*rest, groups=sets[~marked]).terms.drop("term"), 1e-6)
+    assert found["std_error"][3] is None
 
 
 def test_what_a_conditional_model_cannot_use_is_refused_with_the_cause():

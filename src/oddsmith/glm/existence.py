@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith.design.schema import Schema
 from oddsmith.glm.limit import FEWEST_CASES, Limit
 from oddsmith.glm.lone_levels import LoneLevel, lone_levels, open_directions
-from oddsmith.glm.matched import as_pairs
+from oddsmith.glm.matched import as_pairs, open_in_sets
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.open_directions import OpenDirections
 from oddsmith.glm.problem import Problem
@@ -165,9 +165,15 @@ def _has_idle_coefficient(objective: Objective, hessian: Hessian) -> bool:
 
 
 def _separation_in_sets(problem: Problem) -> Separation | None:
-    if (found := survey(as_pairs(problem), None).separation) is None:
+    pairs = survey(as_pairs(problem), None)
+    if (found := pairs.separation) is None:
         return None
-    return Separation(tuple(t for t in found.terms if t < len(problem.origin)), found.complete)
+    terms = tuple(term for term in found.terms if term < len(problem.origin))
+    if found.directions is None:
+        return Separation(terms, found.complete)
+    directions = open_in_sets(problem, found.directions)
+    n_free = np.count_nonzero(pairs.objective.free[:, : problem.shape[1]] | directions.pivots)
+    return Separation(terms, len(directions.basis) == n_free, directions)
 
 
 def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:

@@ -200,6 +200,8 @@ class Limit:
     def _separated_rows(self) -> Rows:
         """Those with a separated pair: a copy if they are few, or else by their weights."""
         rows, separated = self.whole.rows, self._separated
+        if self.whole.family.couples_rows:  # No set may be cut.
+            return rows
         if self._counts[2] > _MOST_GATHERED:
             return changed(rows, partial(_weighted, separated))
         blocks = list(rows.map(partial(_taken, separated)))

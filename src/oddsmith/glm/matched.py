@@ -1,6 +1,7 @@
 """Matched sets, made ready for the conditional family and for the test of separation."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +11,11 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.glm.families import Binomial, Conditional
 from oddsmith.glm.families.conditional import set_starts
+from oddsmith.glm.open_directions import OpenDirections
 from oddsmith.glm.problem import Problem
 from oddsmith.kernels import conditional
 from oddsmith.kernels.compiled import optional
+from oddsmith.linalg import span
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import RUN_CELLS
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
 
 _FEWEST_SETS, _LARGEST_SET = 10, 12  # In larger ones, the bias is under a tenth.
+_TIED = 1e-10  # Of scores up to about 1.
 _NO_SET = -1  # That of the rows which add nothing to the likelihood.
 
 
@@ -164,6 +168,30 @@ def _check_weights(ordered: Block, starts: Indices) -> None:
             f"A conditional model weighs whole groups, but one has the weights {low[at]:g} and "
             f"{high[at]:g}. Give a group's rows one weight. To count a row twice, repeat it."
         )
+
+
+def open_in_sets(problem: Problem, of_pairs: OpenDirections) -> OpenDirections:
+    """The open directions of `as_pairs`, without the sets' own intercepts."""
+    basis = of_pairs.basis[:, 0, : problem.shape[1]]
+    scaled = basis * problem.reach
+    own = span(scaled @ scaled.T).independent
+    basis, scaled = basis[own], scaled[own]
+    shares = np.random.default_rng(0).uniform(1, 2, len(basis)) / np.abs(scaled).sum(axis=1)
+    test = partial(_without_a_tie, shares @ basis)
+    return OpenDirections(basis[:, None], span(scaled.T @ scaled).independent[None], (test,))
+
+
+def _without_a_tie(generic: Floats, block: Block) -> Mask:
+    """The rows that a generic open direction parts from every row of the other class."""
+    assert block.sets is not None
+    scores = block.x.array() @ generic[1:]
+    order = np.lexsort((scores, block.sets))
+    is_new = (np.diff(block.sets[order]) != 0) | (np.diff(scores[order]) > _TIED)
+    ties = np.empty(block.n_rows, np.intp)
+    ties[order] = np.r_[0, is_new.cumsum()]
+    events = np.bincount(ties, block.codes)
+    is_alone: Mask = (events % np.bincount(ties) == 0)[ties] & (block.weights() > 0)
+    return is_alone[None]
 
 
 def as_pairs(problem: Problem) -> Problem:

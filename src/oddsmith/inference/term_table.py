@@ -72,7 +72,7 @@ def contrasts(fitted: Fitted, positions: Indices) -> Floats:
     predictors, terms = np.unravel_index(positions, fitted.coef.shape)
     out[at, predictors, terms] = 1.0
     out[terms == 0, predictors[terms == 0], 1:] = -fitted.problem.origin
-    return (out * fitted.estimated).reshape(len(positions), -1)
+    return (out * fitted.estimated).reshape(len(positions), fitted.coef.size)
 
 
 def are_open(open_root: Floats, rows: Floats) -> Mask:

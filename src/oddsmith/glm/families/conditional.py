@@ -7,6 +7,8 @@ Cox (1970), The Analysis of Binary Data. Breslow and Day (1980), The Analysis of
 Studies, chapter 7.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from oddsmith.errors import ParameterError
@@ -18,6 +20,8 @@ from oddsmith.linalg import Root
 from oddsmith.matrix.block import Block
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Mask
+
+_RULED_OUT = 1e4  # Log-odds.
 
 
 def only_within_groups() -> ParameterError:
@@ -116,6 +120,15 @@ class Conditional(Family):
         variances = np.add.reduceat(products[:, 0] * moves[0], starts).clip(0)
         fall = (np.exp(drifts) * ranges(moves[0])).max(initial=0.0)
         return DualChange(float(variances @ np.expm1(drifts)), float(fall))
+
+    # A row's pairs, with each row of the other class in its set, count as one.
+
+    def pair_probabilities(self, scores: Floats, block: Block) -> Floats:
+        return np.where(block.codes, *self.chances(scores, block))[None]
+
+    def without_pairs(self, separated: Mask, block: Block) -> Block:
+        shift = _RULED_OUT * separated * (2.0 * block.codes - 1)
+        return replace(block, offset=block.with_offset(shift)[0])
 
 
 def set_starts(block: Block) -> Indices:
