@@ -15,6 +15,7 @@ from matplotlib.text import Text
 from pictured import CLASSES, DOLLARS, KOREAN, LEVELS, SCRIPT, TARGET, awkward
 
 from oddsmith import (
+    AdditiveLogisticRegression,
     DataWarning,
     GaussianDiscriminantAnalysis,
     LogisticRegression,
@@ -40,6 +41,7 @@ PLOTS = {
     "precision_recall": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "probability": (lambda m: ([m.fit, m.table], {"column": KOREAN}), [KOREAN, *LEVELS]),
     "roc": (lambda m: ([m.fit, m.table], {}), [CLASSES[1]]),
+    "shapes": (lambda m: ([m.additive], {}), [DOLLARS, KOREAN, *LEVELS]),
     "solver_paths": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
 }
 
@@ -52,6 +54,9 @@ def made():
             table=table,
             fit=LogisticRegression().fit(table, TARGET),
             lda=GaussianDiscriminantAnalysis().fit(table, TARGET),
+            additive=AdditiveLogisticRegression(interactions=[(DOLLARS, KOREAN)]).fit(
+                table, TARGET
+            ),
             path=logistic_path(table, TARGET, Cs=10),
             comparison=compare(table, TARGET, models={"_a $b$": "lda", "나": "logistic"}, cv=2),
         )

@@ -31,10 +31,8 @@ def effect_name(schema: Schema, effect: Effect) -> str:
     return ":".join(schema.column_names[column] for column in effect.columns)
 
 
-def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float) -> pl.DataFrame:
-    """The effect of a column or a pair on the event's log-odds, or on each class's score."""
-    if not 0 < level < 1:
-        raise ParameterError(f"level must be between 0 and 1, like 0.95, not {level!r}.")
+def effect_of(model: Model[AdditiveFit], columns: Sequence[str | int]) -> tuple[Effect, list[int]]:
+    """The effect of a column or a pair, and the axis of each column in it."""
     schema = model.encoding.schema
     wanted = tuple(column_position(schema, column, "shape") for column in columns)
     effect = next((e for e in model.fit.effects if e.columns in (wanted, wanted[::-1])), None)
@@ -45,8 +43,15 @@ def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float)
             f"{f'Its pairs are {listed(kept)}. ' if kept else ''}To have one, list the pair in "
             "`interactions`."
         )
-    order = [effect.columns.index(column) for column in wanted]
-    shown = [_shown(schema, model.fit, effect.axes[at]) for at in order]
+    return effect, [effect.columns.index(column) for column in wanted]
+
+
+def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float) -> pl.DataFrame:
+    """The effect of a column or a pair on the event's log-odds, or on each class's score."""
+    if not 0 < level < 1:
+        raise ParameterError(f"level must be between 0 and 1, like 0.95, not {level!r}.")
+    schema, (effect, order) = model.encoding.schema, effect_of(model, columns)
+    shown = [shown_slots(schema, model.fit, effect.axes[at]) for at in order]
     picks = np.indices([len(slots) for slots, _ in shown]).reshape(len(shown), -1)
     slots = tuple(shown[at][0][picks[at]] for at in order)
     values, errors = effect.values[:, *slots], effect.errors[:, *slots]
@@ -63,7 +68,7 @@ def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float)
     return pl.DataFrame(table | {"rows": np.tile(effect.rows[slots], len(values))})
 
 
-def _shown(schema: Schema, fit: AdditiveFit, axis: Axis) -> tuple[Indices, pl.Series]:
+def shown_slots(schema: Schema, fit: AdditiveFit, axis: Axis) -> tuple[Indices, pl.Series]:
     """The slots that training rows could reach, and the value of each. That of a gap is null."""
     column, rows = schema.named[schema.column_names[axis.column]], fit.effects[axis.column].rows
     if isinstance(axis, Knots):

@@ -10,6 +10,7 @@ require("matplotlib", "plot")
 
 from oddsmith.plot.along import bayes_rule, probability
 from oddsmith.plot.curves import odds_curve
+from oddsmith.plot.effects import shapes
 from oddsmith.plot.forest import odds_ratios
 from oddsmith.plot.penalty import penalty_path
 from oddsmith.plot.performance import (
@@ -38,5 +39,6 @@ __all__ = [
     "precision_recall",
     "probability",
     "roc",
+    "shapes",
     "solver_paths",
 ]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import polars as pl
 
 from oddsmith import plot
+from oddsmith.additive import AdditiveFit
 from oddsmith.design import describe
 from oddsmith.document.tree import Node, Notes, Section, TitledTable
 from oddsmith.errors import counted, listed
@@ -19,7 +20,7 @@ from oddsmith.model_selection.compare import Comparison
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting, progress
 from oddsmith.present.drawing.review import Review
-from oddsmith.reporting import gaussian, logistic, performance
+from oddsmith.reporting import additive, gaussian, logistic, performance
 from oddsmith.reporting.account import Account
 from oddsmith.reporting.figures import gallery, plotted
 from oddsmith.reporting.page import write_page
@@ -28,6 +29,7 @@ from oddsmith.storage.output import PathLike, check_output
 _ACCOUNTS: dict[type[Fit], Callable[[Review], Account]] = {
     LogisticFit: logistic.account,
     GaussianFit: gaussian.account,
+    AdditiveFit: additive.account,
 }
 _HEADINGS = {"auc": "AUC", "low": "95% low", "high": "95% high", "std_error": "Std. error"}
 _MOST_PLAIN = 30  # Columns. Of more, only those that needed some treatment are listed.

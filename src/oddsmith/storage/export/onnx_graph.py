@@ -21,6 +21,7 @@ from oddsmith.storage.export.steps import (
     Named,
     Node,
     NumberInput,
+    Piecewise,
     Position,
     ScoringGraph,
     Sum,
@@ -28,6 +29,7 @@ from oddsmith.storage.export.steps import (
     unused,
 )
 from oddsmith.storage.export.terms import Format
+from oddsmith.typedefs import Floats
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -158,16 +160,37 @@ class _Graph:
                 return self._text_position(step) if step.is_text else self._value_position(step)
             case Position((source,), keys):
                 return self._search(self.values[source], [*zip(keys, itertools.count())], np.nan)
-            case Lookup((position,), values):
-                return self.node(
-                    "Gather", self.constant(values), self._cast(self.values[position], "INT64")
-                )
+            case Lookup((position, *factors), values, slopes):
+                at, others = self.values[position], [self.values[factor] for factor in factors]
+                return self._line(self._cast(at, "INT64"), values, slopes, others)
+            case Piecewise():
+                return self._piecewise(step)
             case Sum():
                 return self._sum(step)
             case Named(_, (argument,)):
                 return self.values[argument]
         assert isinstance(step, Call)
         return self._call(step.operation, *(self.values[other] for other in step.arguments))
+
+    def _line(
+        self, at: str, values: Floats, slopes: Sequence[Floats] = (), factors: Sequence[str] = ()
+    ) -> str:
+        total = self.node("Gather", self.constant(values), at)
+        for slope, factor in zip(slopes, factors, strict=True):
+            total = self.node("Add", total, self.node("Mul", self._line(at, slope), factor))
+        return total
+
+    def _piecewise(self, step: Piecewise) -> str:
+        x, axis, knots = self.values[step.arguments[0]], self.constant([1], np.int64), step.knots
+        inside = self.node(
+            "Min", self.node("Max", x, self.constant(knots[0])), self.constant(knots[-1])
+        )
+        edges = self.constant(np.r_[knots[1:], np.nan])  # Never empty.
+        passed = self.node("GreaterOrEqual", self.node("Unsqueeze", x, axis), edges)
+        at = self.node("ReduceSum", self._cast(passed, "INT64"), axis, keepdims=0)
+        distance = self.node("Sub", inside, self._line(at, knots))
+        value = self._line(at, step.values, [np.append(step.slopes, 0)], [distance])
+        return self.node("Where", self.node("IsNaN", x), self.constant(step.missing), value)
 
     def _call(self, operation: str, *arguments: str) -> str:
         if operation in _OPERATORS:

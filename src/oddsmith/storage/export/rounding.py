@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.additive import AdditiveFit
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Rows
@@ -19,6 +20,8 @@ _EPSILON = float(np.finfo(np.float64).eps)
 
 def allowances(model: Model[Fit], rows: Rows, probabilities: Floats) -> Floats:
     """One for each row. Scores that move by δ move a probability by at most 2·δ·p(1 − p)."""
+    if isinstance(model.fit, AdditiveFit):  # Its effects are centred, so nothing large cancels.
+        return np.zeros(len(probabilities))
     sizes = np.concatenate(list(rows.map(partial(_sizes, model.fit.score_form))))
     # The errors of the additions are of either sign, so they grow as the root of their count.
     moves = _EPSILON * np.sqrt(model.encoding.schema.width + 1) * sizes

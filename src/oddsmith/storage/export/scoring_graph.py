@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from oddsmith.additive import AdditiveFit
 from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Distance, Fit, Model, ScoreForm
@@ -24,15 +25,17 @@ from oddsmith.storage.export.steps import (
     call,
     unused,
 )
+from oddsmith.storage.export.tables import TableSteps
 from oddsmith.storage.export.terms import Format, Terms
 from oddsmith.typedefs import Label
 
 
 def describe(model: Model[Fit], target: Format) -> ScoringGraph:
-    _check_size(model.fit.score_form, target)
+    _check_size(model.fit, target)
     _warn_of_notation(model)
     coverage = Coverage.of(model)
-    tells_gaps = bool(coverage or damping_of(model)) or model.encoding.schema.on_gap == "raise"
+    tells_gaps = bool(coverage or damping_of(model)) or isinstance(model.fit, AdditiveFit)
+    tells_gaps |= model.encoding.schema.on_gap == "raise"
     terms = Terms.of(model.encoding.schema, target, gaps=tells_gaps)
     ordinal = ordinal_of(model)
     linear = replace(model, decision=None) if ordinal else model  # Its priors come after the cuts.
@@ -79,10 +82,18 @@ def _warn_of_notation(model: Model[Fit]) -> None:
         )
 
 
-def _check_size(form: ScoreForm, target: Format) -> None:
+def _count_weights(form: ScoreForm) -> int:
     count = np.count_nonzero(form.coef)
     for centre, _, factors in (*form.distances, *([form.tails.common] if form.tails else ())):
         count += len(centre) + sum(np.count_nonzero(factor) for _, factor in factors)
+    return int(count)
+
+
+def _check_size(fit: Fit, target: Format) -> None:
+    if isinstance(fit, AdditiveFit):
+        count = sum(effect.values.size for effect in fit.effects)
+    else:
+        count = _count_weights(fit.score_form)
     if count > target.most_weights:
         raise ExportError(
             f"The model has {count:,} weights, and the limit for {target.name} is "
@@ -94,6 +105,8 @@ def _scores(
     model: Model[Fit], terms: Terms, target: Format, coverage: Coverage | None
 ) -> list[Node]:
     """The log-odds, or each class's log posterior up to a constant."""
+    if isinstance(model.fit, AdditiveFit):
+        return _table_scores(model, TableSteps(model.fit, model.encoding.schema, terms))
     coef, origin, distances, transform, tails = model.fit.score_form
     constants, terms = coef[:, 0], transformed(terms, transform, model.encoding.schema)
     if model.decision is not None and (shift := model.decision.shift) is not None:
@@ -117,6 +130,17 @@ def _scores(
     if gaps is not None:
         return gaps.tailed_scores(tails, common, scores)
     return [with_tails(tails, k, common, score) for k, score in enumerate(scores)]
+
+
+def _table_scores(model: Model[Fit], tables: TableSteps) -> list[Node]:
+    constants = tables.fit.intercept
+    if model.decision is not None and (shift := model.decision.shift) is not None:
+        constants = constants + (np.diff(shift) if len(constants) == 1 else shift)
+    labels = [None] if len(constants) == 1 else model.classes.tolist()
+    first, *others = (
+        sum_of_effects(tables.effects(k), constants[k], label) for k, label in enumerate(labels)
+    )
+    return [tables.checked(first), *others]
 
 
 def _less_half(score: Node, distance: Distance, terms: Terms) -> Node:

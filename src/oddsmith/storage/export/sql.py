@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from oddsmith.storage.export.steps import (
     Named,
     Node,
     NumberInput,
+    Piecewise,
     Position,
     Sum,
     in_order,
@@ -129,6 +131,8 @@ class _Writer:
                 return combined(f"CASE {key.text} {' '.join(cases)} END", [key])
             case Lookup():
                 return self._lookup(step)
+            case Piecewise():
+                return self._piecewise(step)
             case Sum():
                 return self._sum(step)
             case Named(_, (argument,)):
@@ -180,21 +184,47 @@ class _Writer:
             key = self.query.shallow(combined(f"REPLACE({key.text}, {self._listed(pair)})", [key]))
         return self._apply("key", key)
 
+    def _stored(self, step: Node) -> Sql:
+        value = self.values[step] = self.query.stored(self.values[step], _title(step))
+        return value
+
     def _lookup(self, step: Lookup) -> Sql:
-        source, values = step.arguments[0], step.values.tolist()
-        key = self.values[source] = self.query.stored(self.values[source], _title(source))
-        tests = [f"= {position}" for position in range(len(values))]
-        default = values[-1]
-        if isinstance(source, Level):
-            tests, default = [*self._level_tests(source), "", "IS NULL"], values[-2]
-        cases = [
-            f"WHEN {key.text} {test} THEN {self.dialect.literal(value)}"
-            for test, value in zip(tests, values, strict=True)
-            if value != default
+        key, *factors = map(self._stored, step.arguments)
+        values = [
+            self._line(value, zip(slopes, (factor.text for factor in factors), strict=True))
+            for value, *slopes in zip(step.values, *step.slopes, strict=True)
         ]
-        text = self.dialect.literal(default)
-        text = _joined(["CASE", *cases, f"ELSE {text} END"]) if cases else text
-        return self._apply("double", combined(text, [key]))
+        tests, default = [f"= {position}" for position in range(len(values))], values[-1]
+        if isinstance(source := step.arguments[0], Level):
+            tests, default = [*self._level_tests(source), "", "IS NULL"], values[-2]
+        cases = [case for case in zip(tests, values, strict=True) if case[1] != default]
+        return self._case(key, cases, default, factors)
+
+    def _piecewise(self, step: Piecewise) -> Sql:
+        x, knots = self._stored(step.arguments[0]), list(map(self.dialect.literal, step.knots))
+        lines = [
+            self._line(value, [(slope, f"({x.text} - {knot})")])
+            for knot, value, slope in zip(knots, step.values, [*step.slopes, 0], strict=True)
+        ]
+        below = [self._line(step.values[0]), *lines]
+        cases = [
+            (f"< {knot}", line)
+            for knot, (line, after) in zip(knots, pairwise(below), strict=True)
+            if line != after
+        ]
+        return self._case(x, [("IS NULL", self._line(step.missing)), *cases], lines[-1])
+
+    def _line(self, value: float, products: Iterable[tuple[float, str]] = ()) -> str:
+        literal = self.dialect.literal
+        rises = (f" + {literal(float(slope))} * {text}" for slope, text in products if slope)
+        return literal(float(value)) + "".join(rises)
+
+    def _case(
+        self, key: Sql, cases: Sequence[tuple[str, str]], default: str, others: Sequence[Sql] = ()
+    ) -> Sql:
+        lines = [f"WHEN {key.text} {test} THEN {value}" for test, value in cases]
+        text = _joined(["CASE", *lines, f"ELSE {default} END"]) if lines else default
+        return self._apply("double", combined(text, [key, *others]))
 
     def _level_tests(self, step: Level) -> list[str]:
         if step not in self._tests:

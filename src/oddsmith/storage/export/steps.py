@@ -56,10 +56,25 @@ class Level(Leaf):
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Node):
-    """The value at a position. For a `Level`: each level's, an unseen one's, then a null's."""
+    """The value at a position. For a `Level`: each level's, an unseen one's, then a null's.
+
+    Each argument after the position is added, times its slope at that position.
+    """
+
+    arguments: tuple[Node, ...]
+    values: Floats
+    slopes: Sequence[Floats] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise(Node):
+    """From each knot to the next, value + slope·(x − knot). It is flat beyond the knots."""
 
     arguments: tuple[Node]
+    knots: Floats
     values: Floats
+    slopes: Floats  # One fewer.
+    missing: float  # Where x has no value.
 
 
 @dataclass(frozen=True, eq=False)
