@@ -79,7 +79,8 @@ class Reading:
 class Columns:
     target: Annotated[str, flag("COL", "The column of class labels.", "--target", "-t")]
     event: Annotated[
-        str | None, flag("LABEL", "The class that results speak of. By default the second.")
+        str | None,
+        flag("LABEL", "The class that results speak of. By default the second, in their order."),
     ] = None
     features: Annotated[
         list[str] | None, flag("A,B", "Use only these columns.", panel=_COLUMNS)

@@ -155,8 +155,8 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
     firth : bool, default=False
         Use Firth's penalised likelihood, for two classes.
     on_separation : {"shrink", "firth", "raise"}, default="shrink"
-        What to do when no finite estimate exists. "shrink" warns, and puts a weak prior on
-        every slope.
+        What to do when no finite estimate exists. "shrink" warns, keeps the estimates that are
+        finite, and puts a weak prior on the rest; on every slope, if few rows are left.
     formula : str, optional
         The terms, such as ``"age * sex + bs(dose, df=4)"``. By default, each column as it is.
     tol : float, optional
@@ -170,7 +170,8 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         Shuffles the stochastic solver's batches, and seeds the imputations. Without it they have
         a fixed seed.
     event : label, optional
-        The class that summaries, thresholds and plots speak of. By default, the second.
+        The class that summaries, thresholds and plots speak of. By default the second, in sorted
+        order or in that which the target's type declares.
     categorical : list, optional
         Numeric columns to treat as categories.
     features : list of str, optional
