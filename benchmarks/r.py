@@ -19,7 +19,9 @@ def in_r(package, table, analysis):
     """A function that gives the numbers of an R expression on the data frame `d`."""
     folder = tempfile.TemporaryDirectory()
     table.write_csv(data := Path(folder.name, "rows.csv"))
-    (script := data.with_suffix(".R")).write_text(_SCRIPT.format(package=package, analysis=analysis))
+    (script := data.with_suffix(".R")).write_text(
+        _SCRIPT.format(package=package, analysis=analysis)
+    )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     r = subprocess.Popen(["Rscript", script, data], **pipes)
 

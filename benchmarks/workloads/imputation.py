@@ -1,9 +1,6 @@
 """Multiple imputation with pooled errors, beside R's mice and glm. Simulated data."""
 
 import shutil
-import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import polars as pl

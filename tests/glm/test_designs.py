@@ -304,7 +304,9 @@ def test_separation_and_aliasing_are_judged_within_sets(n_sets):
     rest = X[~marked], y[~marked]
     expected = ConditionalLogisticRegression().fit(*rest, sets[~marked])
     found = model.summary(np.c_[X, marked + sets], y, groups=sets).terms.drop("term")
-    assert_allclose(found[:3], expected.summary(*rest, groups=sets[~marked]).terms.drop("term"), 1e-6)
+    assert_allclose(
+        found[:3], expected.summary(*rest, groups=sets[~marked]).terms.drop("term"), 1e-6
+    )
     assert found["std_error"][3] is None
 
 

@@ -10,6 +10,7 @@ from samples import simulated
 from sklearn.linear_model import LogisticRegression as Foreign
 
 from oddsmith import (
+    AdditiveLogisticRegression,
     DataFile,
     DataWarning,
     GaussianDiscriminantAnalysis,
@@ -43,6 +44,14 @@ def test_training_rows_are_cross_validated(written):
     assert "5-fold cross-validation" in page.findings
     assert "no better than the class rates" in page.findings
     assert "held-out" not in page.text
+
+
+def test_an_additive_model_shows_its_shapes(written):
+    X, y = simulated(400, 3)
+    page = written(AdditiveLogisticRegression(interactions=[(0, 1)]).fit(X, y), X, y)
+    assert "5-fold cross-validation" in page.findings
+    assert "What x2 adds to the score" in page.text
+    assert "What x0 and x1 add together" in page.text
 
 
 def test_other_rows_are_held_out_and_the_rule_is_stated(written):

@@ -90,14 +90,13 @@ def draw_shape(ax: Axes, shape: Shape) -> Axes:
 def _draw_curve(ax: Axes, shape: Shape) -> style.Key:
     (scale,) = shape.scales
     key: style.Key = []
-    x, n = scale.grid, len(scale.slots) - scale.has_gap
-    at = np.minimum(np.arange(len(x)), n - 1)  # A last step runs on to the end of the range.
+    x, at = np.clip(scale.grid, *scale.limits), scale.along
     step: Any = "post" if scale.is_stepped else None
     for position, (label, values, low, high) in enumerate(shape.series):
         colour, alpha = style.colour(position), 0.2 if len(shape.values) == 1 else 0.1
-        ax.fill_between(x, low[at], high[at], step=step, color=colour, alpha=alpha, lw=0)
+        ax.fill_between(x, at(low), at(high), step=step, color=colour, alpha=alpha, lw=0)
         drawstyle = "steps-post" if step else "default"
-        (drawn,) = ax.plot(x, values[at], drawstyle=drawstyle, **style.line(position))
+        (drawn,) = ax.plot(x, at(values), drawstyle=drawstyle, **style.line(position))
         key.append((short(label, 16), drawn))
         if scale.has_gap:
             ax.vlines(scale.gap_place, low[-1], high[-1], color=colour, lw=1.5)

@@ -66,6 +66,14 @@ class Scale:
         assert self.knots is not None
         return np.append(self.knots, self.limits[1]) if self.is_stepped else self.knots
 
+    def along(self, values: Floats) -> Floats:
+        """The slots' values on the grid, where it is clipped to the limits."""
+        assert self.knots is not None
+        values = values[: len(self.knots)]
+        if self.is_stepped:
+            return np.append(values, values[-1])
+        return np.interp(np.clip(self.knots, *self.limits), self.knots, values)
+
     @property
     def is_shown(self) -> Mask:
         """For each of a number's slots."""
