@@ -127,7 +127,7 @@ def test_separation_is_told(written):
     with pytest.warns(SeparationWarning):
         model = LogisticRegression().fit(table, "status")
     page = written(model, table)
-    assert "separated by flag[True]" in page.findings
+    assert "flag[True] separates the classes" in page.findings
     assert "Posterior SD" in page.text
 
 
