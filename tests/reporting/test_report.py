@@ -128,7 +128,7 @@ def test_separation_is_told(written):
         model = LogisticRegression().fit(table, "status")
     page = written(model, table)
     assert "flag[True] separates the classes" in page.findings
-    assert "Posterior SD" in page.text
+    assert "has no p-value or interval" in page.findings
 
 
 def test_performance_is_left_out_when_it_cannot_be_measured(written):
