@@ -80,7 +80,20 @@ class Em:
         if needs_root(moments, settings):
             moments = as_root(moments)
         fit = estimate(moments, settings, encoding, own_terms, cause)
-        return replace(fit, gaps=self.gaps) if self.gaps.incomplete or self.gaps.blank else fit
+        if not (self.gaps.incomplete or self.gaps.blank):
+            return fit
+        return replace(fit, gaps=replace(self.gaps, complete=self._complete()))
+
+    def _complete(self) -> Moments | None:
+        """The moments of all complete rows so far, unless they would give some row away."""
+        if (moments := self.sorted.complete).form is not Full:
+            return None
+        if (earlier := self.earlier) is not None:
+            before = earlier.gaps.complete if earlier.gaps else earlier.moments
+            if before is None:
+                return None
+            moments += before.reduced(moments.plan.per_class, Full)
+        return None if np.isin(moments.rows, (1, 2)).any() else moments
 
     @cached_property
     def gaps(self) -> Gaps:

@@ -109,11 +109,13 @@ class Sorted:
     def of(cls, plan: Plan, touched: Touched, room: int, block: Block) -> Self:
         patterns, with_blanks = _counted(block, touched)
         n_terms, is_common = block.x.n_terms, _are_common(plan, patterns)
-        groups = {bytes(n_terms): _complete(block)}
+        common = {bytes(n_terms): block_moments(plan, _complete(block))}
+        plan = plan._replace(compares=False)
         for at in np.flatnonzero(is_common).tolist():
             first, stop = patterns.which.searchsorted([at, at + 1])
-            groups[patterns.unknown[at].tobytes()] = block.take(patterns.rows[first:stop])
-        common = {key: block_moments(plan, rows) for key, rows in groups.items()}
+            alike = block.take(patterns.rows[first:stop])
+            moments, key = block_moments(plan, alike), patterns.unknown[at].tobytes()
+            common[key] = common[key] + moments if key in common else moments
         rare = _runs(plan, block, patterns.only(~is_common[patterns.which]))
         parts = [Observed.of_moments(part, _mask(key)) for key, part in common.items()]
         observed = reduce(add, parts + [Observed.of_rows(plan, rows) for rows in rare])

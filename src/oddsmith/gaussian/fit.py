@@ -14,6 +14,7 @@ import numpy as np
 from oddsmith.design.capacity import within_memory
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import DataError, ParameterError
+from oddsmith.gaussian.confidence import Confidence, judged
 from oddsmith.gaussian.covariance import Diagonal, Form, Full, LowRank, SquareRoot
 from oddsmith.gaussian.em import Em, sorting
 from oddsmith.gaussian.estimation import estimate, fit_moments
@@ -110,6 +111,7 @@ def fit_gaussian(
         moments = shared_sum(rows, plan, partial(block_moments, plan)).in_units_of(unit)
         return fit_moments(moments, settings, data.encoding, data.rows)
     progress("Gathering class moments")
+    plan, confidence = plan.comparing(n_terms), Confidence()
     with single_threaded_blas() if n_terms > _FEW_TERMS else sharing_cores(data.rows):
         if touched is None:
             fit, sample = _complete_fit(data, settings, plan, earlier)
@@ -124,11 +126,16 @@ def fit_gaussian(
         else:
             seen = fit.gaps.observed
             distances = held_out_with_gaps(fit.normals, seen, touched, sample, data.case_weight)
+        if settings.temperature == 1 and not settings.has_tails:
+            confidence = judged(fit.normals, touched, sample, distances, data.case_weight)
+    if earlier is not None:
+        share = float(earlier.moments.weights.sum() / (counts.weights.sum() or 1))
+        confidence = confidence.after(earlier.confidence, share)
     # A later batch is measured against a better model, so it counts for more.
     masses = sample.weights()
     masses = masses * (counts.weights.sum() * data.counts.weights.sum() / (masses.sum() or 1))
     tail = Tail() if earlier is None else earlier.tail
-    return fit.amended(settings, fit.priors, tail.with_rows(distances, masses))
+    return fit.amended(settings, fit.priors, tail.with_rows(distances, masses), confidence)
 
 
 def _complete_fit(

@@ -47,12 +47,15 @@ def _dense_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Float
     n_terms, diagonal = block.x.n_terms, plan.form is Diagonal
     size = quadratic.padded(n_terms)
     sums = np.zeros((plan.n_classes, 4, size))
-    products = np.zeros((plan.n_classes if plan.per_class else 1, 1 if diagonal else size, size))
+    count = plan.n_classes if plan.per_class or plan.compares else 1
+    products = np.zeros((count, 1 if diagonal else size, size))
     for run, x in dense_runs(block.x):
         y, weight = block.codes[run], optional(block.weight)[run]
         quadratic.add_class_products(*x.for_kernels(), y, weight, origins, sums, products)
     scatter = products[:, 0, :n_terms] if diagonal else quadratic.mirrored(products, n_terms)
-    return _about_means(plan, counts, origins, sums[:, 0, :n_terms], scatter)
+    if not plan.compares:
+        return _about_means(plan, counts, origins, sums[:, 0, :n_terms], scatter)
+    return _about_means(plan, counts, origins, sums[:, 0, :n_terms], [scatter.sum(axis=0)], scatter)
 
 
 def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floats) -> Moments:
@@ -75,12 +78,19 @@ def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floa
 
 
 def _about_means(
-    plan: Plan, counts: ClassCounts, origins: Floats, sums: Floats, products: Iterable[Floats]
+    plan: Plan,
+    counts: ClassCounts,
+    origins: Floats,
+    sums: Floats,
+    products: Iterable[Floats],
+    by_class: Floats | None = None,
 ) -> Moments:
     offsets = sums / np.where(counts.weights > 0, counts.weights, 1)[:, None]
     excess = plan.scatter_of(offsets * np.sqrt(counts.weights)[:, None])
     scatter = tuple(map(plan.form.minus, map(plan.form, products), excess))
-    return Moments(counts.rows, counts.weights, origins + offsets, scatter)
+    if by_class is not None:
+        by_class -= offsets[:, None] * sums[..., None]
+    return Moments(counts.rows, counts.weights, origins + offsets, scatter, None, None, by_class)
 
 
 def _root_moments(plan: Plan, block: Block) -> Moments:

@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from oddsmith.gaussian.covariance import CANCELLED, ROUNDING, Covariance, Form, SquareRoot
+from oddsmith.gaussian.covariance import CANCELLED, ROUNDING, Covariance, Form, Full, SquareRoot
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.typedefs import Floats, Indices, Mask
+
+MOST_COMPARED_TERMS, _COMPARED_CELLS = 64, 1 << 15
 
 
 class Plan(NamedTuple):
@@ -22,6 +24,12 @@ class Plan(NamedTuple):
     n_classes: int
     per_class: bool
     form: Form
+    compares: bool = False  # Whether a pooled scatter comes with each class's, for Box's test.
+
+    def comparing(self, n_terms: int) -> "Plan":
+        """The plan that `compares`, where that costs next to nothing."""
+        is_small = n_terms <= MOST_COMPARED_TERMS and self.n_classes * n_terms**2 <= _COMPARED_CELLS
+        return Plan(*self[:3], is_small and self.form is Full and not self.per_class)
 
     def scatter_of(self, deviations: Floats) -> list[Covariance]:
         """The scatter of one deviation a class: each class's own, or all pooled."""
@@ -44,6 +52,7 @@ class Moments:
     scatter: tuple[Covariance, ...]
     zeros: Floats | None = None
     errors: Floats | None = None  # classes × terms
+    by_class: Floats | None = None  # Each class's scatter, if the plan `compares`.
 
     @property
     def form(self) -> Form:
@@ -167,7 +176,13 @@ class Moments:
         zeros = None if self.zeros is None or other.zeros is None else self.zeros + other.zeros
         known = [part.errors for part in (self, other) if part.errors is not None]
         errors = np.sum(known, axis=0) if known else None
-        return Moments(self.rows + other.rows, weights, means, scatter, zeros, errors)
+        by_class = None
+        if self.by_class is not None and other.by_class is not None:
+            delta = other.means - self.means
+            share = self.weights * other.weights / np.where(weights > 0, weights, 1)
+            products = (delta * share[:, None])[:, None] * delta[..., None]
+            by_class = self.by_class + other.by_class + products
+        return Moments(self.rows + other.rows, weights, means, scatter, zeros, errors, by_class)
 
     def __sub__(self, other: "Moments") -> "Moments":
         """The moments of the rows that are not among the `other` ones."""
@@ -208,8 +223,8 @@ class Moments:
         if unit == 1:
             return self
         scatter = tuple(part.total([(1 / unit, part)]) for part in self.scatter)
-        zeros, errors = (None if v is None else v / unit for v in (self.zeros, self.errors))
-        return Moments(self.rows, self.weights / unit, self.means, scatter, zeros, errors)
+        others = (None if v is None else v / unit for v in (self.zeros, self.errors, self.by_class))
+        return Moments(self.rows, self.weights / unit, self.means, scatter, *others)
 
     def reduced(self, per_class: bool, form: Form) -> "Moments":
         """These moments, pooled or in a plainer form if no more is asked for."""

@@ -64,6 +64,7 @@ class Gaps:
     patterns: PatternCounts
     incomplete: int  # The rows that have a gap, and some value.
     blank: int  # The rows that have no value. They are left out.
+    complete: Moments | None = None  # Of the rows without gaps, which are those that are tested.
 
     def __add__(self, other: Self) -> Self:
         counts = self.incomplete + other.incomplete, self.blank + other.blank
@@ -72,4 +73,5 @@ class Gaps:
     def in_units_of(self, unit: float) -> Self:
         seen = self.observed
         seen = replace(seen, weights=seen.weights / unit, squares=seen.squares / unit)
-        return replace(self, observed=seen)
+        complete = self.complete and self.complete.in_units_of(unit)
+        return replace(self, observed=seen, complete=complete)

@@ -9,6 +9,7 @@ import numpy as np
 
 from oddsmith.design.arrays import refuse_values
 from oddsmith.design.dataset import Dataset
+from oddsmith.gaussian.confidence import Confidence
 from oddsmith.gaussian.covariance import Diagonal
 from oddsmith.gaussian.expectation import Sorted
 from oddsmith.gaussian.gathering import block_moments
@@ -33,6 +34,7 @@ from oddsmith.typedefs import Floats, Indices, Mask
 if TYPE_CHECKING:
     from oddsmith.gaussian.settings import GaussianSettings
 
+_UNJUDGED = Confidence()
 _LOG_OF_ZERO = -1e100  # Finite, so that log probabilities are.
 _NEAR = 1e3  # Scores whose parts are no larger lose under 1e-12 to rounding.
 
@@ -116,6 +118,7 @@ class GaussianFit:
     touched: Touched | None = None  # None unless gaps are integrated out.
     gaps: Gaps | None = None  # Of the training rows, if they had any to integrate out.
     transform: PowerTransform | None = None  # The moments are those of the rows after it.
+    confidence: Confidence = _UNJUDGED
 
     has_offset = False
     warm_start = None
@@ -189,9 +192,15 @@ class GaussianFit:
         """The squared distance beyond which a row is unlike a class."""
         return self.tail.cutoff(int(np.count_nonzero(self.normals.variances)))
 
-    def amended(self, settings: "GaussianSettings", priors: Floats, tail: Tail) -> "GaussianFit":
+    def amended(
+        self,
+        settings: "GaussianSettings",
+        priors: Floats,
+        tail: Tail,
+        confidence: Confidence = _UNJUDGED,
+    ) -> "GaussianFit":
         """A copy that keeps the factorised covariances."""
-        fit = replace(self, settings=settings, priors=priors, tail=tail)
+        fit = replace(self, settings=settings, priors=priors, tail=tail, confidence=confidence)
         vars(fit)["normals"] = self.normals
         return fit
 

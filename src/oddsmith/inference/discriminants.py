@@ -1,27 +1,37 @@
 """A Gaussian model as tables: its summary, Bayes' rule row by row, and its flag."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from oddsmith.design.describe import aliased_note, row_notes, training_notes
-from oddsmith.document.formats import number
-from oddsmith.document.results import Result
-from oddsmith.document.tree import Document, TitledTable
+from oddsmith.document.formats import Formats, number, p_value
+from oddsmith.document.results import Result, plain
+from oddsmith.document.tree import Document, Node, TitledTable
 from oddsmith.errors import counted, listed
 from oddsmith.gaussian import GaussianFit
+from oddsmith.gaussian.confidence import Confidence
+from oddsmith.gaussian.covariance import LowRank
+from oddsmith.inference.canonical import Findings
 from oddsmith.inference.notes import Note, quotable, rows_phrase, titled, unsaid
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Model
-from oddsmith.notices import collecting
+from oddsmith.notices import collecting, option
 from oddsmith.typedefs import Floats, Label
 
 _MOST_PRINTED_TERMS, _STRONGEST_TERMS = 60, 20
 _MOST_PRINTED_COLUMNS = 12
+_TOO_SURE = "The probabilities are far too sure"
+_TESTS = {
+    "wilks": "Wilks' lambda: a test of equal means",
+    "box_m": "Box's M: a test of equal covariances, which assumes normal classes",
+}
+_FORMATS: Formats = {"p_value": p_value, "df2": lambda df: f"{round(df, 1):,.12g}"}
+_REMOVAL = {"f": float, "df1": int, "df2": float, "p_value": float, "lambda_without": float}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -43,6 +53,20 @@ class GaussianSummary(Result):
     transforms : polars.DataFrame
         `term`, `origin`, `scale` and `power`, for each term that a power transform changes. The
         other tables are of the transformed terms.
+    tests : mapping
+        `wilks`, of equal means: `lambda`, Rao's `f`, `df1`, `df2` and `p_value`. `box_m`, of equal
+        covariances: `m`, `chi_square`, `df` and `p_value`. A test that does not exist is absent,
+        and `notes` says why.
+    eigenvalues, canonical_correlations : list of float
+        One for each canonical function. These and the tables below describe the rows, whatever
+        the priors, pooling and shrinkage. They are empty where they do not exist.
+    raw, standardized, structure : polars.DataFrame
+        `term`, and a column for each function: its coefficients, for a pooled variance of 1 on
+        n − K degrees of freedom; those times the pooled standard deviations; and its pooled
+        correlations with the terms.
+    f_to_remove : polars.DataFrame
+        `term`, `f`, `df1`, `df2`, `p_value` and `lambda_without`: what each variable adds to the
+        others. A category's levels are removed together.
 
     Examples
     --------
@@ -60,12 +84,27 @@ class GaussianSummary(Result):
     scaling: pl.DataFrame
     log_odds: pl.DataFrame
     transforms: pl.DataFrame
+    tests: Mapping[str, Mapping[str, float]]
+    eigenvalues: list[float]
+    canonical_correlations: list[float]
+    raw: pl.DataFrame
+    standardized: pl.DataFrame
+    structure: pl.DataFrame
+    f_to_remove: pl.DataFrame
     strengths: Floats  # Of each term: the share of its variance that lies between the classes.
     _names: tuple[object, ...]
+    _on_tests: tuple[str, ...]  # Those of the notes that are printed after the tests.
 
     @property
     def document(self) -> Document:
-        return Document([self.title, " ".join(self.notes), *self.tables], self._names)
+        cautions = [note for note in self.notes if note.startswith(_TOO_SURE)]
+        others = " ".join(note for note in self.notes if note not in (*cautions, *self._on_tests))
+        return Document([self.title, others, *cautions, *self.body], self._names)
+
+    @property
+    def body(self) -> list[Node]:
+        """The tables, and what is to be said of the tests."""
+        return [*self.tables, *[" ".join(self._on_tests)] * bool(self._on_tests)]
 
     def to_dict(self) -> dict[str, Any]:
         """The notes and the whole tables, in values that JSON can hold.
@@ -75,7 +114,11 @@ class GaussianSummary(Result):
         dict
         """
         tables = {k: v.to_dicts() for k, v in vars(self).items() if isinstance(v, pl.DataFrame)}
-        return {"title": self.title, "event": self.event, "notes": list(self.notes), **tables}
+        values = {
+            key: vars(self)[key] for key in ("tests", "eigenvalues", "canonical_correlations")
+        }
+        opening = {"title": self.title, "event": self.event, "notes": list(self.notes)}
+        return opening | tables | cast("dict[str, Any]", plain(values))
 
     @property
     def tables(self) -> Iterator[TitledTable]:
@@ -93,6 +136,27 @@ class GaussianSummary(Result):
         if len(self.axes):
             yield TitledTable("Discriminant axes", self.axes)
             yield self._shortened("Scaling, to unit variance within classes", self.scaling)
+        yield from self._canonical_tables()
+
+    def _canonical_tables(self) -> Iterator[TitledTable]:
+        if not self.eigenvalues:
+            return
+        functions = {
+            "function": self.raw.columns[1:],
+            "eigenvalue": self.eigenvalues,
+            "canonical_correlation": self.canonical_correlations,
+        }
+        yield TitledTable("Canonical functions", pl.DataFrame(functions)[:_MOST_PRINTED_COLUMNS])
+        yield self._shortened("Standardised coefficients", self.standardized)
+        yield self._shortened("Structure: correlations within classes", self.structure)
+        for key, test in self.tests.items():
+            yield TitledTable(_TESTS[key], pl.DataFrame([dict(test)]), _FORMATS)
+        heading, table = "F to remove", self.f_to_remove
+        if len(table) > _MOST_PRINTED_TERMS:
+            heading += f" (the {_STRONGEST_TERMS} largest of {len(table):,})"
+            table = table.sort("f", descending=True, maintain_order=True)[:_STRONGEST_TERMS]
+        if len(table):
+            yield TitledTable(heading, table, _FORMATS)
 
     def _shortened(self, heading: str, table: pl.DataFrame) -> TitledTable:
         if (n_terms := len(self.strengths)) > _MOST_PRINTED_TERMS:
@@ -114,10 +178,14 @@ def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
     estimates = np.empty(0)
     if names and len(classes) == 2 and not fit.settings.has_tails:
         estimates = fit.scoring.plain_coef[0] * (1 if model.event else -1)
+    findings = Findings.of(model)
+    if findings.canonical and names and (fit.shrinkage or fit.settings.priors is not None):
+        findings.notes.append("The canonical functions take no account of priors or shrinkage.")
+    notes = [*_opening(model), *findings.notes, *(note.text for note in fit_notes(model))]
     return GaussianSummary(
         title=titled(fit.name, model.encoding.roles.target),
         event=classes[model.event],
-        notes=tuple(unsaid([*_opening(model), *(note.text for note in fit_notes(model))])),
+        notes=tuple(unsaid(notes)),
         priors=pl.DataFrame(
             {
                 "class": classes,
@@ -131,9 +199,23 @@ def summarize_gaussian(model: Model[GaussianFit]) -> GaussianSummary:
         scaling=_by_term(terms if names else [], names, scaling),
         log_odds=_by_term(["(Intercept)", *terms][: len(estimates)], ["estimate"], estimates[None]),
         transforms=transform_table(model),
+        **_canonical_fields(findings, terms),
         strengths=moments.between_shares,
         _names=tuple(quotable(model)),
+        _on_tests=tuple(findings.notes),
     )
+
+
+def _canonical_fields(findings: Findings, terms: list[str]) -> dict[str, Any]:
+    found, fields = findings.canonical, dict[str, Any](tests=findings.tests)
+    fields["eigenvalues"] = found.eigenvalues.tolist() if found else []
+    fields["canonical_correlations"] = found.correlations.tolist() if found else []
+    names = [f"LD{axis + 1}" for axis in range(len(fields["eigenvalues"]))]
+    for key in ("raw", "standardized", "structure"):
+        values = getattr(found, key, np.empty((0, 0)))
+        fields[key] = _by_term(terms if found else [], names, values).fill_nan(None)
+    removals = [{"term": name, **test} for name, test in findings.removals.items()]
+    return fields | {"f_to_remove": pl.DataFrame(removals, {"term": str, **_REMOVAL})}
 
 
 def transform_table(model: Model[GaussianFit]) -> pl.DataFrame:
@@ -191,10 +273,11 @@ def fit_notes(model: Model[GaussianFit]) -> Iterator[Note]:
     yield Note(f"{estimate} {kind}, {place}.")
     if settings.shrinkage is None and fit.shrinkage:
         how = "was singular or too large" if fit.shrinkage == 1 else "was singular"
-        yield Note(f"The covariance {how}, so it was shrunk.", is_caution=True)
+        used = f" Used shrinkage {fit.shrinkage:.3g} toward its diagonal."
+        yield Note(f"The covariance {how}.{used}", is_caution=True)
     if fit.shrinkage == 1:
         yield Note("The terms are taken as independent within each class.", is_caution=True)
-    elif fit.shrinkage:
+    elif fit.shrinkage and settings.shrinkage is not None:
         how = "" if fit.shrinkage == settings.shrinkage else ", by the OAS estimate"
         yield Note(f"Shrinkage {number(fit.shrinkage, 3)} toward the diagonal{how}.")
     if settings.pooling:
@@ -204,8 +287,27 @@ def fit_notes(model: Model[GaussianFit]) -> Iterator[Note]:
         names = listed((terms[term] for term in shared.tolist()), 5)
         yield Note(f"Shared, as indicators or (nearly) constant in some class: {names}.")
     yield from _reshaping_notes(model)
+    if fit.gaps is not None and fit.gaps.blank:
+        yield Note(f"Left out {counted(fit.gaps.blank, 'row')} with no value at all.")
+    if fit.gaps is not None and fit.gaps.incomplete and fit.moments.form is LowRank:
+        yield Note("In data this wide, correlations are taken with each gap at its class's mean.")
+    if model.tuning is None and fit.confidence.is_too_sure:
+        yield Note(_too_sure(fit.confidence), is_caution=True)
     if aliased := [terms[term] for term in fit.aliased.tolist()]:
         yield Note(aliased_note(aliased, "left out"), is_caution=True)
+
+
+def _too_sure(held_out: Confidence) -> str:
+    found, expected = (
+        100 * v / held_out.weight for v in (held_out.errors, held_out.expected_errors)
+    )
+    promise = f"{expected:.2g}%" if expected >= 0.1 else "under 0.1%"
+    tuned = option("GaussianDiscriminantAnalysisCV", "--model gda")
+    return (
+        f"{_TOO_SURE} (overconfident): about {found:.0f}% of held-out rows "
+        f"are misclassified, where they promise {promise}. Use {tuned}, which is tuned on held-out "
+        "rows."
+    )
 
 
 def _reshaping_notes(model: Model[GaussianFit]) -> Iterator[Note]:

@@ -52,3 +52,55 @@ def hold_out(
         left = 1 - (1 - shrinkage) * leverage * inside
         outside = stretch**2 * (1 - share * removed[i]) * (kept + shrinkage * gained / left)
         out[i] = outside / left if left > 1e-9 else np.inf
+
+
+@kernel
+def judge_left_out(
+    squared: Floats,
+    logs: Floats,
+    dimensions: Indices,
+    inside: Floats,
+    along: Floats,
+    shares: Floats,
+    totals: Floats,
+    y: Codes,
+    weight: Floats,
+    case: float,
+    shrinkage: float,
+) -> tuple[float, float, float, float, float]:
+    """Sums over rows, each left out in turn: weight, errors, expected errors, log loss and entropy.
+
+    For a row at d from its own class and e from class k, `squared` is eᵀΣₖ⁻¹e, `inside` is dᵀΣₖ⁻¹d
+    and `along` is eᵀΣₖ⁻¹d. `logs` are the log determinants: none if the classes share one.
+    `shares[k, y]` is what a unit of weight in class y counts for in Σₖ. An axis of length 1 repeats.
+    """
+    n_classes, scores, rates = len(totals), np.empty(len(totals)), np.log(totals + 1e-300)
+    count = errors = expected = loss = entropy = 0.0
+    for i in range(y.size):
+        mass, own, is_usable = weight[i] if weight.size else 1.0, y[i], True
+        removed = min(mass, case)
+        stretch = totals[own] / (totals[own] - removed)
+        for k in range(n_classes):
+            share, distance, change = shares[k, own] * removed, squared[k, i], 0.0
+            if share:
+                leverage = (1 - shrinkage) * share * stretch
+                rest = 1 - leverage * inside[min(k, len(inside) - 1), i]
+                is_usable &= rest > 1e-6
+                distance = (distance + leverage * along[k, i] ** 2 / rest) * (1 - share)
+                if logs.size:
+                    size = dimensions[min(i, len(dimensions) - 1)]
+                    change = np.log(rest) - size * np.log1p(-share)
+            if logs.size:
+                change += logs[k, min(i, logs.shape[1] - 1)]
+            scores[k] = rates[k] - 0.5 * (distance * (stretch**2 if k == own else 1) + change)
+            is_usable &= np.isfinite(scores[k])
+        if is_usable:
+            top, total, spread = scores.max(), 0.0, 0.0
+            for k in range(n_classes):
+                odds = np.exp(scores[k] - top) if scores[k] < top else 1.0
+                total, spread = total + odds, spread + odds * (top - scores[k])
+            count, errors = count + mass, errors + mass * (scores[own] < top)
+            expected, log = expected + mass * (1 - 1 / total), np.log(total)
+            loss += mass * (log + top - scores[own])
+            entropy += mass * (log + spread / total)
+    return count, errors, expected, loss, entropy

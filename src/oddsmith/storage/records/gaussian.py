@@ -7,6 +7,7 @@ import numpy as np
 
 from oddsmith.design.schema import Schema
 from oddsmith.gaussian import GaussianFit, GaussianSettings
+from oddsmith.gaussian.confidence import Confidence
 from oddsmith.gaussian.covariance import Diagonal, Form, Full, LowRank, SquareRoot
 from oddsmith.gaussian.moments import Moments
 from oddsmith.gaussian.novelty import Tail
@@ -42,11 +43,25 @@ class MomentsRecord(Record, frozen=True):
     scatter: tuple[FloatArray, ...]
     zeros: FloatArray | None
     errors: FloatArray | None = None
+    by_class: FloatArray | None = None
 
-    def check(self, n_classes: int, width: int) -> None:
-        check_sizes("moments", n_classes, self.rows, self.weights)
+    @classmethod
+    def of(cls, m: Moments) -> Self:
+        form = next(name for name in _FORMS if _FORMS[name] is m.form)
+        scatter = tuple(part.values for part in m.scatter)
+        return cls(form, m.rows, m.weights, m.means, scatter, m.zeros, m.errors, m.by_class)
+
+    def restored(self) -> Moments:
+        scatter, others = tuple(map(_FORMS[self.form], self.scatter)), (self.zeros, self.errors)
+        return Moments(self.rows, self.weights, self.means, scatter, *others, self.by_class)
+
+    def check(self, n_classes: int, width: int, *, may_be_empty: bool = False) -> None:
+        check_shape("moments", (n_classes,), self.rows, self.weights)
+        if self.rows.any() or self.weights.any() or not may_be_empty:
+            check_sizes("moments", n_classes, self.rows, self.weights)
         check_shape("means and errors", (n_classes, width), self.means, self.errors)
         check_shape("zeros", (width,), self.zeros)
+        check_shape("by_class", (n_classes, width, width), self.by_class)
         need(self.errors is None or (self.errors >= 0).all(), "errors", "is negative")
         need(len(self.scatter) in (1, n_classes), "scatter", "needs one array, or one a class")
         for part in self.scatter:
@@ -68,17 +83,20 @@ class GapsRecord(Record, frozen=True):
     counts: IntArray
     incomplete: Count
     blank: Count
+    complete: MomentsRecord | None = None
 
     @classmethod
     def of(cls, gaps: Gaps) -> Self:
         seen, patterns = gaps.observed, gaps.patterns
         arrays = seen.weights, seen.means, seen.squares, patterns.packed.astype(np.int64)
-        return cls(*arrays, patterns.counts, gaps.incomplete, gaps.blank)
+        complete = None if gaps.complete is None else MomentsRecord.of(gaps.complete)
+        return cls(*arrays, patterns.counts, gaps.incomplete, gaps.blank, complete)
 
     def restored(self) -> Gaps:
         patterns = PatternCounts(self.patterns.astype(np.uint8), self.counts)
         observed = Observed(self.weights, self.means, self.squares)
-        return Gaps(observed, patterns, self.incomplete, self.blank)
+        complete = None if self.complete is None else self.complete.restored()
+        return Gaps(observed, patterns, self.incomplete, self.blank, complete)
 
     def check(self, fit: GaussianFit) -> None:
         need(fit.touched is not None, "gaps", 'goes with missing="auto" and a table')
@@ -88,6 +106,9 @@ class GapsRecord(Record, frozen=True):
         check_shape("gaps.counts", (self.counts.size,), self.counts)
         shape = -(-len(fit.touched or ()) // 8), self.counts.size
         check_shape("gaps.patterns", shape, self.patterns)
+        if self.complete is not None:
+            need(self.complete.form == "full", "gaps.complete", "is not in full")
+            self.complete.check(*fit.moments.means.shape, may_be_empty=True)
 
 
 class TransformRecord(Record, frozen=True):
@@ -133,24 +154,22 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
     aliased: IntArray
     gaps: GapsRecord | None = None
     transform: TransformRecord | None = None
+    confidence: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
 
     @classmethod
     def of(cls, fit: GaussianFit) -> Self:
-        m, tail = fit.moments, TailRecord(fit.tail.edges, fit.tail.masses, fit.tail.total)
-        form = next(name for name in _FORMS if _FORMS[name] is m.form)
-        scatter = tuple(part.values for part in m.scatter)
-        moments = MomentsRecord(form, m.rows, m.weights, m.means, scatter, m.zeros, m.errors)
+        moments = MomentsRecord.of(fit.moments)
+        tail = TailRecord(fit.tail.edges, fit.tail.masses, fit.tail.total)
         choices = fit.priors, fit.own_terms, fit.shrinkage, fit.pooling
         gaps = None if fit.gaps is None else GapsRecord.of(fit.gaps)
         transform = None if fit.transform is None else TransformRecord.of(fit.transform)
-        return cls(moments, *choices, tail, fit.aliased, gaps, transform)
+        return cls(moments, *choices, tail, fit.aliased, gaps, transform, fit.confidence)
 
     def restored(self, options: dict[str, Any]) -> GaussianFit:
-        m = self.moments
-        scatter = tuple(map(_FORMS[m.form], m.scatter))
         return GaussianFit(
             settings=GaussianSettings(**options),
-            moments=Moments(m.rows, m.weights, m.means, scatter, m.zeros, m.errors),
+            moments=self.moments.restored(),
+            confidence=Confidence(*self.confidence),
             priors=self.priors,
             own_terms=self.own_terms,
             shrinkage=self.shrinkage,
@@ -175,6 +194,8 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
         shares = (self.shrinkage, self.pooling)
         need(all(0 <= share <= 1 for share in shares), "shrinkage or pooling", "is no share")
         check_shape("tail", (self.tail.edges.size,), self.tail.edges, self.tail.masses)
+        need(min(self.confidence) >= 0, "confidence", "is negative")
+        need(self.confidence[0] or not any(self.confidence), "confidence", "has no rows")
         if self.gaps is not None:
             self.gaps.check(fit)
         need(
