@@ -9,6 +9,7 @@ import numpy as np
 # It answers each line with one analysis, so that starting R and reading the file are not timed.
 _SCRIPT = """
 suppressMessages(library({package})); d <- read.csv(commandArgs(TRUE)); asked <- file("stdin", "r")
+cat("ready\\n"); flush(stdout())
 while (length(readLines(asked, 1))) {{
   cat(sprintf("%.17g", {{ {analysis} }}), "\\n"); flush(stdout())
 }}
@@ -24,6 +25,7 @@ def in_r(package, table, analysis):
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     r = subprocess.Popen(["Rscript", script, data], **pipes)
+    r.stdout.readline()
 
     def answer(_kept=folder):
         print(file=r.stdin, flush=True)

@@ -1,4 +1,4 @@
-"""Ordinal and conditional fits with their standard errors, beside R's. Simulated data."""
+"""Ordinal and conditional fits, beside R's. Simulated data."""
 
 import shutil
 
@@ -28,7 +28,7 @@ def ordinal():
 
     def ours():
         model = OrdinalRegression().fit(X, y)
-        return np.r_[-model.cutpoints_, model.summary(X, y).terms["estimate"]]
+        return np.r_[-model.cutpoints_, model.coef_[0]]
 
     def loss(coef):
         passes = expit(np.r_[np.inf, coef[:4], -np.inf][[y, y + 1]] + X @ coef[4:])
@@ -47,8 +47,7 @@ def conditional():
     y, sets = 1 * (utilities == utilities.max(axis=1)[:, None]).ravel(), np.arange(len(X)) // 5
 
     def ours():
-        model = ConditionalLogisticRegression().fit(X, y, sets)
-        return model.summary(X, y, groups=sets).terms["estimate"].to_numpy()
+        return ConditionalLogisticRegression().fit(X, y, sets).coef_[0]
 
     def loss(coef):
         return logsumexp((X @ coef).reshape(-1, 5), axis=1).sum() - y @ X @ coef

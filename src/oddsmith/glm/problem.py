@@ -217,7 +217,10 @@ class Problem:
     @cached_property
     def _tolerance(self) -> float:
         cells = self.n_rows * len(self.origin)
-        small = cells <= _SMALL_CELLS or (cells <= 3 * _SMALL_CELLS and not self.samples)
+        # Matched sets are long at this size too, though they are never sampled.
+        small = cells <= _SMALL_CELLS or (
+            cells <= 3 * _SMALL_CELLS and not (self.family.couples_rows or self.samples)
+        )
         tol = self.settings.tol or (1e-8 if small else 8e-4)
         return tol**2 * min(self.total_weight / self.n_rows, 1.0)
 

@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from oddsmith.kernels.compiled import kernel, reduction
-from oddsmith.typedefs import Codes, Floats, Indices, Matrix
+from oddsmith.typedefs import Codes, Floats, Indices, Mask, Matrix
 
 BAND_DEVIATIONS, BAND_COUNTS = 5, 20  # Ten standard deviations of a count whose end is given.
 _CERTAIN = 1e-100
@@ -27,7 +27,9 @@ def centre(x: Matrix, order: Indices, sets: Indices, weight: Floats, out: Floats
     """Write the rows `order` of `x`, each less its set's mean. Equal values give exact zeros."""
     start, mean = 0, np.empty(x.shape[1])
     while start < sets.size:
-        stop, first = _end(sets, start), order[start]
+        stop, first = start, order[start]
+        while stop < sets.size and sets[stop] == sets[start]:
+            stop += 1
         mean[:] = 0
         for i in range(start, stop):
             row, used = order[i], 1.0 if not weight.size or weight[i] > 0 else 0.0
@@ -51,75 +53,61 @@ def within_sets(
     `out` gets W·moves, where both are rows × any number of columns, and W is the covariance of the
     rows' events. A set has the weight of its first row.
     """
-    start, loglik, chances = 0, 0.0, np.zeros((2, scores.size))
+    start, loglik, chances = 0, 0.0, np.empty((2, scores.size))
+    mean = np.empty(out.shape[1])
     while start < sets.size:
-        stop, w, events = _end(sets, start), weight[start] if weight.size else 1.0, 0
-        for i in range(start, stop):
-            events += y[i]
+        stop, w, events = start, weight[start] if weight.size else 1.0, 0
+        while stop < sets.size and sets[stop] == sets[start]:
+            stop, events = stop + 1, events + y[stop]
         rare = int(2 * events <= stop - start)  # The recursion counts the rarer class.
-        count = events if rare else stop - start - events
+        count, sign = events if rare else stop - start - events, 2.0 * rare - 1
+        own, others = np.uintp(rare), np.uintp(1 - rare)
+        rows = range(np.uintp(start), np.uintp(stop))  # Unsigned, which spares a test.
         if count == 0 or w == 0:
             out[start:stop] = 0
-            for i in range(start, stop):
-                chances[y[i], i] = 1
-        elif count == 1:
-            loglik += w * _of_one(scores, y, start, stop, rare, w, moves, chances, out)
+            for i in rows:
+                chances[0, i], chances[1, i] = 1 - y[i], y[i]
+        elif count == 1:  # Measured from the likeliest row, which keeps the digits of the others.
+            top, highest, chosen, rest = np.uintp(start), -np.inf, 0.0, 0.0
+            for i in rows:
+                top = np.uintp(i) if sign * scores[i] > highest else top
+                highest = max(highest, sign * scores[i])
+                chosen = sign * scores[i] if y[i] == rare else chosen
+            for i in rows:
+                chances[own, i] = math.exp(sign * scores[i] - highest)
+                rest += chances[own, i] * (i != top)
+            loglik, share = loglik + w * (chosen - highest - math.log1p(rest)), 1 / (1 + rest)
+            for i in rows:
+                chances[own, i] *= share
+                chances[others, i] = 1 - chances[own, i]
+            chances[others, top] = rest * share
+            if mean.size:
+                mean[:] = 0
+                for i in rows:
+                    for j in range(mean.size):
+                        out[i, j] = moves[i, j] - moves[top, j]
+                    chance = chances[own, i]
+                    for j in range(mean.size):
+                        mean[j] += chance * out[i, j]
+                for i in rows:
+                    chance = w * chances[own, i]
+                    for j in range(mean.size):
+                        out[i, j] = chance * (out[i, j] - mean[j])
         else:
-            own = slice(start, stop)
-            signed, chosen = scores[own] * (2 * rare - 1), y[own] == rare
-            found, shares, products = _of_several(signed, chosen, count, moves[own])
+            signed, marks = sign * scores[start:stop], y[start:stop] == rare
+            found, shares, products = _of_several(signed, marks, count, moves[start:stop])
             loglik += w * found
-            for i in range(stop - start):
-                chances[1 - rare, start + i], chances[rare, start + i] = shares[i, 0], shares[i, 1]
-                for j in range(out.shape[1]):
-                    out[start + i, j] = w * products[i, j]
+            for at in range(stop - start):
+                chances[others, start + at], chances[own, start + at] = shares[at, 0], shares[at, 1]
+                for j in range(mean.size):
+                    out[start + at, j] = w * products[at, j]
         start = stop
     return loglik, chances
 
 
 @kernel
-def _end(sets: Indices, start: int) -> int:
-    stop = start + 1
-    while stop < sets.size and sets[stop] == sets[start]:
-        stop += 1
-    return stop
-
-
-@kernel
-def _of_one(
-    scores: Floats,
-    y: Codes,
-    start: int,
-    stop: int,
-    rare: int,
-    w: float,
-    moves: Floats,
-    chances: Floats,
-    out: Floats,
-) -> float:
-    """Everything is measured from the likeliest row, which keeps the digits of the others."""
-    sign, top, chosen, rest = 2.0 * rare - 1, start, start, 0.0
-    for i in range(start, stop):
-        top = i if sign * scores[i] > sign * scores[top] else top
-        chosen = i if y[i] == rare else chosen
-    for i in range(start, stop):
-        chances[rare, i] = math.exp(sign * (scores[i] - scores[top]))
-        rest += chances[rare, i] * (i != top)
-    for i in range(start, stop):
-        chances[rare, i] /= 1 + rest
-        chances[1 - rare, i] = rest / (1 + rest) if i == top else 1 - chances[rare, i]
-    for j in range(out.shape[1]):
-        base, mean = moves[top, j], 0.0
-        for i in range(start, stop):
-            mean += chances[rare, i] * (moves[i, j] - base)
-        for i in range(start, stop):
-            out[i, j] = w * chances[rare, i] * (moves[i, j] - base - mean)
-    return float(sign * (scores[chosen] - scores[top]) - math.log1p(rest))
-
-
-@kernel
 def _of_several(
-    scores: Floats, chosen: Codes, count: int, moves: Floats
+    scores: Floats, chosen: Mask, count: int, moves: Floats
 ) -> tuple[float, Floats, Floats]:
     size, n_moves = moves.shape
     draws, loglik, variance = np.empty((size, 2)), 0.0, 0.0

@@ -124,7 +124,9 @@ class Conditional(Family):
     # A row's pairs, with each row of the other class in its set, count as one.
 
     def pair_probabilities(self, scores: Floats, block: Block) -> Floats:
-        return np.where(block.codes, *self.chances(scores, block))[None]
+        first, second = self.chances(scores, block)
+        wrong: Floats = np.where(block.codes, first, second)[None]
+        return wrong
 
     def without_pairs(self, separated: Mask, block: Block) -> Block:
         shift = _RULED_OUT * separated * (2.0 * block.codes - 1)
