@@ -142,3 +142,10 @@ def test_a_wild_training_row_rules_out_normal_tails():
     model = tuned(X, y)
     assert np.isfinite(model.cv_results_["dof"]).all()
     assert model.predict_log_proba(1e6 * X[:50]).min() > -500
+
+
+def test_few_rows_without_an_error_do_not_make_it_certain():
+    X, y = normal_classes(40, 3, 2, gap=30)
+    model = tuned(X, y)
+    assert model.score(X, y) == 1
+    assert model.cv_results_["log_loss"][0] == pytest.approx(2 / 40, rel=1e-3)

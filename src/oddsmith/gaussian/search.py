@@ -49,6 +49,7 @@ _POOLINGS = (1.0, 0.9, 0.7, 0.45, 0.2, 0.05, 0.01, 0.0)
 _SHRINKAGES = (0.0, 0.003, 0.015, 0.06, 0.2, 0.5, 0.85, 0.99)
 _LIGHTEST, *_DOFS = 200.0, 50.0, 15.0, 6.0, 3.0  # The first stands in for the normal.
 _RARITY = 3.0  # Normal rows look otherwise less often than e to the minus this.
+_DOUBT, _LEAST_POOLING = 2.0, 0.005  # Nats for each factor of e, and what 0 counts as.
 _KEPT_PRODUCTS = 4
 _ROUGH, _FINE = 0.02, 1e-9  # Nats that a temperature may leave: in the search, and at its end.
 _MOST_OWN_CELLS = 1 << 23  # In one fold's covariances, for those of each class to be tried.
@@ -226,7 +227,7 @@ class _Grid:
         middle = (0, min(5, sizes.shrinkage - 1)) if is_wide else (min(2, sizes.pooling - 1), 3)
         starts = [_Place(view, *middle) for view in range(sizes.view)]
         # Any shrinkage hides a signal that lies between nearly collinear terms.
-        at, before = min(starts if is_wide else [_Place(0, 0, 0), *starts], key=self.loss), None
+        at, before = min(starts if is_wide else [*starts, _Place(0, 0, 0)], key=self.loss), None
         while at != before:
             before = at
             for axis in ("pooling", "shrinkage", "view"):
@@ -244,8 +245,17 @@ class _Grid:
             if self.shrinkages[at.shrinkage] or self.views[0].whole.form is not LowRank:
                 with suppress(SingularError):
                     self.found[at] = self._outcome(at)
+        if (found := self.found[at]) is None:
+            return math.inf
         # Rounding must not break a tie, as it would make units matter.
-        return round(found.tempered.objective, 5) if (found := self.found[at]) else math.inf
+        return round(found.tempered.objective + self._doubt(self.poolings[at.pooling]), 5)
+
+    def _doubt(self, pooling: float) -> float:
+        """A penalty on a pooling that lends the smallest class less than a row. So few held-out
+        rows cannot show how wrong that class's own covariance may be."""
+        weights = self.views[0].whole.weights
+        lent = max(pooling, _LEAST_POOLING) * weights[weights > 0].min()
+        return _DOUBT * max(-math.log(lent), 0) * (pooling < 1)
 
     def ranked(self) -> list[_Place]:
         return sorted((at for at, found in self.found.items() if found), key=self.loss)
@@ -256,6 +266,7 @@ class _Grid:
         tempered, pooling = found.tempered, self.poolings[at.pooling]
         if tolerance:
             tempered = self.labelled.tempered(found.logs, tempered.temperature, tolerance)
+            tempered = self.labelled.moderated(found.logs, tempered)
         loss = tempered.loss / (float(self.labelled.weight.sum()) or 1)
         temperature = float(f"{tempered.temperature:.3g}")
         return [at.view, pooling, self.shrinkages[at.shrinkage], found.dof, temperature, loss]

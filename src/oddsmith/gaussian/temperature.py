@@ -1,7 +1,8 @@
 """The power T on the likelihoods that gives held-out rows the least log loss.
 
 The loss is convex in T, so Newton's method within a bracket finds it. Rows that are all classed
-rightly would send T to infinity, so a T above 1 pays a penalty.
+rightly would send T to infinity, so a T above 1 pays a penalty, and a total loss
+below two nats earns nothing.
 Guo, Pleiss, Sun and Weinberger (2017), On calibration of modern neural networks, scale by 1/T.
 """
 
@@ -16,6 +17,7 @@ from oddsmith.typedefs import Codes, Floats, Indices
 
 _LOWEST, _HIGHEST = 1e-4, 100.0
 _PENALTY = 4.0  # Nats, times (T − 1)².
+_LEAST_LOSS = 2.0  # Nats in all. Any n rows may miss a kind of error that comes once in n.
 _MOST_STEPS = 30
 
 
@@ -38,6 +40,17 @@ class Labelled:
         own = y.astype(np.intp) * len(y) + np.arange(len(y))
         return cls(own, weight, log_priors - log_priors.take(own))
 
+    def moderated(self, logs: Floats, found: Tempered) -> Tempered:
+        """The same, unless a lower temperature has the least loss that counts."""
+        if found.loss >= _LEAST_LOSS:
+            return found
+        logs, low, high = logs - logs.take(self.own), _LOWEST, found.temperature
+        for _ in range(_MOST_STEPS):
+            at = math.sqrt(low * high)
+            loss = float(logit.softmax(logs * at + self.offsets) @ self.weight)
+            low, high = (at, high) if loss > _LEAST_LOSS else (low, at)
+        return Tempered(found.objective, loss, at)
+
     def tempered(self, logs: Floats, start: float, tolerance: float) -> Tempered:
         """For classes × rows log-likelihoods. `tolerance` is the loss that may be left to gain."""
         logs, low, high, at = logs - logs.take(self.own), _LOWEST, _HIGHEST, start
@@ -45,7 +58,7 @@ class Labelled:
             scores = logs * at
             scores += self.offsets
             loss, excess = float(logit.softmax(scores) @ self.weight), max(at - 1, 0)
-            found = Tempered(loss + _PENALTY * excess**2, loss, at)
+            found = Tempered(max(loss, _LEAST_LOSS) + _PENALTY * excess**2, loss, at)
             scores *= logs
             means = scores.sum(axis=0)
             slope = float(means @ self.weight) + 2 * _PENALTY * excess
