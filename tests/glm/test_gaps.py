@@ -1,6 +1,7 @@
 """missing="auto" in a logistic model, on simulated data unless a test says otherwise."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -46,19 +47,23 @@ def confounded(n_rows=600, seed=0, *, gaps=("x",), n_classes=2, share=0.3):
     return X, np.digitize(score, [0, 1.5][: n_classes - 1])
 
 
-def by_hand(X, y, weight):
-    """One column with gaps: a regression on the other rows, then the damped score equations."""
+def by_hand(X, y):
+    """One column with gaps: a regression on the other rows, then the damped score equations,
+    with the variance from those of a ridge fit."""
     lost, others = X.x.isna().to_numpy(), np.c_[np.ones(len(X)), X.exposed, X.age]
-    roots = np.sqrt(weight[~lost])
-    slopes, squares, *_ = np.linalg.lstsq(others[~lost] * roots[:, None], X.x[~lost] * roots)
+    slopes, squares, *_ = np.linalg.lstsq(others[~lost], X.x[~lost])
     x = np.where(lost, others @ slopes, X.x)
-    design, variance = np.c_[others[:, :2], x, lost, X.age], squares[0] / weight[~lost].sum()
+    design, variance = np.c_[others[:, :2], x, lost, X.age], squares[0] / (~lost).sum()
 
-    def probabilities(coef):
-        return expit(design @ coef / np.sqrt(1 + 0.345843 * lost * variance * coef[2] ** 2))
+    def probabilities(coef, slope):
+        return expit(design @ coef / np.sqrt(1 + 0.345843 * lost * variance * slope**2))
 
-    coef = root(lambda c: (weight * (y - probabilities(c))) @ design, np.zeros(5), tol=1e-13).x
-    return coef, probabilities(coef)
+    def solved(equations):
+        return root(equations, np.zeros(5), tol=1e-13).x
+
+    ridge = solved(lambda c: (y - probabilities(c, c[2])) @ design - 4 * design.var(axis=0) * c)
+    coef = solved(lambda c: (y - probabilities(c, ridge[2])) @ design)
+    return coef, probabilities(coef, ridge[2]), probabilities(coef, coef[2])
 
 
 def coefficients(model):
@@ -68,13 +73,13 @@ def coefficients(model):
 def test_the_fit_solves_the_damped_equations():
     X, y = confounded(3000)
     model = LogisticRegression().fit(X := X.drop(columns="site"), y)
-    coef, probabilities = by_hand(X, y, np.ones(len(y)))
+    coef, fitted, probabilities = by_hand(X, y)
     assert model.converged_
     assert model.terms_ == ["exposed", "x", "x[missing]", "age"]
     np.testing.assert_allclose(coefficients(model), coef, atol=1e-4)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], probabilities, atol=1e-5)
     summary = model.summary(X, y)
-    assert summary.fit["loglik"] == pytest.approx(-3000 * log_loss(y, probabilities), rel=1e-6)
+    assert summary.fit["loglik"] == pytest.approx(-3000 * log_loss(y, fitted), rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -297,3 +302,15 @@ def test_other_families_recover_the_true_slopes(kind):
     moved = kind().fit(other := X.assign(x=X.x + 1000), y, **groups)
     pairs = (model.predict_proba(X, **groups), moved.predict_proba(other, **groups))
     np.testing.assert_allclose(*pairs, atol=1e-6)
+
+
+def test_an_overfitted_model_is_no_worse_than_with_the_mean():
+    X, y = load_breast_cancer(return_X_y=True, as_frame=True)  # Real data, with simulated gaps.
+    X, losses = X.iloc[:, :10], {"auto": 0.0, "indicator": 0.0}
+    for generator in map(np.random.default_rng, range(4)):
+        gappy, train = X.mask(generator.random(X.shape) < 0.2), generator.random(len(X)) < 0.6
+        for missing in losses:
+            with warnings.catch_warnings(action="ignore", category=SeparationWarning):
+                model = LogisticRegression(missing=missing).fit(gappy[train], y[train])
+            losses[missing] += log_loss(y[~train], model.predict_proba(gappy[~train]))
+    assert losses["auto"] < losses["indicator"]

@@ -29,13 +29,14 @@ class Damping:
     fills: Fills
     family: Family
     coef: Floats  # In the data's units.
+    source: Floats | None = None  # The coefficients that v is taken at, if they are others.
 
     @cached_property
     def slopes(self) -> Floats:
         """Of the standardised terms. Their scores' variances add up to v: with more than two
         classes, the mean variance of the log-odds of one against another."""
-        slopes = self.family.centred(self.coef)[:, 1:] * self.fills.scale
-        return slopes * math.sqrt(self.pair_share)
+        coef = self.family.centred(self.coef if self.source is None else self.source)
+        return coef[:, 1:] * self.fills.scale * math.sqrt(self.pair_share)
 
     @property
     def pair_share(self) -> float:

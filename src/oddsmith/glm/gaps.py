@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, TypeAlias
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from oddsmith.design.fills.model import Fills
 from oddsmith.design.schema import Schema
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, listed
 from oddsmith.glm.damping import Damping, filled
+from oddsmith.glm.families import Family
 from oddsmith.glm.fit import fit_logistic
 from oddsmith.glm.online import continue_logistic
 from oddsmith.glm.result import LogisticFit
@@ -30,13 +31,14 @@ from oddsmith.typedefs import Floats, Indices
 if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
 
-Fitter: TypeAlias = Callable[[Dataset, Floats | None], LogisticFit]  # From a start, if any.
-
 UNSETTLED = (
     "The damping of the rows with gaps did not settle, as happens when the complete rows are "
     "almost separated. Its first value was kept."
 )
 _MOST_ROUNDS = 30
+_SOURCE_C, _SOURCE_TOL = 0.25, 1e-3  # Of the ridge fit that gives an unpenalised one its damping.
+_RIDGE: dict[str, Any] = {"l1_ratio": 0.0, "standardize": True, "firth": False, "solver": "newton"}
+_RIDGE |= dict.fromkeys(("learning_rate", "max_iter", "tol"))
 _UNSETTLED = 0.01  # The last round's typical move of the log-odds.
 _TOL, _TOL_WHEN_LONG, _LONG = 1e-7, 1e-4, 20_000  # Of the log-odds; and cases.
 
@@ -66,13 +68,10 @@ def fit_with_gaps(
     start: Floats | None,
     generator: np.random.Generator | None,
 ) -> LogisticFit:
-    def fitter(rows: Dataset, start: Floats | None) -> LogisticFit:
-        return fit_logistic(rows, settings, start, generator)
-
     data = data if data.bounds else replace(data, bounds=checked_bounds(data.rows))
     fills = learn_fills(data)
     if fills is None or not data.encoding.schema.has_gaps:
-        return replace(fitter(data, start), fills=fills)
+        return replace(fit_logistic(data, settings, start, generator), fills=fills)
     may_separate = not (settings.penalised or settings.firth)
     if may_separate and len(levels := _levels_with_gaps(data)):
         # A gap's small expected share in a separated level would hide the separation, and then
@@ -82,8 +81,14 @@ def fit_with_gaps(
         if len(found.separated) < data.width:
             fills = fills.flattened(levels[np.isin(levels, found.separated)])
         start = found.warm_start if settings.solver == "newton" and found.converged else start
-    rounds = _Rounds(fitter, filled(data, fills), fills)
-    fit, warnings = rounds.settled(start)
+    data, source = filled(data, fills), None
+    if not settings.penalised:
+        # An overfitted slope would damp its rows, which leaves it the freer to overfit.
+        ridge = replace(settings, C=_SOURCE_C / data.weight_unit, **_RIDGE)
+        source = _Rounds(data, ridge, None, fills, None).settled(None, _SOURCE_TOL)[0].coef
+    is_long = data.counts.weights.sum() > _LONG * data.weight_unit
+    tol = max(_TOL_WHEN_LONG if is_long else _TOL, settings.tol or 0)
+    fit, warnings = _Rounds(data, settings, generator, fills, source).settled(start, tol)
     for warning in warnings:
         warn(warning.args[0], type(warning))
     return fit
@@ -122,18 +127,21 @@ def _levels_with_gaps(data: Dataset) -> Indices:
 
 @dataclass
 class _Rounds:
-    fitter: Fitter
     data: Dataset  # Filled.
+    settings: "LogisticSettings"
+    generator: np.random.Generator | None
     fills: Fills
+    source: Floats | None  # Without it, the damping follows the estimates.
     fits: list[tuple[LogisticFit, list[OddsmithWarning]]] = field(default_factory=list)
 
-    def settled(self, start: Floats | None) -> tuple[LogisticFit, list[OddsmithWarning]]:
-        first = self._fit(self.data, start, None)
+    def settled(
+        self, start: Floats | None, tol: float
+    ) -> tuple[LogisticFit, list[OddsmithWarning]]:
+        first = self._fit(self.source, start)
         if not first.converged:
-            self._round(first.coef)
+            if first.damped_at is None:
+                self._round(first.coef)
             return self.fits[-1]
-        is_long = self.data.counts.weights.sum() > _LONG * self.data.weight_unit
-        tol = max(_TOL_WHEN_LONG if is_long else _TOL, first.settings.tol or 0)
         if not fixed_point(self._round, first.coef, self._size_of_moves(), tol, _MOST_ROUNDS)[1]:
             del self.fits[2:]
             self.fits[-1][1].append(ConvergenceWarning(UNSETTLED))
@@ -141,15 +149,23 @@ class _Rounds:
         return _as_one(fits), warnings
 
     def _round(self, coef: Floats) -> Floats | None:
-        damped = Damping(self.fills, self.fits[0][0].family, coef).applied(self.data)
-        fit = self._fit(damped, coef, coef)
+        fit = self._fit(coef, coef)
         return fit.coef if fit.converged else None
 
-    def _fit(self, data: Dataset, start: Floats | None, damped_at: Floats | None) -> LogisticFit:
+    def _fit(self, damped_at: Floats | None, start: Floats | None) -> LogisticFit:
+        data = self.data
         with collecting() as warnings:
-            fit = replace(self.fitter(data, start), fills=self.fills, damped_at=damped_at)
+            if damped_at is not None:
+                data = Damping(self.fills, self._family, damped_at, self.source).applied(data)
+            fit = fit_logistic(data, self.settings, start, self.generator)
+        fit = replace(fit, fills=self.fills, damped_at=damped_at, damped_by=self.source)
         self.fits.append((fit, warnings))
         return fit
+
+    @cached_property
+    def _family(self) -> Family:
+        with collecting():  # Each fit gives the same warnings.
+            return self.settings.prepared(self.data)[1]
 
     def _size_of_moves(self) -> Callable[[Floats], Floats]:
         """A move of the coefficients, scaled to have the length of the scores' typical move."""

@@ -1,7 +1,7 @@
 """The frozen result of a logistic fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -74,7 +74,8 @@ class LogisticFit:
     smoothing: Smoothing | None = None
     level_scale: float = 1.0  # What a shrunk fit multiplied the levels' prior deviation by.
     fills: Fills | None = None  # What gives a gap its expected value. Without it, it has the mean.
-    damped_at: Floats | None = None  # The coefficients that damped the training rows with gaps.
+    damped_at: Floats | None = None  # The coefficients that gave the last round its offset.
+    damped_by: Floats | None = None  # Those that gave it the scores' variance, if others.
 
     @cached_property
     def family(self) -> Family:
@@ -105,9 +106,10 @@ class LogisticFit:
 
     def as_fitted(self, data: Dataset) -> Dataset:
         """The training rows, filled and damped as the last step of the fit saw them."""
-        if self.fills is None or self.damped_at is None:
+        if self.damping is None or self.damped_at is None:
             return data
-        return Damping(self.fills, self.family, self.damped_at).applied(filled(data, self.fills))
+        damping = replace(self.damping, coef=self.damped_at, source=self.damped_by)
+        return damping.applied(filled(data, self.fills))
 
     def scores(self, block: Block) -> Floats:
         return self.family.log_posteriors(self.predictors(block))

@@ -34,8 +34,8 @@ _MOST_CELLS = 1 << 24
 
 def allowing_for_fills(fitted: Fitted, root: Floats, n_clusters: int | None) -> Floats:
     """A root of the covariance, from that of H⁻¹·M·H⁻¹."""
-    damping = fitted.fit.damping
-    assert damping is not None
+    assert fitted.fit.damping is not None
+    damping = replace(fitted.fit.damping, source=fitted.fit.damped_by)
     whitener, rows = fitted.whitener, _GapRows(damping, fitted.predictor, fitted.whitener)
     scored = _in_sets(fitted) if damping.family.couples_rows else fitted.problem.rows
     shortfall, spread = scored.sum(rows.derivatives)

@@ -43,6 +43,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     history_coef: FloatArray | None
     fills: FillsRecord | None = None
     damped_at: FloatArray | None = None
+    damped_by: FloatArray | None = None
     imputed: tuple[Count, Count] | None = None  # The seed, and the separated imputations.
     smoothing: tuple[FloatArray, tuple[float, ...], tuple[Count, ...]] | None = None
     cause: tuple[tuple[Count, ...], tuple[Count, ...], bool] | None = None  # Of separation.
@@ -69,6 +70,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             history_coef=np.array(trail) if trail else None,
             fills=None if fit.fills is None else FillsRecord.of(fit.fills),
             damped_at=fit.damped_at,
+            damped_by=fit.damped_by,
             imputed=fit.imputed,
             smoothing=fit.smoothing,
             cause=fit.cause,
@@ -92,6 +94,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             column_stats=ColumnStats(stats.total, stats.mean, stats.variance) if stats else None,
             fills=None if self.fills is None else self.fills.restored(),
             damped_at=self.damped_at,
+            damped_by=self.damped_by,
             history=[
                 Iteration(rows, float(loglik), float(step), coef)
                 for (rows, loglik, step), coef in zip(self.history, trail, strict=False)
@@ -119,7 +122,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             ridge, edf, ranks = self.smoothing
             check_shape("smoothing", (1 + width,), ridge)
             need(ridge.min() >= 0 and len(edf) == len(ranks), "smoothing", "is out of line")
-        check_shape("damped_at", self.coef.shape, self.damped_at)
+        check_shape("damped_at", self.coef.shape, self.damped_at, self.damped_by)
         if stats := self.column_stats:
             check_shape("column_stats", (width,), stats.mean, stats.variance)
             need(stats.total > 0 and (stats.variance >= 0).all(), "column_stats", "is negative")
