@@ -101,3 +101,11 @@ def test_few_events_get_a_caution(run):
     pl.read_csv("p.csv").gather_every(12).write_csv("q.csv")
     said = run("fit q.csv -t sex --features species,year,flipper_length_mm").output
     assert said.count("few events") == 1
+
+
+@pytest.mark.parametrize(("model", "fact"), [("lda", "Used shrinkage"), ("logistic", "are shrunk")])
+def test_shrinkage_is_said_once(run, model, fact):
+    pl.read_csv("p.csv").gather_every(50).write_csv("q.csv")
+    said = run(f"fit q.csv -t species --model {model}")
+    assert " ".join(said.stdout.split()).count(fact) == 1
+    assert fact not in said.stderr

@@ -251,7 +251,7 @@ def test_mistakes(ask, message):
 
 def test_a_cut_number_is_treated_as_its_categories():
     bands = TRIAL.with_columns(
-        age=pl.col("age").cut([45, 55], labels=["p", "q", "r"]).cast(pl.String)
+        age=pl.Series(np.digitize(TRIAL["age"], [45, 55], right=True)).cast(pl.String)
     )
     cut, named = (
         summary_of("cut(age, [45, 55]) * treated")[1],
