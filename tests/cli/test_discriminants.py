@@ -58,3 +58,12 @@ def test_options_that_do_not_apply_are_refused(run, refused):
     assert "--json" in refused("fit rows.csv -t y --markdown --json")
     run("fit rows.csv -t y --model qda -o m.json")
     assert "Only LDA has axes" in refused("predict m.json rows.csv --axes -o out.csv")
+
+
+def test_the_tests_and_the_check_of_normality_are_printed(run, rows):
+    line = "fit rows.csv -t y --exclude n --model lda --normality"
+    model = GaussianDiscriminantAnalysis().fit(rows.drop("n"), "y")
+    found = json.loads(run(f"{line} --json").stdout)
+    assert found["tests"]["box_m"] == pytest.approx(model.summary().tests["box_m"])
+    assert found["normality"][0] == pytest.approx(model.normality(rows).row(0, named=True))
+    assert all(title in run(line).stdout for title in ("Wilks", "F to remove", "Mardia"))

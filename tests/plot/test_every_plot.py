@@ -35,6 +35,8 @@ PLOTS = {
     "confusion": (lambda m: ([m.fit.decide(abstain_cost=0.2), m.table], {}), CLASSES),
     "convergence": (lambda m: ([{"_a $b$": m.fit}], {}), ["_a $b$"]),
     "cost": (lambda m: ([m.comparison], {}), ["_a $b$"]),
+    "discriminants": (lambda m: ([m.lda, m.table], {}), CLASSES),
+    "normality": (lambda m: ([m.lda, m.table], {}), CLASSES),
     "odds_curve": (lambda m: ([m.fit.summary(m.table), DOLLARS], {}), [DOLLARS]),
     "odds_ratios": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
     "penalty_path": (lambda m: ([m.path], {"C": 0.1}), [DOLLARS]),

@@ -78,7 +78,7 @@ def fit(
     )
     from oddsmith.design.weights import AmbiguousWeightsError
     from oddsmith.kernels.threads import thread_count
-    from oddsmith.present.overview import Overview
+    from oddsmith.present.overview import Extra, Overview
     from oddsmith.storage.model_file import write_model
 
     inputs = replace(columns.inputs(source), offset=method.offset, group=method.cluster)
@@ -102,7 +102,12 @@ def fit(
 
         progress("Leaving out each row")
         left_out = LeaveOneOut.of(cast("Model[GaussianFit]", model), dataset)
-    extras = tables.made(summary)
+    extras = [*tables.made(summary)]
+    if method.normality:
+        from oddsmith.inference.normality import Normality
+
+        tests = Normality.of(cast("Model[GaussianFit]", model), dataset).table()
+        extras.append(Extra("normality", "Normality by class: Mardia's tests", tests))
     if output is not None:
         write_model(model, output)
         console.note(f"Saved the model to {output}")

@@ -36,6 +36,7 @@ _APPLIES_TO = {
     "cv": ("auto", "gda"),
     "time": ("auto",),
     "leave_one_out": ("lda", "qda", "naive-bayes", "gda"),
+    "normality": ("lda", "qda", "naive-bayes", "gda"),
 }
 
 
@@ -122,6 +123,10 @@ class MethodFlags:
     leave_one_out: Annotated[
         bool,
         flag(None, "Add a Gaussian model's leave-one-out error.", "--leave-one-out", panel=_PANEL),
+    ] = False
+    normality: Annotated[
+        bool,
+        flag(None, "Add tests that each class is normal.", "--normality", panel=_PANEL),
     ] = False
     cv: Annotated[int | None, flag("K", "For auto and gda: the number of folds.", panel=_PANEL)] = (
         None

@@ -208,6 +208,30 @@ class FittedGaussian(Classifier[GaussianFit]):
         inputs, threads = Inputs(X, y, sample_weight), thread_count(self.n_jobs)
         return leave_one_out(self._result, self.model_.labelled(inputs, threads, as_fitted=True))
 
+    def normality(
+        self, X: Data, y: Vector | None = None, sample_weight: Vector | None = None
+    ) -> "pl.DataFrame":
+        """Mardia's tests that each class is normal in the numeric terms, after any power transform.
+
+        Parameters
+        ----------
+        X : array, table or path
+            Rows with a gap in a numeric term are left out.
+        y : vector or column name, optional
+        sample_weight : vector or column name, optional
+
+        Returns
+        -------
+        polars.DataFrame
+            For each `class`: its `rows` and `terms`; `skewness` and `kurtosis`, each with a
+            p-value; the `normal_kurtosis`; and the term that is `least_normal`.
+        """
+        from oddsmith.inference.normality import Normality
+
+        model = self.model_
+        inputs = model.encoding.weighted_as_fitted(Inputs(X, y, sample_weight))
+        return Normality.of(model, model.labelled(inputs, thread_count(self.n_jobs))).table()
+
     @lazy_on_dask
     def flags(self, X: Data) -> "pl.DataFrame":
         """Per row: `unseen_level`, `filled_value`, `outside_range` and `unlike_every_class`.
@@ -225,7 +249,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         return with_novelty(super().flags(X), self.model_, Inputs(X), thread_count(self.n_jobs))
 
     def summary(self) -> "GaussianSummary":
-        """The priors, the means, and the discriminant axes with their share of the trace.
+        """The priors and means, the discriminant axes, and the classical tests.
 
         Returns
         -------
@@ -291,8 +315,9 @@ class GaussianDiscriminantAnalysis(TransformerMixin, FittedGaussian, GaussianOpt
         Use only these columns.
     exclude : list of str, optional
         Columns to leave out, such as a numeric key.
-    missing : {"indicator", "drop", "raise"}
-        What to do with missing values in a table.
+    missing : {"auto", "indicator", "drop", "raise"}
+        What to do with missing values in a table. "auto" fits the observed values by EM, and
+        integrates gaps out when scoring.
     weight_kind : {"auto", "frequency", "sampling"}
         Whether `sample_weight` counts cases, or weighs the rows of a sample, as in a survey. The
         scale of sampling weights changes no error, interval or automatic choice. "auto" takes
@@ -311,7 +336,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, FittedGaussian, GaussianOpt
     """
 
     def fit(self, X: Data, y: Vector, sample_weight: Vector | None = None) -> Self:
-        """Fit in closed form.
+        """Fit in closed form or, with gaps, by EM.
 
         Parameters
         ----------
@@ -333,7 +358,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, FittedGaussian, GaussianOpt
         classes: ArrayLike | None = None,
         sample_weight: Vector | None = None,
     ) -> Self:
-        """Add rows, for the same model as `fit` on all rows so far.
+        """Add rows, for the same model as `fit` on all rows so far; with gaps, nearly the same.
 
         A power transform is learnt from the first batch, and then kept.
 

@@ -60,12 +60,12 @@ def judged(
     totals, shares = normals.moments.weights, np.full((len(squared),) * 2, normals.pooled_share)
     if normals.own:
         shares = np.array([normals.scatter_shares(k) for k in range(len(totals))])
-    products = squared, squared  # A row then moves no covariance but its own class's.
+    inside = along = squared  # A row then moves no covariance but its own class's.
     if normals.pooling or not normals.own:
-        products = _products(normals, touched, sample, squared)
+        inside, along = _products(normals, touched, sample, squared)
     logs, dimensions = np.array(logs if normals.own else logs[:0]), np.atleast_1d(dimensions)
     rows = sample.codes, optional(sample.weight), case, normals.shrinkage
-    sums = normal.judge_left_out(squared, logs, dimensions, *products, shares, totals, *rows)
+    sums = normal.judge_left_out(squared, logs, dimensions, inside, along, shares, totals, *rows)
     return Confidence(*sums)
 
 

@@ -72,7 +72,7 @@ def judge_left_out(
 
     For a row at d from its own class and e from class k, `squared` is eᵀΣₖ⁻¹e, `inside` is dᵀΣₖ⁻¹d
     and `along` is eᵀΣₖ⁻¹d. `logs` are the log determinants: none if the classes share one.
-    `shares[k, y]` is what a unit of weight in class y counts for in Σₖ. An axis of length 1 repeats.
+    `shares[k, y]` is what a unit of weight in class y counts for in Σₖ. Axes of length 1 repeat.
     """
     n_classes, scores, rates = len(totals), np.empty(len(totals)), np.log(totals + 1e-300)
     count = errors = expected = loss = entropy = 0.0

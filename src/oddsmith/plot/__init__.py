@@ -9,6 +9,7 @@ from oddsmith.errors import require
 require("matplotlib", "plot")
 
 from oddsmith.plot.along import bayes_rule, probability
+from oddsmith.plot.classes import discriminants, normality
 from oddsmith.plot.curves import odds_curve
 from oddsmith.plot.effects import shapes
 from oddsmith.plot.forest import odds_ratios
@@ -33,6 +34,8 @@ __all__ = [
     "confusion",
     "convergence",
     "cost",
+    "discriminants",
+    "normality",
     "odds_curve",
     "odds_ratios",
     "penalty_path",

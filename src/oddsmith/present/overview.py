@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import polars as pl
 
 from oddsmith.design.describe import column_notes
+from oddsmith.document.formats import p_value
 from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, Node, Notes, Section, TitledTable
 from oddsmith.errors import counted, listed
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_COLUMNS = 60
 _MOST_PLAIN = 20
+_FORMATS = {**FORMATS, "skewness_p_value": p_value, "kurtosis_p_value": p_value}
 
 
 class Extra(NamedTuple):
@@ -53,7 +55,7 @@ class Overview(Result):
         parts = [result.document for result in results if result is not None]
         nodes = [node for part in parts for node in part.nodes]
         for extra in self.extras:
-            nodes += [TitledTable(extra.title, extra.rows, FORMATS), Notes(extra.notes)]
+            nodes += [TitledTable(extra.title, extra.rows, _FORMATS), Notes(extra.notes)]
         if not self.is_brief:
             nodes.append(Section("Columns", list(self._columns())))
             nodes.append(

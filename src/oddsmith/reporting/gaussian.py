@@ -30,7 +30,7 @@ def account(review: Review) -> Account:
     if (model.counts.rows == 1).any():
         return Account(drivers, cautions, [_HIDDEN])
     figures = [*_figures(RawColumns(model))] if len(model.classes) <= MOST_CLASSES else []
-    tables = summarize_gaussian(cast("Model[GaussianFit]", model)).tables
+    tables = summarize_gaussian(cast("Model[GaussianFit]", model)).body
     return Account(drivers, cautions, [gallery([*figures, *responses(review, 2)]), *tables])
 
 
