@@ -310,6 +310,18 @@ def test_separation_and_aliasing_are_judged_within_sets(n_sets):
     assert found["std_error"][3] is None
 
 
+@pytest.mark.parametrize("far", [1e4, 1e9, 1e14])
+def test_a_far_out_case_only_leaves_its_set(far):
+    X, y, sets = matched(12, 300, 60)
+    X[row := y.argmax(), 0] = far
+    found, rest = (
+        ConditionalLogisticRegression().fit(X, y, sets, sample_weight=weights)
+        for weights in (None, np.arange(len(y)) != row)
+    )
+    assert found.converged_
+    assert_allclose(found.coef_, rest.coef_, atol=1e-7 + 1e-17 * far)
+
+
 def test_what_a_conditional_model_cannot_use_is_refused_with_the_cause():
     (X, y, sets), model = matched(8), ConditionalLogisticRegression()
     for error, cause, arguments, options in (

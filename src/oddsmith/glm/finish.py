@@ -124,8 +124,11 @@ def _without_settled(objective: Objective, point: Point, tolerance: float) -> Ce
 
 
 def _settled(family: Family, coef: Floats, origin: Floats, block: Block) -> Block:
-    ruled_out = family.probabilities(block.scores(coef, origin)) < _SETTLED
+    scores = block.scores(coef, origin)
+    if family.couples_rows:
+        return family.without_pairs(family.pair_probabilities(scores, block) < _SETTLED, block)
+    ruled_out = family.probabilities(scores) < _SETTLED
     ruled_out[block.codes, np.arange(block.n_rows)] = False
     shift = family.contrasts(np.where(ruled_out, -1e4, 0.0))
-    shift = shift[0] if family.n_predictors == 1 else shift
-    return replace(block, offset=shift if block.offset is None else block.offset + shift)
+    shift = block.with_offset(shift)
+    return replace(block, offset=shift[0] if family.n_predictors == 1 else shift)

@@ -483,6 +483,9 @@ def summarize(
     check_flag("robust", robust)
     if strata is not None:
         inputs, data, robust = replace(inputs, strata=strata), None, True
+    lacks_trials = model.counts.table_rows and model.encoding.with_trials(inputs).trials is None
+    if lacks_trials and inputs.weight is None:
+        raise DataError("The model was fitted on events out of trials. Pass trials= here too.")
     data = data or model.labelled(inputs, threads, as_fitted=True)
     asked = model.encoding.weight_kind_for(inputs)
     weight_kind = kind_of(data.rows, data.counts, asked, robust=robust)

@@ -9,7 +9,7 @@ from oddsmith.design.arrays import checked_bounds
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.weights import kind_of
 from oddsmith.errors import DataError, counted
-from oddsmith.matrix.block import Block
+from oddsmith.matrix.block import Block, value_keys
 from oddsmith.matrix.rows import Rows
 from oddsmith.typedefs import Codes, Floats, Indices
 
@@ -82,16 +82,7 @@ def _folds_of(groups: Indices, folds: Codes, block: Block) -> Codes:
 
 
 def _row_keys(rows: Rows) -> Floats:
-    """A number for each row's features that depends on neither row order nor units."""
-    bounds = checked_bounds(rows)
-    ranges = np.where(bounds.high > bounds.low, bounds.high - bounds.low, np.inf)
-    mixing = np.r_[0, np.random.default_rng(_SEED).normal(size=len(ranges)) / ranges]
-    return np.concatenate(list(rows.map(partial(_mixed, mixing))))
-
-
-def _mixed(mixing: Floats, block: Block) -> Floats:
-    keys: Floats = block.scores(mixing[None], np.zeros(block.x.n_terms))[0]
-    return keys
+    return np.concatenate(list(rows.map(partial(value_keys, checked_bounds(rows)))))
 
 
 def _is_aggregated(keys: Floats, weight: Floats) -> bool:
