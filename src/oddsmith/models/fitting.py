@@ -17,7 +17,7 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
         data = training_data(data, spec.terms, run.threads)
     else:
         data = data.under(spec.method.gap_rule)
-    if spec.method.gap_rule == "marginal":
+    if spec.method.gap_rule != "expected":
         _check_columns(data)
     event, method, tuned = data.encoding.event(spec.event), spec.method, None
     if spec.decision is not None:
@@ -31,10 +31,10 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
 
 
 def _check_columns(data: Dataset) -> None:
-    """For a model of the columns' distribution, which has no intercept or penalty on slopes."""
+    """For the models that are no regression on the terms: Gaussian and additive ones."""
     if not data.width:
-        raise ParameterError("A Gaussian model needs a column. For `~ 1`, fit a logistic one.")
-    if data.encoding.schema.wiggles:
+        raise ParameterError("This model needs a column. For `~ 1`, fit a logistic regression.")
+    if data.encoding.schema.wiggles and data.encoding.options.gap_rule == "marginal":
         raise ParameterError("A Gaussian model cannot penalise the curve s(x). Write ns(x, 4).")
 
 
