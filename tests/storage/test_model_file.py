@@ -60,6 +60,8 @@ def holds(new, old):
     """Whether `new` has every value of `old` in the same place."""
     if isinstance(old, dict):
         return all(holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list) and isinstance(new, list):
+        return len(new) == len(old) and all(map(holds, new, old))
     return new == old
 
 
