@@ -1,6 +1,7 @@
 """Simulated normal classes, and the Gaussian model written out directly as a check."""
 
 import numpy as np
+import polars as pl
 from scipy.special import softmax
 from scipy.stats import multivariate_normal
 
@@ -30,6 +31,18 @@ def normal_classes(n_rows, n_columns, n_classes=3, seed=0, gap=1.0):
         X[y == k] += generator.normal(size=((y == k).sum(), 2)) @ loadings
         X[y == k] += generator.normal(size=n_columns) * gap
     return X, y
+
+
+def skewed(n_rows=300, n_columns=4, n_classes=3, seed=0):
+    """The first column has a long right tail, and the second a long left one."""
+    X, y = normal_classes(n_rows, n_columns, n_classes, seed)
+    X[:, 0], X[:, 1] = np.exp(X[:, 0] / 2), 5 - np.exp(X[:, 1] / 3)
+    return X, y
+
+
+def with_gaps(X, seed=0):
+    holes = np.random.default_rng(seed).random(X.shape) < 0.1
+    return pl.from_numpy(np.where(holes, np.nan, X)).fill_nan(None)
 
 
 def fitted(X, y, sample_weight=None, **options):

@@ -5,7 +5,11 @@ import warnings
 import numpy as np
 import polars as pl
 
-from oddsmith import GaussianDiscriminantAnalysis, LogisticRegression
+from oddsmith import (
+    GaussianDiscriminantAnalysis,
+    GaussianDiscriminantAnalysisCV,
+    LogisticRegression,
+)
 
 MODELS = {
     "logistic": lambda: LogisticRegression(),
@@ -16,6 +20,10 @@ MODELS = {
     "formula": lambda: LogisticRegression(formula="income * region + I(age**2)"),
     "lda": lambda: GaussianDiscriminantAnalysis(),
     "qda": lambda: GaussianDiscriminantAnalysis(covariance="per_class"),
+    "reshaped": lambda: GaussianDiscriminantAnalysis(
+        formula="exp(income) + region", power_transform=True, dof=6
+    ),
+    "gda": lambda: GaussianDiscriminantAnalysisCV(),
 }
 
 

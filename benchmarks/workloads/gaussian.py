@@ -8,7 +8,11 @@ from sklearn.metrics import log_loss
 
 from benchmarks.harness import Contest, workload
 from benchmarks.workloads import data
-from oddsmith import GaussianDiscriminantAnalysis
+from oddsmith import (
+    GaussianDiscriminantAnalysis,
+    GaussianDiscriminantAnalysisCV,
+    LogisticRegressionCV,
+)
 
 _PEERS = {
     "shared": (LinearDiscriminantAnalysis, ("lsqr", "eigen", "svd")),
@@ -69,3 +73,22 @@ def shrinkage():
         {"scikit-learn lsqr": lambda: theirs.fit(X, y).coef_},
         input_bytes=X.nbytes,
     )
+
+
+def _tuning(shape):
+    """The two fit different models: studies/gaussian.py compares their held-out losses."""
+    X, y = data.normal(*shape, n_classes=2, correlation=0.3)
+    X[:, ::2] = np.exp(X[:, ::2] / 2)
+    return Contest(
+        partial(GaussianDiscriminantAnalysisCV().fit, X, y),
+        {"oddsmith LogisticRegressionCV": partial(LogisticRegressionCV().fit, X, y)},
+        input_bytes=X.nbytes,
+    )
+
+
+for _size, _shape in {
+    "700 × 8": (700, 8),
+    "5k × 50": (5_000, 50),
+    "300k × 20": (300_000, 20),
+}.items():
+    workload(f"Tuned GDA, {_size}", goal=1)(partial(_tuning, _shape))

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from gaussians import CONFIGURATIONS, direct_covariances, fitted, normal_classes, skewed, with_gaps
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -14,21 +15,8 @@ from scipy.special import softmax
 import oddsmith
 from oddsmith import GaussianDiscriminantAnalysis, ParameterError
 from oddsmith.storage.export.verify import verify_onnx, verify_sql
-from tests.gaussians import CONFIGURATIONS, direct_covariances, fitted, normal_classes
 
 ALL = {"power_transform": True, "dof": 5, "temperature": 0.6}
-
-
-def skewed(n_rows=300, n_columns=4, n_classes=3, seed=0):
-    """The first column has a long right tail, and the second a long left one."""
-    X, y = normal_classes(n_rows, n_columns, n_classes, seed)
-    X[:, 0], X[:, 1] = np.exp(X[:, 0] / 2), 5 - np.exp(X[:, 1] / 3)
-    return X, y
-
-
-def with_gaps(X, seed=0):
-    holes = np.random.default_rng(seed).random(X.shape) < 0.1
-    return pl.from_numpy(np.where(holes, np.nan, X)).fill_nan(None)
 
 
 def by_scipy(model, X):

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from gaussians import fitted, normal_classes, skewed, with_gaps
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer
@@ -16,8 +17,6 @@ import oddsmith
 from oddsmith import GaussianDiscriminantAnalysisCV
 from oddsmith.gaussian import held_out
 from oddsmith.notices import collecting
-from tests.gaussian.test_reshaped import skewed, with_gaps
-from tests.gaussians import fitted, normal_classes
 
 
 def tuned(X, y, sample_weight=None, groups=None, **options):
@@ -121,6 +120,22 @@ def test_a_tiny_class_and_a_category_are_fitted(size):
     assert log_loss(y, model.predict_proba(table)) < log_loss(
         y, fitted(table, y).predict_proba(table)
     )
+
+
+@pytest.mark.parametrize("kind", ["stream", "dask"])
+def test_long_data_in_parts_is_tuned_as_well_as_in_memory(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(held_out, "_MOST_ROWS", 2000)
+    monkeypatch.setenv("ODDSMITH_MEMORY", "200kB")
+    X, y = skewed(6000)
+    table = with_gaps(X).with_columns(y=y).sort("y")
+    if kind == "stream":
+        table.write_csv(tmp_path / "rows.csv")
+        parted = oddsmith.DataFile(tmp_path / "rows.csv", stream=True)
+    else:
+        parted = pytest.importorskip("dask.dataframe").from_pandas(table.to_pandas(), npartitions=4)
+    with collecting():
+        ours, theirs = (tuned(rows, "y").predict_proba(table) for rows in (parted, table))
+    assert log_loss(table["y"], ours) == pytest.approx(log_loss(table["y"], theirs), rel=0.01)
 
 
 def test_a_file_and_a_pickle_repeat_the_search(tmp_path):

@@ -266,7 +266,8 @@ def with_novelty(
 def fit_notes(model: Model[GaussianFit]) -> Iterator[Note]:
     """What a reader must know of how the covariance came about."""
     fit, terms, settings = model.fit, model.encoding.schema.names, model.fit.settings
-    estimate = "Unbiased" if settings.unbiased else "Maximum-likelihood"
+    estimate = "Sample" if settings.has_tails else "Maximum-likelihood"
+    estimate = "Unbiased" if settings.unbiased else estimate
     estimate = "Regularised" if 0 < fit.shrinkage < 1 or fit.pooling else estimate
     kind = "variances" if fit.shrinkage == 1 else "covariance"
     place = "for each class" if settings.per_class else "shared by all classes"
