@@ -246,8 +246,14 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         """
         return WithinGroups.utilities(self.model_, self._rows(X, offset))
 
-    def decide(self, *_arguments: Any, **_options: Any) -> NoReturn:
-        """Refused: costs and priors need each row's own probability."""
+    def decide(self, **options: Any) -> NoReturn:  # noqa: ARG002
+        """Refused: costs and priors need each row's own probability.
+
+        Parameters
+        ----------
+        **options
+            Those of the other estimators' `decide`.
+        """
         raise only_within_groups()
 
     def summary(  # type: ignore[override]
