@@ -109,21 +109,21 @@ def _box_m(canonical: Canonical, labels: Sequence[object]) -> Test:
     from scipy.special import chdtrc
 
     moments, n_terms = canonical.moments, len(canonical.terms)
+    present, kept = np.flatnonzero(moments.weights), canonical.normals.variances > 0
+    dfs, logs = moments.weights[present] - 1, []
+    if len(small := present[np.minimum(moments.rows[present] - 1, dfs) < n_terms]):
+        terms = counted(n_terms, "term")
+        raise _UndefinedError(f"the class `{labels[small[0]]}` has too few rows for {terms}")
     scatter: Sequence[Covariance] = moments.scatter
     if len(scatter) == 1:
         if moments.by_class is None:
             per_class = option('covariance="per_class"', "--model qda")
             raise _UndefinedError(
-                f"past {MOST_COMPARED_TERMS} terms, or with many classes or levels, only "
-                f"{per_class} keeps each class's covariance"
+                f"each class's covariance was not kept, as is usual past {MOST_COMPARED_TERMS} "
+                f"terms, or with many classes or levels. A fit with {per_class} has it"
             )
         scatter = list(map(Full, moments.by_class))
-    present, kept = np.flatnonzero(moments.weights), canonical.normals.variances > 0
-    dfs, logs = moments.weights[present] - 1, []
-    for k, df in zip(present.tolist(), dfs, strict=True):
-        if min(moments.rows[k] - 1, df) < n_terms:
-            terms = counted(n_terms, "term")
-            raise _UndefinedError(f"the class `{labels[k]}` has too few rows for {terms}")
+    for k in present.tolist():
         with _regular(f"the covariance of the class `{labels[k]}` is singular"):
             part = scatter[k].reduced(Full)
             if (part.variances <= 1e-20 * canonical.normals.variances)[kept].any():

@@ -49,7 +49,8 @@ class MomentsRecord(Record, frozen=True):
     def of(cls, m: Moments) -> Self:
         form = next(name for name in _FORMS if _FORMS[name] is m.form)
         scatter = tuple(part.values for part in m.scatter)
-        return cls(form, m.rows, m.weights, m.means, scatter, m.zeros, m.errors, m.by_class)
+        by_class = None if (m.rows == 2).any() else m.by_class  # It would give those rows away.
+        return cls(form, m.rows, m.weights, m.means, scatter, m.zeros, m.errors, by_class)
 
     def restored(self) -> Moments:
         scatter, others = tuple(map(_FORMS[self.form], self.scatter)), (self.zeros, self.errors)
