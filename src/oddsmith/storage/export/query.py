@@ -11,6 +11,7 @@ from oddsmith.storage.export.dialects import SqlDialect
 
 LINE_BREAK = "\0"  # No name or literal holds it, so indenting cannot change one.
 _LONGEST_NAME = 56  # Bytes. PostgreSQL keeps 63.
+_WIDEST_CARRIED = 110
 _DEEPEST = 8  # SQLite's parser gives up on deeply nested brackets.
 
 
@@ -62,10 +63,9 @@ class Query:
         for stage in range(last, 0, -1):
             columns = sorted(needed, key=order.__getitem__)
             new = {name: self._stored[name] for name in columns if self._stages[name] == stage}
-            lines = [
-                f"{new[name].text} AS {name}" if name in new else f"t.{name}" for name in columns
-            ]
-            body = f"{self._select(lines, stage - 1, '  ')} {self.dialect.fence}".rstrip()
+            lines = [f"{value.text} AS {name}" for name, value in new.items()]
+            carried = [f"t.{name}" for name in columns if name not in new]
+            body = f"{self._select(lines, stage - 1, '  ', carried)} {self.dialect.fence}".rstrip()
             stages.append(f"{self._source(stage)} AS (\n{body}\n)")
             needed = needed.difference(new).union(*(value.columns for value in new.values()))
         lines = [f"{value.text} AS {self.dialect.quoted(name)}" for name, value in outputs.items()]
@@ -90,13 +90,22 @@ class Query:
     def _source(self, stage: int) -> str:
         return f"{self._prefix}tage{stage}" if stage else self._table
 
-    def _select(self, lines: Sequence[str], source: int, indent: str) -> str:
-        if len(lines) > self.dialect.most_columns:
+    def _select(
+        self, lines: Sequence[str], source: int, indent: str, carried: Sequence[str] = ()
+    ) -> str:
+        """The columns that are only `carried` on come last, several to a line."""
+        if (count := len(lines) + len(carried)) > self.dialect.most_columns:
             raise ExportError(
-                f"The query needs {len(lines):,} columns at once, and {self.dialect.name} allows "
+                f"The query needs {count:,} columns at once, and {self.dialect.name} allows "
                 f"{self.dialect.most_columns:,}. Fit a model with fewer terms, or export to ONNX."
             )
-        columns = ",\n".join(f"{indent}  {line}" for line in lines)
+        packed: list[str] = []
+        for name in carried:
+            if packed and len(packed[-1]) + len(name) < _WIDEST_CARRIED:
+                packed[-1] += f", {name}"
+            else:
+                packed.append(name)
+        columns = ",\n".join(f"{indent}  {line}" for line in (*lines, *packed))
         columns = columns.replace(LINE_BREAK, f"\n{indent}    ")
         return f"{indent}SELECT\n{columns}\n{indent}FROM {self._source(source)} AS t"
 
