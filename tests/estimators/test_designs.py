@@ -59,6 +59,14 @@ def test_streamed_folds_keep_a_row_of_counts_whole(tmp_path):
         assert (split.trains_on(7, 50) == chosen[7:57]).all()
 
 
+@pytest.mark.parametrize(("missing", "errors"), [("auto", "robust"), ("multiple", "cluster")])
+def test_trials_that_share_a_gap_are_not_taken_as_independent(missing, errors):
+    model = LogisticRegression(formula="dose + site", missing=missing)
+    summary = model.fit(GAPS, "events", trials="cases").summary(GAPS)
+    assert summary.errors == errors
+    assert "share its gaps" in " ".join(summary.notes)
+
+
 def test_evaluation_judges_each_grade_and_each_trial():
     ordinal, counts = MODELS["ordinal"](TABLE), MODELS["counts"](TABLE)
     expected = log_loss(TABLE["grade"], ordinal.predict_proba(TABLE))

@@ -63,7 +63,7 @@ def fit(
     if markdown and as_json:
         raise ParameterError("--markdown does not go with --json. Leave one out.")
     method.check()
-    if method.sets is not None and (report is not None or rule != Rule()):
+    if method.is_conditional and (report is not None or rule != Rule()):
         from oddsmith.glm.families.conditional import only_within_groups
 
         raise only_within_groups()

@@ -163,7 +163,7 @@ class MethodFlags:
                 )
         if penalty and (others := [_spelled(o) for o in _UNPENALISED if self._is_given(o)]):
             raise ParameterError(f"{others[0]} does not go with --penalty. Leave one out.")
-        if name == "conditional" and self.groups is None:
+        if self.is_conditional and self.groups is None and "strata(" not in (self.formula or ""):
             raise ParameterError("--model conditional needs the matched sets. Add --groups COL.")
         if self.firth and self.on_separation:
             raise ParameterError("--on-separation does not go with --firth. Leave one out.")
@@ -188,8 +188,12 @@ class MethodFlags:
         return Folds(self.cv, self.groups, self.time)
 
     @property
+    def is_conditional(self) -> bool:
+        return self._name == "conditional"
+
+    @property
     def sets(self) -> str | None:
-        return self.groups if self._name == "conditional" else None
+        return self.groups if self.is_conditional else None
 
     def spec(self, terms: "TermSettings", event: str | None) -> "Spec[Fit] | None":
         """None stands for the choice by cross-validation."""

@@ -253,6 +253,11 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         ----------
         **options
             Those of the other estimators' `decide`.
+
+        Returns
+        -------
+        Never
+            It raises `ParameterError`.
         """
         raise only_within_groups()
 

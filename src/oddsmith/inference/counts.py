@@ -46,6 +46,12 @@ def on_table_rows(fitted: Fitted, of_trials: Mapping[str, float]) -> dict[str, f
     }
 
 
+def share_gaps(fitted: Fitted) -> bool:
+    """Whether some rows have gaps. A row's trials share the unknown value, and are dependent."""
+    counts = fitted.data.counts
+    return 0 < counts.table_rows < counts.trials and fitted.data.encoding.schema.has_gaps
+
+
 def overdispersion(statistics: Mapping[str, float]) -> str | None:
     """With one trial a row there can be none."""
     dispersion, df = statistics["dispersion"], statistics["df_residual"]

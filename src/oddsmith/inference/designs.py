@@ -7,7 +7,7 @@ import polars as pl
 from oddsmith.document.formats import p_value
 from oddsmith.errors import counted, listed
 from oddsmith.glm.matched import matched_as_levels, set_counts, whole_sets
-from oddsmith.inference.counts import overdispersion
+from oddsmith.inference.counts import overdispersion, share_gaps
 from oddsmith.inference.covariance import CoefCovariance
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.notes import Note
@@ -26,8 +26,10 @@ def design_notes(
     """`parallel` has the tests of proportional odds, if there are any."""
     family, data = fitted.fit.family, fitted.data
     is_trusted = errors is not None and errors.kind == "model"
-    if data.counts.table_rows and is_trusted and (spread := overdispersion(statistics)):
+    if "dispersion" in statistics and is_trusted and (spread := overdispersion(statistics)):
         yield Note(spread, is_caution=True)
+    if errors is not None and share_gaps(fitted):
+        yield Note("A row's trials share its gaps, so the errors take the row as their unit.")
     if matched := matched_as_levels(data, fitted.fit.settings):
         yield Note(matched, is_caution=True)
     if family.couples_rows:

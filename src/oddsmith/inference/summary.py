@@ -22,6 +22,7 @@ from oddsmith.inference import wording
 from oddsmith.inference.clusters import LonelyStratumError
 from oddsmith.inference.collinearity import variance_inflation
 from oddsmith.inference.comparisons import CurveTerms, curve_comparisons, curve_tables
+from oddsmith.inference.counts import share_gaps
 from oddsmith.inference.covariance import CoefCovariance, Errors, covariance
 from oddsmith.inference.designs import design_notes
 from oddsmith.inference.estimates import (
@@ -501,6 +502,9 @@ def summarize(
     kind: Errors = "robust" if robust or weighted else "model"
     kind = "design" if fitted.weight_kind == "sampling" else kind
     is_grouped = inputs.group is not None or (model.fit.family.couples_rows and kind != "model")
+    if share_gaps(fitted):
+        kind = "robust" if kind == "model" else kind
+        is_grouped |= model.fit.imputed is not None and strata is None  # Each trial is a row there.
     kind = "cluster" if is_grouped else kind
     if strata is not None:
         kind = "stratified_cluster" if is_grouped else "stratified"

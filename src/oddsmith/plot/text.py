@@ -35,6 +35,8 @@ def inches(text: str, size: float) -> float:
 
 def outcome(model: Model[Fit], position: int) -> str:
     """A class by name. One like 1 or "yes" says little without its column."""
+    if model.counts.table_rows:
+        return "an event" if position else "no event"
     label, target = short(model.classes[position], 16), model.encoding.roles.target
     return f"{short(target, 14)} = {label}" if target and len(label) <= 5 else label
 

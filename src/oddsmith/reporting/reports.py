@@ -132,6 +132,8 @@ def _subject(review: Review) -> str:
     if len(classes) == 2:
         what = f"that {whose} is {event} (the event) and not `{classes[1 - model.event]}`"
         shares = f", of which {performance.percent(counts.shares[model.event])} are {event}"
+    if counts.table_rows:
+        what = "that a trial is an event (`1`)" + ("" if target is None else f" of {whose}")
     source = listed(columns) if len(columns) <= 6 else counted(len(columns), "column")
     return f"The probability {what}, from {source}. The model was fitted on {size}{shares}."
 
