@@ -273,3 +273,11 @@ def test_flags_report_the_gaps_that_a_strict_model_refuses():
     flags = Gda(missing="raise").fit(frame(X), y).flags(frame(simulated()[0]))
     assert flags["filled_value"].to_list() == np.isnan(simulated()[0]).any(axis=1).tolist()
     assert flags["unlike_every_class"].mean() < 0.05
+
+
+def test_a_class_of_one_row_with_a_gap_allows_unbiased_divisors():
+    X, y = simulated(classes=2)
+    y[np.isnan(X).any(axis=1).argmax()] = 2
+    with pytest.warns(DataWarning, match="only one row"):
+        model = Gda(unbiased=True, **QDA).fit(frame(X), y)
+    assert_allclose(model.class_log_likelihood(frame(X[:5])), marginal_densities(model, X[:5]))

@@ -118,7 +118,9 @@ def _check(moments: Moments, settings: "GaussianSettings", encoding: Encoding) -
         )
     spare = moments.weights - (moments.weights > 0)
     spare = spare if settings.per_class else spare.sum(keepdims=True)
-    if settings.unbiased and ((spare < 0) | ((spare == 0) & moments.squares.any(axis=1))).any():
+    # A lone row's gaps have an expected scatter, which needs no divisor of its own.
+    is_spread = settings.unbiased and moments.squares.any(axis=1) & (moments.rows > 1)
+    if settings.unbiased and ((spare < 0) | ((spare == 0) & is_spread)).any():
         raise DataError(
             "unbiased=True takes one row from each class, but the weights sum to no more than "
             'that. Pass weight_kind="sampling", or use unbiased=False.'
