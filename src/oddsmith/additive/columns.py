@@ -17,6 +17,7 @@ from oddsmith.typedefs import Floats, Indices
 _FEWEST_KNOTS, _MOST_KNOTS = 8, 64
 _KNOTS = 1.5
 _ALL_KNOTS = 30_000  # Of all columns and predictors, unless that leaves too few.
+_DISCRETE, _REPEATS = 2.5, 30
 _MOST_STEPS = 8
 _BINS_PER_KNOT = 3
 
@@ -39,7 +40,10 @@ def learn_reader(data: Dataset, *, stepped: bool) -> Reader:
         elif stepped:
             axes.append(Knots(at, _edges(next(found), min(count, _MOST_STEPS)), True))
         else:
-            axes.append(Knots(at, knots_of(next(found), count)))
+            histogram = next(found)
+            bins = len(histogram.weights)
+            is_discrete = bins <= _DISCRETE * count and histogram.weights.sum() >= _REPEATS * bins
+            axes.append(Knots(at, knots_of(histogram, bins if is_discrete else count)))
     return Reader(axes, places)
 
 

@@ -12,7 +12,7 @@ from oddsmith.additive.effects import effects_of, slot_weights
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Likelihood
 from oddsmith.additive.monotone import Cone, mended
-from oddsmith.additive.pairs import MOST_SCREENED, Pairing, discoveries
+from oddsmith.additive.pairs import MOST_SCREENED, Pairing, discoveries, distinct
 from oddsmith.additive.priors import Component, Kind, column_components
 from oddsmith.additive.result import AdditiveFit
 from oddsmith.additive.search import Search
@@ -33,6 +33,11 @@ _DECAYS = (4.0, 2.5, 1.0)
 _ROUNDS, _LAST_ROUNDS = 4, 1
 _AUTO_PAIRS = 20
 _STRAIGHT = 2.0
+_SLIGHT = 0.05
+_SPARE = 10
+_LENIENCE = 1.0
+_PAIR_ROUNDS = 2
+_AGAIN=4
 
 
 @within_memory
@@ -49,14 +54,21 @@ def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> Add
         reader = learn_reader(data, stepped=settings.curves == "steps")
         search, shares = _started(data, reader, has_offset)
         progress("Fitting the curves")
+        null_loglik = search.begin()
         search.settle(_ROUNDS)
-        if listed or settings.most_pairs != 0:
+        pairing = Pairing(search, shares)
+        most = _AUTO_PAIRS if settings.most_pairs is None else settings.most_pairs
+        for left in reversed(range(_PAIR_ROUNDS if most else 0)):
             progress("Choosing pairs")
-            _add_pairs(search, shares, listed, settings.most_pairs)
+            most -= (added := _add_pairs(pairing, listed, most))
+            if listed or not (left and most and added >= _AGAIN):
+                break
+            search.reframe()
+            search.tune()
         search.reframe(_DECAYS)
         search.tune()
         search.settle(_LAST_ROUNDS)
-        search.drop(_idle(search.components, keeps_pairs=bool(listed)))
+        search.drop(_idle(search, null_loglik, keeps_pairs=bool(listed)))
         ascent, contrasts = search.ascent, search.likelihood.contrasts
         if signs:
             rivals = contrasts[event] - np.delete(contrasts, event, 0) if len(rates) > 2 else None
@@ -116,33 +128,39 @@ def _started(data: Dataset, reader: Reader, has_offset: bool) -> tuple[Search, l
     return Search(likelihood, grid, components, intercept, typical), shares
 
 
-def _add_pairs(
-    search: Search, shares: Sequence[Floats], listed: Sequence[tuple[int, int]], most: int | None
-) -> None:
-    pairing, strengths = Pairing(search, shares), np.zeros(len(shares))
+def _add_pairs(pairing: Pairing, listed: Sequence[tuple[int, int]], most: int) -> int:
+    """Add those listed, or else those that the residuals call for. Give their number."""
+    search = pairing.search
+    strengths = np.zeros(len(search.grid.columns))
     for each in search.components:
-        strengths[each.axes[0].column] += 1e3 + round(each.gain, 6)
-    if listed:
-        listed = [pair for pair in listed if strengths[list(pair)].all()]
-        found = pairing.components({pair: pairing.screened(pair)[pair] for pair in listed})
-    elif len(columns := np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]) > 1:
+        for axis in each.axes:
+            strengths[axis.column] += 1e3 / len(search.components) + round(max(each.gain, 0), 6)
+    columns = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
+    found: list[Component] = []
+    if listed := [pair for pair in listed if strengths[list(pair)].all()]:
+        found = pairing.components({pair: pairing.screened(pair)[pair] for pair in listed})[0]
+    elif len(columns) > 1:
         gains = pairing.screened(sorted(columns[:MOST_SCREENED].tolist()))
-        best = sorted(gains, key=lambda pair: -gains[pair])[: most or _AUTO_PAIRS]
-        best = best[: discoveries([gains[pair] + 1 for pair in best], len(gains))]
-        found = pairing.components({pair: gains[pair] for pair in best}) if best else []
-        found.sort(key=lambda each: -round(each.gain, 6))
-        found = found[: discoveries([each.gain for each in found], len(gains))]
-    else:
-        return
-    pairs = [(each.axes[0], each.axes[1]) for each in found]
-    search.grid = Grid(search.grid.columns, pairs)
-    search.components = search.components + found
+        known = {(a.column, b.column) for a, b in search.grid.pairs}
+        best = sorted((p for p in gains if p not in known), key=lambda p: -gains[p])[: most + _SPARE]
+        best = best[: discoveries([gains[pair] + _LENIENCE for pair in best], len(gains), len(known))]
+        found = distinct(*pairing.components({pair: gains[pair] for pair in best})) if best else []
+        found = found[: discoveries([each.gain for each in found[:most]], len(gains), len(known))]
+    if found:
+        pairs = [(each.axes[0], each.axes[1]) for each in found]
+        search.grid = Grid(search.grid.columns, [*search.grid.pairs, *pairs])
+        search.components = search.components + found
+    return len(found)
 
 
-def _idle(components: Sequence[Component], *, keeps_pairs: bool) -> list[Component]:
+def _idle(search: Search, null_loglik: float, *, keeps_pairs: bool) -> list[Component]:
     """The components for which there is too little evidence."""
-    idle = [each for each in components if each.kind == Kind.PAIR and each.gain < 0.5]
+    components = search.components
+    if search.ascent.point.loglik - null_loglik < sum(each.edf for each in components):
+        return [each for each in components if not (keeps_pairs and each.kind == Kind.PAIR)]
+    idle = [each for each in components if each.kind == Kind.PAIR and each.edf < 0.5]
+    idle = [] if keeps_pairs else idle
     wiggles = [each for each in components if each.kind == Kind.WIGGLE]
-    if sum(each.gain for each in wiggles) < _STRAIGHT:
-        return wiggles if keeps_pairs else wiggles + idle
-    return [] if keeps_pairs else idle
+    if sum(e.gain for e in wiggles) < _STRAIGHT and sum(e.variance for e in wiggles) < _SLIGHT:
+        return idle + wiggles
+    return idle + [each for each in wiggles if each.gain < 0 and each.variance < _SLIGHT / 10]

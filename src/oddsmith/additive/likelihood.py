@@ -80,6 +80,10 @@ class Likelihood:
         """The negative Hessian in the coefficients of some functions, predictor by predictor."""
         return self._sum(_information, grid, values, functions)
 
+    def overlaps(self, grid: Grid, values: Floats, of: Grid, fitted: Floats) -> Floats:
+        """The Gram matrix, under the working weights, of the pairs' `fitted` tables."""
+        return self._sum(_overlaps, grid, values, of, fitted)
+
     def crossed(self, grid: Grid, values: Floats, coarse: Coarse, shape: tuple[int, int]) -> Floats:
         """For each pair of the coarse axes, the working weights and then the leading predictors'
         residuals, summed by nearest slot. `shape` has the count of those, and of slots."""
@@ -191,6 +195,21 @@ def _information(
         grams = by_class.reshape(-1, width, 1, width) * contrasts[:, None, :, None]
         out += (contrasts.T @ grams.reshape(len(contrasts), -1)).reshape(size, size)
     return out
+
+
+def _overlaps(
+    source: _Source, grid: Grid, values: Floats, of: Grid, fitted: Floats, block: Block
+) -> Floats:
+    n_pairs = len(of.pairs)
+    lines = np.array([(0, 0), *enumerate(span.start for span in of.spans)], np.intp)
+    lines, out = lines[-n_pairs - 1 :].copy(), np.zeros((n_pairs + 1, n_pairs + 1))
+    for run, positions in source.runs(block, n_pairs):
+        roots = np.sqrt(source.curvatures(source.scores(grid, values, run, positions), run))
+        located = *of.coarse.locate(positions), of.pair_lines, lines
+        for own, root in zip(fitted, roots, strict=True):
+            columns = tables.evaluate(positions, *located, own, np.zeros(len(lines)), root)
+            out += columns @ columns.T
+    return out[1:, 1:]
 
 
 def _crossed(

@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.additive.axes import Axis, Knots, Levels
 from oddsmith.additive.grid import Coarse, Grid
 from oddsmith.additive.priors import Basis, Component, pair_basis, pair_component
-from oddsmith.additive.search import Search, choose_prior
+from oddsmith.additive.search import Search
 from oddsmith.design.knots import spread
 from oddsmith.optimize.smoothing import Evidence
 from oddsmith.typedefs import Floats
@@ -25,9 +25,10 @@ _PREDICTORS = 9
 _FEWEST_CELLS, _MOST_CELLS = 30, 400
 _CELLS = 6.0
 _MOST_SIDE = 40
-_DECAYS = (3.0, 1.5)
+_DECAYS = (2.0,)
 _SCREEN_DECAY = 2.0
 _MARGIN = 2.0
+_STRONG = 15
 _TRIED = 4.0 ** np.arange(0, 5)  # Variances, over the inverse of the rows' information.
 
 
@@ -35,22 +36,19 @@ class Pairing:
     """`shares` has, for each column, those of the rows in the slots of its own axis."""
 
     def __init__(self, search: Search, shares: Sequence[Floats]) -> None:
-        self._search, self._shares = search, shares
+        self.search, self._shares = search, shares
         self._coarse = cache(self._coarsened)
 
     def screened(self, columns: Sequence[int]) -> dict[tuple[int, int], float]:
         """The gain of each pair of these columns, from the diagonal of its information."""
-        search = self._search
+        search = self.search
         axes, bases = zip(*(self._coarse(column, _SCREEN) for column in columns), strict=True)
         shape = min(len(search.intercept), _PREDICTORS), max(axis.size for axis in axes)
         coarse = Coarse.of(axes, search.grid.columns)
         weights, *residuals = search.likelihood.crossed(search.grid, search.values, coarse, shape)
-        roots = np.zeros((len(axes), shape[1], max(len(basis.spreads) for basis in bases)))
-        for root, basis in zip(roots, bases, strict=True):
-            root[: len(basis.columns), : len(basis.spreads)] = basis.columns * basis.scales(
-                _SCREEN_DECAY
-            )
         firsts, seconds = np.triu_indices(len(axes), 1)
+        margins = np.vstack([weights[0].sum(axis=1), weights[: len(axes) - 1].sum(axis=1)])
+        roots = _turned(bases, margins / max(margins[0].sum(), 1e-300))
         left, right = roots[firsts].mT, roots[seconds]
         scores = (left @ np.array(residuals) @ right).reshape(shape[0], len(firsts), -1)
         information = (left**2 @ weights @ right**2).reshape(len(firsts), 1, -1)
@@ -61,15 +59,22 @@ class Pairing:
         gains = np.max([evidence.gains(variance * unit)[:, 0] for variance in _TRIED], axis=0)
         return dict(zip(combinations(columns, 2), gains.round(6).tolist(), strict=True))
 
-    def components(self, gains: dict[tuple[int, int], float]) -> list[Component]:
-        """A component for each pair, with the prior that suits the present residuals."""
-        search = self._search
+    def components(self, gains: dict[tuple[int, int], float]) -> tuple[list[Component], Floats]:
+        """A component for each pair, with the prior that suits the present residuals; and the
+        correlations of what they would add to the scores."""
+        search, values = self.search, self.search.values
         found = [self._component(*pair, gain) for pair, gain in gains.items()]
         grid = Grid(search.grid.columns, [(each.axes[0], each.axes[1]) for each in found])
-        sums = search.likelihood.bands(search.grid, search.values, grid)
-        for each, gain in zip(found, gains.values(), strict=True):
-            choose_prior(each, _DECAYS if gain > 15 else _DECAYS[:1], grid, sums)
-        return found
+        gradient, bands, shares = search.likelihood.bands(search.grid, values, grid)
+        fitted = np.zeros(gradient.shape)
+        for at, (each, gain) in enumerate(zip(found, gains.values(), strict=True), len(grid.columns)):
+            decays, span = _DECAYS if gain > _STRONG else _DECAYS[:1], grid.spans[at]
+            fitted[:, span] = each.choose_prior(decays, grid.gram(bands, at), gradient[:, span], shares)
+        if sum(each.gain > _MARGIN for each in found) < 2:
+            return found, np.eye(len(found))
+        gram = search.likelihood.overlaps(search.grid, values, grid, fitted)
+        sizes = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        return found, gram / np.outer(sizes, sizes)
 
     def _component(self, first: int, second: int, gain: float) -> Component:
         cells = min(max(_CELLS * max(gain, 0) ** 0.6, _FEWEST_CELLS), _MOST_CELLS)
@@ -79,7 +84,7 @@ class Pairing:
         return pair_component((a, b), a_basis, b_basis)
 
     def _coarsened(self, column: int, count: int) -> tuple[Axis, Basis]:
-        fine, shares = self._search.grid.columns[column], self._shares[column]
+        fine, shares = self.search.grid.columns[column], self._shares[column]
         axis: Axis
         if isinstance(fine, Knots):
             axis = Knots(column, fine.values[spread(shares[:-1], count)], fine.is_stepped)
@@ -93,7 +98,31 @@ class Pairing:
         return axis, pair_basis(axis, coarse.astype(float))
 
 
-def discoveries(gains: Sequence[float], n_tried: int) -> int:
+def _turned(bases: Sequence[Basis], margins: Floats) -> Floats:
+    """Axes × slots × the priors' directions that are centred and orthogonal under `margins`."""
+    roots = np.zeros((*margins.shape, max(len(basis.spreads) for basis in bases)))
+    for root, basis in zip(roots, bases, strict=True):
+        assert basis.columns is not None
+        root[: len(basis.columns), : len(basis.spreads)] = basis.columns * basis.scales(_SCREEN_DECAY)
+    roots -= margins[:, None] @ roots
+    turned: Floats = roots @ np.linalg.eigh(roots.mT @ (roots * margins[..., None]))[1]
+    return turned
+
+
+def distinct(found: Sequence[Component], correlations: Floats) -> list[Component]:
+    """In order of gain, each one's less the share of it that earlier ones explain."""
+    gains, left, chosen = np.array([each.gain for each in found]), correlations.copy(), []
+    for _ in found:
+        at = int((gains * left.diagonal()).round(4).argmax())
+        if (share := left[at, at]) < 1e-3 or gains[at] <= 0:
+            break
+        found[at].gain *= share
+        chosen.append(found[at])
+        left -= np.outer(left[at], left[at]) / share
+    return chosen
+
+
+def discoveries(gains: Sequence[float], n_tried: int, n_known: int) -> int:
     """How many of some falling gains to believe, by the step-up rule of Benjamini and Hochberg."""
-    bars = _MARGIN + np.log(n_tried / np.arange(1, len(gains) + 1))
+    bars = _MARGIN + np.log(n_tried / (n_known + np.arange(1, len(gains) + 1)))
     return int(np.flatnonzero(np.array(gains) > bars).max(initial=-1)) + 1

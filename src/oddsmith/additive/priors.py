@@ -7,7 +7,7 @@ independent. A pair's prior is the product of its axes'. All are centred on the 
 scaled so that the variance is that of the effect over those rows.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -16,9 +16,15 @@ import numpy as np
 
 from oddsmith.additive.axes import Axis, Knots
 from oddsmith.design.knots import DECAY, waves
+from oddsmith.linalg import cholesky
+from oddsmith.optimize.smoothing import Evidence
+from scipy.linalg import lapack
 from oddsmith.typedefs import Floats
 
 _MOST_ROTATED = 160  # Levels. With more, a level's own indicator serves as its direction.
+_LOOSE = 1.0  # The prior precision of what lies beside a component.
+_TRIED = 2.0 ** np.arange(-18, 6)  # Variances.
+_ONE_GROUP = np.zeros(1, np.intp)
 _RARE = 0.02  # The least variance by which an indicator is scaled.
 
 
@@ -52,6 +58,45 @@ class Component:
     coef: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # Predictors × functions.
     edf: float = 0.0
     gain: float = 0.0  # In log marginal likelihood, given the other components.
+
+    def choose_prior(
+        self, decays: Sequence[float], gram: Floats, score: Floats, shares: Floats
+    ) -> Floats:
+        """Take the decay and the variance that gain most, with other tables held, and give the
+        predictors × slots values that would follow.
+
+        `gram` and `score` are its table's, and `shares` each predictor's part in the former.
+        """
+        columns = self.basis.columns
+        assert columns is not None
+        if self.coef.any():  # It gets back the residuals that it explains.
+            score = score + shares[:, None] * (self.coef @ columns.T @ gram)
+        others = _beside(self.axes)
+        cross = gram @ others
+        solved = cholesky(others.T @ cross + _LOOSE * np.eye(others.shape[1])).solve(cross.T @ columns)
+        columns = columns - others @ solved
+        information = columns.T @ gram @ columns + _LOOSE * solved.T @ solved
+        self.gain, fitted = -np.inf, score
+        for decay in decays:
+            scales = self.basis.scales(decay)
+            values, vectors, _ = lapack.dsyevd(information * np.outer(scales, scales))
+            table = (columns * scales) @ vectors
+            evidence = Evidence(score @ table, np.outer(shares, np.maximum(values, 0)), _ONE_GROUP)
+            gains = evidence.gains(_TRIED[:, None, None])[:, 0]
+            if (gain := float(gains.max())) > self.gain + 1e-6:
+                self.gain, self.decay, self.variance = gain, decay, float(_TRIED[gains.argmax()])
+                fitted = evidence.score / (1 / self.variance + evidence.information) @ table.T
+        return fitted
+
+
+def _beside(axes: tuple[Axis, ...]) -> Floats:
+    """Slots × functions that others supply: a line beside a wiggle, and margins beside a pair."""
+    if len(axes) == 2:
+        a, b = (np.eye(axis.size) for axis in axes)
+        return np.hstack([a.repeat(len(b), axis=0), np.tile(b, (len(a), 1))])
+    assert isinstance(axes[0], Knots)
+    line = np.append((axes[0].values - axes[0].values[0]) / np.ptp(axes[0].values), 0)
+    return 10 * np.column_stack([np.ones(len(line)), line])
 
 
 def column_components(axis: Axis, shares: Floats) -> list[Component]:

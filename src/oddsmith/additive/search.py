@@ -9,22 +9,24 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from oddsmith.additive.ascent import Ascent
-from oddsmith.additive.frame import Frame, rotation
+from oddsmith.additive.frame import Frame
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Likelihood
 from oddsmith.additive.priors import Component, Kind
 from oddsmith.optimize.smoothing import Evidence, pooled_update
 from oddsmith.typedefs import Floats
 
-_DOF = [2.0, 1.0, 0.01]  # By kind: how firmly a variance is drawn toward the typical one.
+_DOF = [3.0, 1.0, 1.0]  # By kind: how firmly a variance is drawn toward the typical one.
 _LEAST, _MOST = 1e-9, 400.0  # Variances, in squared log-odds.
 _INTERCEPT = 25.0
-_INNER = 4
-_UPDATES = 2
-_STEPS = 3
+_LIFT = [1.0, 1.0, 0.0]
+_TRUST = 2
+_ENOUGH = 0.3
+_FIRST=4
+_UPDATES = 3
+_STEPS = 5
 _SETTLED = 0.003
-_TRIED = 4.0 ** np.arange(-9, 3, 0.5)
-_ONE_GROUP = np.zeros(1, np.intp)
+_CLEAR = 3.0
 
 
 @dataclass
@@ -53,6 +55,14 @@ class Search:
                 )
         return values
 
+    def begin(self) -> float:
+        """Take the first steps, and give the log-likelihood before them."""
+        self.reframe()
+        before = self.ascent.point.loglik
+        self.ascent.climb(_FIRST, _ENOUGH)
+        self.record()
+        return before
+
     def settle(self, most_rounds: int) -> None:
         for _ in range(most_rounds):
             self.reframe()
@@ -66,8 +76,10 @@ class Search:
         values = self.values
         gradient, bands, shares = self.likelihood.bands(self.grid, values, self.grid)
         for each in self.components if decays else ():
-            if each.kind == Kind.WIGGLE and each.gain > 3:
-                choose_prior(each, decays, self.grid, (gradient, bands, shares))
+            if each.kind == Kind.WIGGLE and each.gain > _CLEAR:
+                at = each.axes[0].column
+                gram, score = self.grid.gram(bands, at), gradient[:, self.grid.spans[at]]
+                each.choose_prior(decays, gram, score, shares)
         frame = Frame(self.grid, self.components, bands, shares)
         prior = self._variances[frame.owners]
         self.ascent = Ascent(self.likelihood, frame, frame.read(self.intercept), prior)
@@ -76,15 +88,15 @@ class Search:
         ascent, owners = self.ascent, self.ascent.frame.owners
         variances, kinds = self._variances, np.array([each.kind for each in self.components], int)
         for _ in range(_UPDATES):
-            evidence = self._evidence()
-            for _ in range(_INNER):
-                squares, edf = evidence.moments(variances[owners])
-                fresh, self.typical = pooled_update(
-                    squares[1:], edf[1:], variances[1:], kinds, self.typical, np.array(_DOF)
-                )
-                variances[1:] = fresh.clip(_LEAST, _MOST) * (variances[1:] > 0)
+            ascent.climb(_STEPS, _TRUST)
+            squares, edf = self._evidence().moments(ascent.prior)
+            fresh, self.typical = pooled_update(
+                squares[1:], edf[1:], kinds, self.typical, np.array(_DOF), np.array(_LIFT)
+            )
+            self.typical = self.typical.clip(_LEAST, _MOST)
+            variances[1:] = fresh.clip(_LEAST, _MOST)
             ascent.set_prior(variances[owners])
-            ascent.climb(_STEPS, 0.3)
+        ascent.climb(_STEPS, _ENOUGH)
         self.record(variances)
 
     def drop(self, components: Iterable[Component]) -> None:
@@ -109,29 +121,9 @@ class Search:
 
     def _evidence(self) -> Evidence:
         ascent = self.ascent
-        mode = ascent.point.coef + ascent.direction(ascent.point).change
+        move = ascent.direction(ascent.point)
+        mode = ascent.point.coef + move.change * (move.ascent_slope < _TRUST)
         posterior = ascent.posterior.variances.reshape(mode.shape)
         return Evidence.of(mode, posterior, ascent.prior, ascent.frame.firsts)
 
 
-def choose_prior(
-    component: Component, decays: Sequence[float], grid: Grid, found: tuple[Floats, Floats, Floats]
-) -> None:
-    """Give it the decay and the variance that gain most, with all other components held.
-    `found` is from `Likelihood.bands`."""
-    (gradient, bands, shares), at = found, grid.tables.index(component.axes)
-    assert component.basis.columns is not None
-    score = gradient[:, grid.spans[at]]
-    if component.coef.any():  # Give it back the part of the residuals that it explains.
-        score = score + shares[:, None] * (
-            component.coef @ component.basis.columns.T @ grid.gram(bands, at)
-        )
-    component.gain = -np.inf
-    for decay in decays:
-        turned = rotation(component, component.basis.scales(decay), grid, bands, at)
-        scores = score @ turned.table.T - np.outer(score.sum(axis=1), turned.means)
-        evidence = Evidence(scores, np.outer(shares, turned.information), _ONE_GROUP)
-        gains = evidence.gains(_TRIED[:, None, None])[:, 0]
-        if (gain := float(gains.max())) > component.gain + 1e-6:
-            component.gain, component.decay = gain, decay
-            component.variance = float(_TRIED[gains.argmax()])

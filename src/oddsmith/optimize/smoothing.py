@@ -46,17 +46,17 @@ class Evidence(NamedTuple):
 
 
 def pooled_update(
-    squares: Floats, edf: Floats, variances: Floats, kinds: Indices, typical: Floats, dof: Floats
+    squares: Floats, edf: Floats, kinds: Indices, typical: Floats, dof: Floats, lift: Floats
 ) -> tuple[Floats, Floats]:
-    """New variances, and the new `typical` one of each kind.
+    """Each group's new variance, and the new `typical` one of each kind.
 
-    Each variance has a scaled inverse chi-square prior about its kind's, on that kind's `dof`
-    degrees of freedom. So groups of which the data says little borrow from the others. With a
-    `dof` of 0 this is the plain update. A variance of 0 stays 0.
+    A variance has a scaled inverse chi-square prior about its kind's, on that kind's `dof` degrees
+    of freedom. So groups of which the data says little borrow from the others. A kind's standard
+    deviation has a prior that rises as the power `lift`, which keeps it off 0 (Chung and others,
+    2013, Psychometrika 78). With both at 0 this is the plain update.
     """
-    live = variances > 0
     ratios = (squares / typical[kinds] + dof[kinds]) / np.maximum(edf + dof[kinds], 1e-300)
-    found = np.bincount(kinds, squares / (np.maximum(ratios, 1e-300)), len(typical))
+    found = np.bincount(kinds, squares / np.maximum(ratios, 1e-300), len(typical)) + lift * typical
     counts = np.bincount(kinds, edf, len(typical))
-    typical = np.maximum(np.divide(found, counts, out=typical.copy(), where=counts > 0), 1e-12)
-    return ratios * typical[kinds] * live, typical
+    typical = np.divide(found, counts, out=typical.copy(), where=counts > 1e-12)
+    return ratios * typical[kinds], typical
