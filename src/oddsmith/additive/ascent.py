@@ -20,7 +20,7 @@ from oddsmith.typedefs import Floats
 
 _MEMORY = 12
 _MOST_STEPS = 500
-_TOLERANCE = 2e-7  # Of the objective: twice what may remain to be gained.
+_TOLERANCE = 1e-6  # Of the objective: twice what may remain to be gained.
 
 
 class Ascent:

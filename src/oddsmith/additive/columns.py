@@ -15,9 +15,8 @@ from oddsmith.matrix.histogram import Histogram, histograms
 from oddsmith.typedefs import Floats, Indices
 
 _FEWEST_KNOTS, _MOST_KNOTS = 8, 64
-_KNOTS = 1.5
 _ALL_KNOTS = 30_000  # Of all columns and predictors, unless that leaves too few.
-_DISCRETE, _REPEATS = 2.5, 30
+_DISCRETE, _REPEATS = 2.5, 30  # So many times the knots, if each has so many cases on average.
 _MOST_STEPS = 8
 _BINS_PER_KNOT = 3
 
@@ -57,7 +56,7 @@ def places_of(schema: Schema) -> Indices:
 
 def _knot_count(data: Dataset, n_numbers: int) -> int:
     weights = data.counts.weights
-    wanted = math.sqrt(weights.sum() - weights.max()) / _KNOTS
+    wanted = math.sqrt(weights.sum() - weights.max()) / 1.5
     allowed = _ALL_KNOTS / max(n_numbers * (len(weights) - 1), 1)
     return int(max(min(wanted + 1e-6, allowed, _MOST_KNOTS), _FEWEST_KNOTS))
 

@@ -9,7 +9,7 @@ from oddsmith.additive.priors import Kind
 from oddsmith.additive.result import Effect
 from oddsmith.typedefs import Floats
 
-_VAGUE = 4.0
+_VAGUE = 4.0  # The least variance of a line or of levels, over that which the data leaves.
 
 
 def slot_weights(grid: Grid, bands: Floats) -> list[Floats]:

@@ -12,7 +12,7 @@ from oddsmith.additive.effects import effects_of, slot_weights
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Likelihood
 from oddsmith.additive.monotone import Cone, mended
-from oddsmith.additive.pairs import MOST_SCREENED, Pairing, discoveries, distinct
+from oddsmith.additive.pairs import Pairing
 from oddsmith.additive.priors import Component, Kind, column_components
 from oddsmith.additive.result import AdditiveFit
 from oddsmith.additive.search import Search
@@ -28,16 +28,12 @@ from oddsmith.typedefs import Floats
 if TYPE_CHECKING:
     from oddsmith.additive.settings import AdditiveSettings
 
-_FIRST_VARIANCES = [2.0, 0.5, 0.5]  # By kind, shared out among the columns.
-_DECAYS = (4.0, 2.5, 1.0)
-_ROUNDS, _LAST_ROUNDS = 4, 1
+_FIRST_VARIANCES = (4.0, 0.7, 0.5)  # By kind, to be shared out among the columns.
+_DECAYS = (4.0, 2.0, 1.0)
+_ROUNDS = 4
 _AUTO_PAIRS = 20
-_STRAIGHT = 2.0
-_SLIGHT = 0.05
-_SPARE = 10
-_LENIENCE = 1.0
-_PAIR_ROUNDS = 2
-_AGAIN=4
+_STRAIGHT = 2.0  # The gain, in log marginal likelihood, that wiggles need between them.
+_SLIGHT = 0.05  # A variance that is small enough for evidence so weak to rule it out.
 
 
 @within_memory
@@ -56,18 +52,11 @@ def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> Add
         progress("Fitting the curves")
         null_loglik = search.begin()
         search.settle(_ROUNDS)
-        pairing = Pairing(search, shares)
-        most = _AUTO_PAIRS if settings.most_pairs is None else settings.most_pairs
-        for left in reversed(range(_PAIR_ROUNDS if most else 0)):
+        if most := _AUTO_PAIRS if settings.most_pairs is None else settings.most_pairs:
             progress("Choosing pairs")
-            most -= (added := _add_pairs(pairing, listed, most))
-            if listed or not (left and most and added >= _AGAIN):
-                break
-            search.reframe()
-            search.tune()
-        search.reframe(_DECAYS)
-        search.tune()
-        search.settle(_LAST_ROUNDS)
+            pairing = Pairing(search, shares)
+            search.add(pairing.listed(listed) if listed else pairing.chosen(most))
+        search.settle(_ROUNDS - 1, _DECAYS)
         search.drop(_idle(search, null_loglik, keeps_pairs=bool(listed)))
         ascent, contrasts = search.ascent, search.likelihood.contrasts
         if signs:
@@ -126,31 +115,6 @@ def _started(data: Dataset, reader: Reader, has_offset: bool) -> tuple[Search, l
     if has_offset:
         intercept -= data.rows.sum(_offset_total) / bands[0, 0]
     return Search(likelihood, grid, components, intercept, typical), shares
-
-
-def _add_pairs(pairing: Pairing, listed: Sequence[tuple[int, int]], most: int) -> int:
-    """Add those listed, or else those that the residuals call for. Give their number."""
-    search = pairing.search
-    strengths = np.zeros(len(search.grid.columns))
-    for each in search.components:
-        for axis in each.axes:
-            strengths[axis.column] += 1e3 / len(search.components) + round(max(each.gain, 0), 6)
-    columns = np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]
-    found: list[Component] = []
-    if listed := [pair for pair in listed if strengths[list(pair)].all()]:
-        found = pairing.components({pair: pairing.screened(pair)[pair] for pair in listed})[0]
-    elif len(columns) > 1:
-        gains = pairing.screened(sorted(columns[:MOST_SCREENED].tolist()))
-        known = {(a.column, b.column) for a, b in search.grid.pairs}
-        best = sorted((p for p in gains if p not in known), key=lambda p: -gains[p])[: most + _SPARE]
-        best = best[: discoveries([gains[pair] + _LENIENCE for pair in best], len(gains), len(known))]
-        found = distinct(*pairing.components({pair: gains[pair] for pair in best})) if best else []
-        found = found[: discoveries([each.gain for each in found[:most]], len(gains), len(known))]
-    if found:
-        pairs = [(each.axes[0], each.axes[1]) for each in found]
-        search.grid = Grid(search.grid.columns, [*search.grid.pairs, *pairs])
-        search.components = search.components + found
-    return len(found)
 
 
 def _idle(search: Search, null_loglik: float, *, keeps_pairs: bool) -> list[Component]:

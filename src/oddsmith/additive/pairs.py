@@ -6,7 +6,8 @@ intelligible models with pairwise interactions). The best get grids as fine as t
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from collections import defaultdict
+from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -19,17 +20,15 @@ from oddsmith.design.knots import spread
 from oddsmith.optimize.smoothing import Evidence
 from oddsmith.typedefs import Floats
 
-MOST_SCREENED = 48  # Columns, the most important.
-_SCREEN = 6  # Knots or levels of an axis.
-_PREDICTORS = 9
-_FEWEST_CELLS, _MOST_CELLS = 30, 400
-_CELLS = 6.0
-_MOST_SIDE = 40
-_DECAYS = (2.0,)
-_SCREEN_DECAY = 2.0
-_MARGIN = 2.0
-_STRONG = 15
-_TRIED = 4.0 ** np.arange(0, 5)  # Variances, over the inverse of the rows' information.
+_MOST_SCREENED = 40  # Columns, the most important.
+_MOST_PREDICTORS = 9  # Those that screening reads.
+_SIDES = (6, 9, 13, 20, 40)  # Knots or levels. With few sizes, pairs share their axes.
+_CELLS, _MOST_CELLS = 8.0, 400  # A grid has so many cells for each gain**0.6, up to a limit.
+_DECAY = 2.0
+_MARGIN = 1.75  # In log marginal likelihood, over the price of the search.
+_NEGLIGIBLE = 2e-4  # Of the log-likelihood.
+_SPARE = 10  # Candidates beyond those wanted, as some will repeat others.
+_TRIED = 4.0 ** np.arange(0, 4)  # Variances, over the inverse of the rows' information.
 
 
 class Pairing:
@@ -39,11 +38,32 @@ class Pairing:
         self.search, self._shares = search, shares
         self._coarse = cache(self._coarsened)
 
-    def screened(self, columns: Sequence[int]) -> dict[tuple[int, int], float]:
+    def listed(self, pairs: Sequence[tuple[int, int]]) -> list[Component]:
+        """Those pairs of which neither column is constant."""
+        varying = {each.axes[0].column for each in self.search.components}
+        gains = {pair: self._screened(pair)[pair] for pair in pairs if varying.issuperset(pair)}
+        return self._components(gains)[0] if gains else []
+
+    def chosen(self, most: int) -> list[Component]:
+        strengths: dict[int, float] = defaultdict(float)
+        for each in self.search.components:
+            strengths[each.axes[0].column] += round(max(each.gain, 0) + each.edf, 6)
+        columns = sorted(strengths, key=lambda column: -strengths[column])[:_MOST_SCREENED]
+        if len(columns) < 2:
+            return []
+        gains = self._screened(sorted(columns))
+        believed = partial(_discoveries, len(gains), -_NEGLIGIBLE * self.search.ascent.point.loglik)
+        best = sorted(gains, key=lambda pair: -gains[pair])[: most + _SPARE]
+        if not (best := best[: believed([gains[pair] + 1 for pair in best])]):
+            return []
+        found = _distinct(*self._components({pair: gains[pair] for pair in best}))[:most]
+        return found[: believed([each.gain for each in found])]
+
+    def _screened(self, columns: Sequence[int]) -> dict[tuple[int, int], float]:
         """The gain of each pair of these columns, from the diagonal of its information."""
         search = self.search
-        axes, bases = zip(*(self._coarse(column, _SCREEN) for column in columns), strict=True)
-        shape = min(len(search.intercept), _PREDICTORS), max(axis.size for axis in axes)
+        axes, bases = zip(*(self._coarse(column, _SIDES[0]) for column in columns), strict=True)
+        shape = min(len(search.intercept), _MOST_PREDICTORS), max(axis.size for axis in axes)
         coarse = Coarse.of(axes, search.grid.columns)
         weights, *residuals = search.likelihood.crossed(search.grid, search.values, coarse, shape)
         firsts, seconds = np.triu_indices(len(axes), 1)
@@ -59,7 +79,7 @@ class Pairing:
         gains = np.max([evidence.gains(variance * unit)[:, 0] for variance in _TRIED], axis=0)
         return dict(zip(combinations(columns, 2), gains.round(6).tolist(), strict=True))
 
-    def components(self, gains: dict[tuple[int, int], float]) -> tuple[list[Component], Floats]:
+    def _components(self, gains: dict[tuple[int, int], float]) -> tuple[list[Component], Floats]:
         """A component for each pair, with the prior that suits the present residuals; and the
         correlations of what they would add to the scores."""
         search, values = self.search, self.search.values
@@ -67,9 +87,9 @@ class Pairing:
         grid = Grid(search.grid.columns, [(each.axes[0], each.axes[1]) for each in found])
         gradient, bands, shares = search.likelihood.bands(search.grid, values, grid)
         fitted = np.zeros(gradient.shape)
-        for at, (each, gain) in enumerate(zip(found, gains.values(), strict=True), len(grid.columns)):
-            decays, span = _DECAYS if gain > _STRONG else _DECAYS[:1], grid.spans[at]
-            fitted[:, span] = each.choose_prior(decays, grid.gram(bands, at), gradient[:, span], shares)
+        for at, each in enumerate(found, len(grid.columns)):
+            span, gram = grid.spans[at], grid.gram(bands, at)
+            fitted[:, span] = each.choose_prior([_DECAY], gram, gradient[:, span], shares)
         if sum(each.gain > _MARGIN for each in found) < 2:
             return found, np.eye(len(found))
         gram = search.likelihood.overlaps(search.grid, values, grid, fitted)
@@ -77,9 +97,9 @@ class Pairing:
         return found, gram / np.outer(sizes, sizes)
 
     def _component(self, first: int, second: int, gain: float) -> Component:
-        cells = min(max(_CELLS * max(gain, 0) ** 0.6, _FEWEST_CELLS), _MOST_CELLS)
-        counts = [int(np.count_nonzero(self._shares[column])) for column in (first, second)]
-        side = round(max(math.sqrt(cells), min(cells / min(counts), _MOST_SIDE)))
+        cells = min(_CELLS * max(gain, 0) ** 0.6, _MOST_CELLS)
+        m, n = (np.count_nonzero(self._shares[column]) for column in (first, second))
+        side = max((s for s in _SIDES if min(s, m) * min(s, n) <= cells), default=_SIDES[0])
         (a, a_basis), (b, b_basis) = self._coarse(first, side), self._coarse(second, side)
         return pair_component((a, b), a_basis, b_basis)
 
@@ -103,13 +123,13 @@ def _turned(bases: Sequence[Basis], margins: Floats) -> Floats:
     roots = np.zeros((*margins.shape, max(len(basis.spreads) for basis in bases)))
     for root, basis in zip(roots, bases, strict=True):
         assert basis.columns is not None
-        root[: len(basis.columns), : len(basis.spreads)] = basis.columns * basis.scales(_SCREEN_DECAY)
+        root[: len(basis.columns), : len(basis.spreads)] = basis.columns * basis.scales(_DECAY)
     roots -= margins[:, None] @ roots
     turned: Floats = roots @ np.linalg.eigh(roots.mT @ (roots * margins[..., None]))[1]
     return turned
 
 
-def distinct(found: Sequence[Component], correlations: Floats) -> list[Component]:
+def _distinct(found: Sequence[Component], correlations: Floats) -> list[Component]:
     """In order of gain, each one's less the share of it that earlier ones explain."""
     gains, left, chosen = np.array([each.gain for each in found]), correlations.copy(), []
     for _ in found:
@@ -122,7 +142,7 @@ def distinct(found: Sequence[Component], correlations: Floats) -> list[Component
     return chosen
 
 
-def discoveries(gains: Sequence[float], n_tried: int, n_known: int) -> int:
+def _discoveries(n_tried: int, least: float, gains: Sequence[float]) -> int:
     """How many of some falling gains to believe, by the step-up rule of Benjamini and Hochberg."""
-    bars = _MARGIN + np.log(n_tried / (n_known + np.arange(1, len(gains) + 1)))
+    bars = np.maximum(_MARGIN + np.log(n_tried / np.arange(1, len(gains) + 1)), least)
     return int(np.flatnonzero(np.array(gains) > bars).max(initial=-1)) + 1

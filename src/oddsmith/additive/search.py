@@ -16,17 +16,17 @@ from oddsmith.additive.priors import Component, Kind
 from oddsmith.optimize.smoothing import Evidence, pooled_update
 from oddsmith.typedefs import Floats
 
-_DOF = [3.0, 1.0, 1.0]  # By kind: how firmly a variance is drawn toward the typical one.
+# By kind. See `pooled_update`.
+_DOF = np.array([3.0, 2.0, 1.0])  # For each predictor.
+_LIFT = np.array([1.0, 0.5, 0.0])
+
 _LEAST, _MOST = 1e-9, 400.0  # Variances, in squared log-odds.
 _INTERCEPT = 25.0
-_LIFT = [1.0, 1.0, 0.0]
-_TRUST = 2
-_ENOUGH = 0.3
-_FIRST=4
-_UPDATES = 3
-_STEPS = 5
-_SETTLED = 0.003
-_CLEAR = 3.0
+_UPDATES = 3  # Of the variances, for each Hessian.
+_STEPS = 5  # The most between two updates.
+_NEAR, _NEARER = 2.0, 0.3  # Newton decrements: for an update, and for a new Hessian.
+_SETTLED = 0.003  # Of the log-likelihood: its change over a round.
+_CLEAR = 3.0  # The gain from which a wiggle chooses its decay.
 
 
 @dataclass
@@ -59,20 +59,27 @@ class Search:
         """Take the first steps, and give the log-likelihood before them."""
         self.reframe()
         before = self.ascent.point.loglik
-        self.ascent.climb(_FIRST, _ENOUGH)
+        self.ascent.climb(_STEPS - 1, _NEARER)
         self.record()
         return before
 
-    def settle(self, most_rounds: int) -> None:
-        for _ in range(most_rounds):
-            self.reframe()
+    def add(self, pairs: Sequence[Component]) -> None:
+        if pairs:
+            self.grid = Grid(self.grid.columns, [(each.axes[0], each.axes[1]) for each in pairs])
+            self.components += pairs
+            self.typical[Kind.PAIR] = np.median([each.variance for each in pairs])
+
+    def settle(self, most_rounds: int, decays: Sequence[float] = ()) -> None:
+        """At the first round, curves may take one of some `decays`."""
+        for done in range(most_rounds):
+            self.reframe(() if done else decays)
             before = self.ascent.point.loglik
             self.tune()
             if abs(self.ascent.point.loglik - before) < _SETTLED * abs(before):
                 break
 
     def reframe(self, decays: Sequence[float] = ()) -> None:
-        """Renew the Hessian at the present coefficients. Curves may take one of some `decays`."""
+        """Renew the Hessian at the present coefficients."""
         values = self.values
         gradient, bands, shares = self.likelihood.bands(self.grid, values, self.grid)
         for each in self.components if decays else ():
@@ -88,15 +95,16 @@ class Search:
         ascent, owners = self.ascent, self.ascent.frame.owners
         variances, kinds = self._variances, np.array([each.kind for each in self.components], int)
         for _ in range(_UPDATES):
-            ascent.climb(_STEPS, _TRUST)
+            ascent.climb(_STEPS, _NEAR)
             squares, edf = self._evidence().moments(ascent.prior)
+            squares *= 1 + self._flattening()
             fresh, self.typical = pooled_update(
-                squares[1:], edf[1:], kinds, self.typical, np.array(_DOF), np.array(_LIFT)
+                squares[1:], edf[1:], kinds, self.typical, _DOF * len(self.intercept), _LIFT
             )
             self.typical = self.typical.clip(_LEAST, _MOST)
-            variances[1:] = fresh.clip(_LEAST, _MOST)
+            variances[1:] = fresh.clip(_LEAST, _MOST) * (variances[1:] > 0)
             ascent.set_prior(variances[owners])
-        ascent.climb(_STEPS, _ENOUGH)
+        ascent.climb(_STEPS, _NEARER)
         self.record(variances)
 
     def drop(self, components: Iterable[Component]) -> None:
@@ -119,10 +127,23 @@ class Search:
     def _variances(self) -> Floats:
         return np.array([_INTERCEPT, *(each.variance for each in self.components)])
 
+    def _flattening(self) -> float:
+        """What the update misses by holding the working weights fixed, as a share of |β|².
+
+        Larger variances fit better, which lowers the weights, and so the price of each degree of
+        freedom. It matters near separation, where the weights fall as the deviance does. With few
+        classes it is damped, as the mode is then more confident than the posterior.
+        """
+        ascent = self.ascent
+        pull = ascent.point.coef / np.where(ascent.prior > 0, ascent.prior, np.inf)
+        pull[:, 0] = 0
+        rise = float(pull.ravel() @ ascent.posterior.times(pull.ravel()))
+        return (1 - 0.75 / len(pull)) * rise / max(-ascent.point.loglik, rise, 1e-300)
+
     def _evidence(self) -> Evidence:
         ascent = self.ascent
         move = ascent.direction(ascent.point)
-        mode = ascent.point.coef + move.change * (move.ascent_slope < _TRUST)
+        mode = ascent.point.coef + move.change * (move.ascent_slope < _NEAR)
         posterior = ascent.posterior.variances.reshape(mode.shape)
         return Evidence.of(mode, posterior, ascent.prior, ascent.frame.firsts)
 
