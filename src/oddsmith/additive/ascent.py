@@ -26,15 +26,17 @@ _TOLERANCE = 1e-6  # Of the objective: twice what may remain to be gained.
 class Ascent:
     """The intercept has a prior too, which is centred on its latest value and so does not bind."""
 
-    def __init__(self, likelihood: Likelihood, frame: Frame, coef: Floats, prior: Floats) -> None:
+    def __init__(
+        self, likelihood: Likelihood, frame: Frame, start: Point, prior: Floats, core_size: int
+    ) -> None:
+        """`start` is a point of the likelihood alone."""
         self.likelihood, self.frame = likelihood, frame
-        self.values = frame.values(coef)
-        self.core = frame.core(prior)
-        self.information = frame.information(likelihood, self.values, self.core)
+        self.core = frame.core(prior, core_size)
+        self.information = frame.information(likelihood, frame.values(start.coef), self.core)
         self.cone: Cone | None = None
         self.n_steps = 0
         self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
-        self._latest = self._unpenalised(likelihood, coef)
+        self._latest = start
         self.set_prior(prior)
 
     def set_prior(self, prior: Floats) -> None:
@@ -75,7 +77,7 @@ class Ascent:
 
     def _solve(self, vectors: Floats) -> Floats:
         """The inverse Hessian's estimate, times one flat vector or each of several."""
-        ridge, kept = np.tile(self._penalty.ridge, len(self._centre)), []
+        ridge, kept = self._penalty.separable(len(self._centre))[1], []
         for change, fall in reversed(self._secants):
             fall = fall + ridge * change
             if (curvature := change @ fall) > 0:

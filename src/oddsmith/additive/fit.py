@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _FIRST_VARIANCES = (4.0, 0.7, 0.5)  # By kind, to be shared out among the columns.
 _DECAYS = (4.0, 2.0, 1.0)
-_ROUNDS = 4
+_ROUGH, _SETTLED = 0.1, 0.01  # Before the choice of pairs, and after.
 _AUTO_PAIRS = 20
 _STRAIGHT = 2.0  # The gain, in log marginal likelihood, that wiggles need between them.
 _SLIGHT = 0.05  # A variance that is small enough for evidence so weak to rule it out.
@@ -51,12 +51,12 @@ def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> Add
         search, shares = _started(data, reader, has_offset)
         progress("Fitting the curves")
         null_loglik = search.begin()
-        search.settle(_ROUNDS)
+        search.settle(_ROUGH)
         if most := _AUTO_PAIRS if settings.most_pairs is None else settings.most_pairs:
             progress("Choosing pairs")
             pairing = Pairing(search, shares)
             search.add(pairing.listed(listed) if listed else pairing.chosen(most))
-        search.settle(_ROUNDS - 1, _DECAYS)
+        search.settle(_SETTLED, _DECAYS)
         search.drop(_idle(search, null_loglik, keeps_pairs=bool(listed)))
         ascent, contrasts = search.ascent, search.likelihood.contrasts
         if signs:

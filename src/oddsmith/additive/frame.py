@@ -17,66 +17,41 @@ from scipy.linalg import lapack
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Functions, Likelihood
 from oddsmith.additive.priors import Component
+from oddsmith.kernels import tables
 from oddsmith.linalg import cholesky
 from oddsmith.typedefs import Floats, Indices
 
-_CORE, _MOST_CORE = 128, 2500  # Directions besides the lines; coefficients in all.
+_MOST_CORE = 2500  # Coefficients.
 _WEAK = 0.1  # Information over prior precision. Below it, a direction stays out of the core.
 
 
-class Rotation(NamedTuple):
-    """A component's directions."""
-
-    information: Floats
-    vectors: Floats | None  # Functions × directions, for coefficients in units of their scales.
-    table: Floats  # Directions × slots; for indicators, just the one value of each.
-    means: Floats  # Under the working weights.
-
-
-def rotation(component: Component, scales: Floats, grid: Grid, bands: Floats, at: int) -> Rotation:
-    total = max(bands[0, 0], 1e-300)
-    if component.basis.columns is None:
-        weights = bands[grid.spans[at], 0]
-        return Rotation(weights * scales**2, None, scales, weights * scales / total)
-    columns = component.basis.columns * scales
-    weighted = grid.gram(bands, at) @ columns
-    means = weighted.sum(axis=0) / total
-    information = (columns - means).T @ weighted
-    if len(scales) == 1:
-        return Rotation(np.maximum(information[0], 0), None, columns.T, means)
-    values, vectors, _ = lapack.dsyevd(information)
-    return Rotation(np.maximum(values, 0), vectors, vectors.T @ columns.T, means @ vectors)
-
-
 class Frame:
-    """The directions of some components. The first of all is the intercept.
-
-    Coefficients are predictors × directions.
+    """The directions of some components, centred under the working weights. The first of all is
+    the intercept. Coefficients are predictors × directions.
     """
 
-    def __init__(
-        self, grid: Grid, components: Sequence[Component], bands: Floats, shares: Floats
-    ) -> None:
-        self.grid, self.components = grid, components
-        numbers = {axes: number for number, axes in enumerate(grid.tables)}
-        self.tables = np.array([0, *(numbers[each.axes] for each in components)])
-        self._scales = [each.basis.scales(each.decay) for each in components]
-        self.rotations = rotations = [
-            rotation(each, scales, grid, bands, at)
-            for each, scales, at in zip(components, self._scales, self.tables[1:], strict=True)
-        ]
-        self.sizes = np.array([1, *map(len, self._scales)])
+    def __init__(self, grid: Grid, components: Sequence[Component]) -> None:
+        self.grid, self.components = grid, list(components)
+        directions = [np.ones((1, 1)), *(each.directions for each in components)]
+        self.tables = np.array([0, *(grid.numbers[each.axes] for each in components)])
+        self.sizes = np.array([len(each) for each in directions])
         self.firsts = self.sizes.cumsum() - self.sizes
         self.owners = np.arange(len(self.sizes)).repeat(self.sizes)
-        self.means = np.concatenate([[0.0], *(each.means for each in rotations)])
-        own = np.concatenate([bands[0, :1], *(each.information for each in rotations)])
-        self.diagonal = np.outer(shares, own)
-        self._is_sparse = np.array([False, *(each.table.ndim == 1 for each in rotations)])
-        self._values = np.concatenate(
-            [[1.0], *(each.table.ravel() for each in rotations), np.zeros(grid.padding)]
-        )
+        self._is_sparse = np.array([each.ndim == 1 for each in directions])
+        self._values = np.concatenate([*directions, np.zeros(grid.padding)], axis=None)
         self.matrix = self._matrix()
         self._transposed = self.matrix.T
+        self.means: Floats = np.zeros(len(self.owners))
+        self.diagonal: Floats = self.means[None]  # Of the information: predictors × directions.
+
+    def weigh(self, bands: Floats, shares: Floats) -> None:
+        """Take new working weights: their bands, and each predictor's share of them."""
+        strides, matrix = np.array(self.grid.strides)[self.tables[self.owners]], self.matrix
+        sums, squares = tables.moments(bands, strides, matrix.indptr, matrix.indices, self._values)
+        self.means = sums / max(sums[0], 1e-300)
+        self.means[0] = 0
+        centred = squares - sums * self.means * ~self._is_sparse[self.owners]
+        self.diagonal = np.outer(shares, np.maximum(centred, 0))
 
     def _matrix(self) -> sparse.csc_array:
         """Slots × directions, before they are centred."""
@@ -109,33 +84,22 @@ class Frame:
         return columns
 
     def read(self, intercept: Floats) -> Floats:
-        """The components' coefficients, in this frame."""
-        coef = np.empty(self.diagonal.shape)
-        for component, scales, vectors, span in self._parts():
-            scaled = component.coef / scales
-            coef[:, span] = scaled if vectors is None or not scaled.any() else scaled @ vectors
-        coef[:, 0] = intercept + coef[:, 1:] @ self.means[1:]
+        """The components' coefficients, and an intercept for the centred directions."""
+        coef = np.zeros((len(intercept), len(self.owners)))
+        for each, first in zip(self.components, self.firsts[1:].tolist(), strict=True):
+            if each.coef is not None:
+                coef[:, first : first + len(each.directions)] = each.coef
+        coef[:, 0] = intercept + coef @ self.means
         return coef
 
-    def write(self, coef: Floats) -> None:
-        for component, scales, vectors, span in self._parts():
-            component.coef = (
-                coef[:, span] if vectors is None else coef[:, span] @ vectors.T
-            ) * scales
-
-    def _parts(self) -> list[tuple[Component, Floats, Floats | None, slice]]:
-        spans = map(slice, self.firsts[1:].tolist(), self.sizes.cumsum()[1:].tolist())
-        vectors = (each.vectors for each in self.rotations)
-        return list(zip(self.components, self._scales, vectors, spans, strict=True))
-
-    def core(self, variances: Floats) -> Indices:
-        """The intercept, the components of one direction, and the strongest of the others."""
+    def core(self, variances: Floats, size: int) -> Indices:
+        """The intercept, the components of one direction, and about `size` of the strongest."""
         n_predictors = len(self.diagonal)
         strengths = self.diagonal.mean(axis=0) * variances * ~self._is_sparse[self.owners]
         singles = self.firsts[self.sizes == 1]
         strengths[singles] = (strengths[singles] + 1) * 1e20 * (variances[singles] > 0)
         strengths[0] = np.inf
-        wanted = int(_CORE / n_predictors**0.5) + len(singles)
+        wanted = int(size / n_predictors**0.5) + len(singles)
         count = max(min(wanted, _MOST_CORE // n_predictors), 1)
         least = _WEAK
         if count < len(strengths):  # Directions that tie stay together, as rounding picks them.

@@ -42,6 +42,7 @@ class Grid:
     def __init__(self, columns: Sequence[Axis], pairs: Sequence[tuple[Axis, Axis]] = ()) -> None:
         self.columns, self.pairs = columns, pairs
         self.tables: list[tuple[Axis, ...]] = [*((axis,) for axis in columns), *pairs]
+        self.numbers = {axes: number for number, axes in enumerate(self.tables)}
         ends = list(accumulate((prod(a.size for a in axes) for axes in self.tables), initial=1))
         self.spans = [slice(*edges) for edges in pairwise(ends)]
         self.strides = [0] * len(columns) + [second.size for _, second in pairs]

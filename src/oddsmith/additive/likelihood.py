@@ -5,7 +5,7 @@ contrasts, so that a prior which treats the predictors alike treats the classes 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
@@ -18,6 +18,7 @@ from oddsmith.kernels import logit, tables
 from oddsmith.kernels.compiled import optional
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import MemoryRows, Rows, S, Sums
 from oddsmith.typedefs import Floats, Indices, Matrix
 
@@ -66,11 +67,11 @@ class Likelihood:
         """The log-likelihood, and its gradient in the predictors × slots `values`."""
         return self._sum(_gradient, grid, values)
 
-    def bands(self, grid: Grid, values: Floats, of: Grid) -> tuple[Floats, Floats, Floats]:
-        """For the tables `of` some grid: the gradient, the bands of their Gram matrices under the
-        working weights, and each predictor's share of those weights."""
-        gradient, bands, totals = self._sum(_bands, grid, values, of)
-        return gradient, bands, totals / totals.sum()
+    def bands(self, grid: Grid, values: Floats, of: Grid) -> tuple[float, Floats, Floats, Floats]:
+        """The log-likelihood and, for the tables `of` some grid: the gradient, the bands of their
+        Gram matrices under the working weights, and each predictor's share of those weights."""
+        loglik, gradient, bands, totals = self._sum(_bands, grid, values, of)
+        return loglik, gradient, bands, totals / totals.sum()
 
     def row_bands(self, grid: Grid) -> Floats:
         """The bands under the rows' own weights."""
@@ -113,6 +114,8 @@ class _Source:
         """Short runs of rows, with their positions."""
         kept = self.kept.get(id(block))
         cells_per_row += len(self.contrasts) + (len(self.reader.axes) // 4 if kept is None else 0)
+        if kept is not None:  # A design that is quicker to cut.
+            block = replace(block, x=Dense(kept, 0, len(kept)), missing=None)
         for run in runs(block, cells_per_row, _SHORTEST_RUN):
             if kept is None:
                 yield run, self.reader.positions(run, self.dtype)
@@ -154,16 +157,18 @@ def _gradient(source: _Source, grid: Grid, values: Floats, block: Block) -> Sums
 
 def _bands(
     source: _Source, grid: Grid, values: Floats, of: Grid, block: Block
-) -> Sums[Floats, Floats, Floats]:
+) -> Sums[float, Floats, Floats, Floats]:
     gradient, bands = np.zeros((len(values), of.size)), np.zeros((of.size, 5))
-    totals = np.full(len(values), 1e-300)
+    loglik, totals = 0.0, np.full(len(values), 1e-300)
     for run, positions in source.runs(block, len(of.coarse.axes)):
         scores = source.scores(grid, values, run, positions)
         curvatures = source.curvatures(scores, run)
         totals += curvatures.sum(axis=1)
         of.add_bands(positions, curvatures.sum(axis=0), bands)
-        of.add_sums(positions, source.residuals(scores, run)[1], gradient)
-    return Sums((gradient, bands, totals))
+        part, residuals = source.residuals(scores, run)
+        of.add_sums(positions, residuals, gradient)
+        loglik += part
+    return Sums((loglik, gradient, bands, totals))
 
 
 def _row_bands(source: _Source, grid: Grid, block: Block) -> Floats:

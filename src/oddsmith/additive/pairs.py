@@ -85,7 +85,7 @@ class Pairing:
         search, values = self.search, self.search.values
         found = [self._component(*pair, gain) for pair, gain in gains.items()]
         grid = Grid(search.grid.columns, [(each.axes[0], each.axes[1]) for each in found])
-        gradient, bands, shares = search.likelihood.bands(search.grid, values, grid)
+        _, gradient, bands, shares = search.likelihood.bands(search.grid, values, grid)
         fitted = np.zeros(gradient.shape)
         for at, each in enumerate(found, len(grid.columns)):
             span, gram = grid.spans[at], grid.gram(bands, at)

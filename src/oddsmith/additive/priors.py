@@ -50,14 +50,29 @@ class Basis(NamedTuple):
 
 @dataclass(eq=False)
 class Component:
+    """Its prior is spherical along its `directions`, which may turn without changing it."""
+
     axes: tuple[Axis, ...]  # Of its table.
     kind: Kind
     basis: Basis
     variance: float = 0.0
     decay: float = DECAY
-    coef: Floats = field(default_factory=lambda: np.zeros((1, 1)))  # Predictors × functions.
     edf: float = 0.0
     gain: float = 0.0  # In log marginal likelihood, given the other components.
+    coef: Floats | None = None  # Predictors × directions. None stands for zeros.
+    directions: Floats = field(init=False)  # Directions × slots; of indicators, each one's value.
+
+    def __post_init__(self) -> None:
+        columns, scales = self.basis.columns, self.basis.scales(self.decay)
+        self.directions = scales if columns is None else columns.T * scales[:, None]
+
+    def turn(self, gram: Floats) -> None:
+        """Make the directions orthogonal under the Gram matrix of its table, once centred."""
+        weighted = self.directions @ gram
+        means = weighted.sum(axis=1, keepdims=True) / max(float(gram.sum()), 1e-300)
+        vectors = lapack.dsyevd((self.directions - means) @ weighted.T)[1]
+        self.directions = vectors.T @ self.directions
+        self.coef = None if self.coef is None else self.coef @ vectors
 
     def choose_prior(
         self, decays: Sequence[float], gram: Floats, score: Floats, shares: Floats
@@ -67,16 +82,17 @@ class Component:
 
         `gram` and `score` are its table's, and `shares` each predictor's part in the former.
         """
-        columns = self.basis.columns
+        own = columns = self.basis.columns
         assert columns is not None
-        if self.coef.any():  # It gets back the residuals that it explains.
-            score = score + shares[:, None] * (self.coef @ columns.T @ gram)
+        assert own is not None
+        if self.coef is not None:  # It gets back the residuals that it explains.
+            score = score + shares[:, None] * (self.coef @ self.directions @ gram)
         others = _beside(self.axes)
         cross = gram @ others
         solved = cholesky(others.T @ cross + _LOOSE * np.eye(others.shape[1])).solve(cross.T @ columns)
         columns = columns - others @ solved
         information = columns.T @ gram @ columns + _LOOSE * solved.T @ solved
-        self.gain, fitted = -np.inf, score
+        self.gain, fitted, earlier = -np.inf, score, self.directions
         for decay in decays:
             scales = self.basis.scales(decay)
             values, vectors, _ = lapack.dsyevd(information * np.outer(scales, scales))
@@ -86,6 +102,10 @@ class Component:
             if (gain := float(gains.max())) > self.gain + 1e-6:
                 self.gain, self.decay, self.variance = gain, decay, float(_TRIED[gains.argmax()])
                 fitted = evidence.score / (1 / self.variance + evidence.information) @ table.T
+                self.directions = vectors.T @ (own * scales).T
+        if self.coef is not None:
+            new = self.directions
+            self.coef = np.linalg.solve(new @ new.T, new @ (self.coef @ earlier).T).T
         return fitted
 
 

@@ -13,6 +13,7 @@ from oddsmith.additive.frame import Frame
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Likelihood
 from oddsmith.additive.priors import Component, Kind
+from oddsmith.optimize.point import Point
 from oddsmith.optimize.smoothing import Evidence, pooled_update
 from oddsmith.typedefs import Floats
 
@@ -25,7 +26,9 @@ _INTERCEPT = 25.0
 _UPDATES = 3  # Of the variances, for each Hessian.
 _STEPS = 5  # The most between two updates.
 _NEAR, _NEARER = 2.0, 0.3  # Newton decrements: for an update, and for a new Hessian.
-_SETTLED = 0.003  # Of the log-likelihood: its change over a round.
+_MOST_ROUNDS = 4
+_CORE = 128  # Directions, besides the lines.
+_FAINT = 0.5  # Information over prior precision. With less, any directions will do.
 _CLEAR = 3.0  # The gain from which a wiggle chooses its decay.
 
 
@@ -40,24 +43,21 @@ class Search:
     typical: Floats  # Each kind's typical variance.
     n_steps: int = 0
     ascent: Ascent = field(init=False)
+    _frame: Frame | None = None
 
     @property
     def values(self) -> Floats:
-        """Predictors × slots."""
+        """Predictors × slots. Pairs that have just been added are 0."""
         values = np.zeros((len(self.intercept), self.grid.size))
+        if self._frame is not None:
+            known = self._frame.values(self.ascent.point.coef)
+            values[:, : known.shape[1]] = known
         values[:, 0] = self.intercept
-        spans = dict(zip(self.grid.tables, self.grid.spans, strict=True))
-        for each in self.components:
-            if each.coef.any():
-                columns = each.basis.columns
-                values[:, spans[each.axes]] += (
-                    each.coef if columns is None else each.coef @ columns.T
-                )
         return values
 
     def begin(self) -> float:
         """Take the first steps, and give the log-likelihood before them."""
-        self.reframe()
+        self._renew(_CORE // 3)
         before = self.ascent.point.loglik
         self.ascent.climb(_STEPS - 1, _NEARER)
         self.record()
@@ -69,29 +69,36 @@ class Search:
             self.components += pairs
             self.typical[Kind.PAIR] = np.median([each.variance for each in pairs])
 
-    def settle(self, most_rounds: int, decays: Sequence[float] = ()) -> None:
-        """At the first round, curves may take one of some `decays`."""
-        for done in range(most_rounds):
-            self.reframe(() if done else decays)
+    def settle(self, tolerance: float, decays: Sequence[float] = ()) -> None:
+        """Tune, with a new Hessian each round, until one changes the log-likelihood by under a
+        share of it. At the first the directions turn, and curves may take one of some `decays`."""
+        for done in range(_MOST_ROUNDS):
+            self._renew(_CORE, None if done else decays)
             before = self.ascent.point.loglik
-            self.tune()
-            if abs(self.ascent.point.loglik - before) < _SETTLED * abs(before):
+            self._tune()
+            if abs(self.ascent.point.loglik - before) < tolerance * abs(before):
                 break
 
-    def reframe(self, decays: Sequence[float] = ()) -> None:
-        """Renew the Hessian at the present coefficients."""
-        values = self.values
-        gradient, bands, shares = self.likelihood.bands(self.grid, values, self.grid)
-        for each in self.components if decays else ():
-            if each.kind == Kind.WIGGLE and each.gain > _CLEAR:
-                at = each.axes[0].column
-                gram, score = self.grid.gram(bands, at), gradient[:, self.grid.spans[at]]
-                each.choose_prior(decays, gram, score, shares)
-        frame = Frame(self.grid, self.components, bands, shares)
+    def _renew(self, core_size: int, decays: Sequence[float] | None = None) -> None:
+        grid = self.grid
+        loglik, gradient, bands, shares = self.likelihood.bands(grid, self.values, grid)
+        for each in self.components if decays is not None else ():
+            is_weak = each.variance * bands[0, 0] < _FAINT
+            if is_weak or each.directions.ndim == 1 or len(each.directions) == 1:
+                continue
+            gram = grid.gram(bands, at := grid.numbers[each.axes])
+            if decays and each.kind == Kind.WIGGLE and each.gain > _CLEAR:
+                each.choose_prior(decays, gram, gradient[:, grid.spans[at]], shares)
+            if each.coef is not None:  # A new pair's directions are those that chose it.
+                each.turn(gram)
+        if self._frame is None or decays is not None:
+            self._frame = Frame(grid, self.components)
+        (frame := self._frame).weigh(bands, shares)
+        start = Point(frame.read(self.intercept), loglik, frame.pulled_back(gradient), loglik)
         prior = self._variances[frame.owners]
-        self.ascent = Ascent(self.likelihood, frame, frame.read(self.intercept), prior)
+        self.ascent = Ascent(self.likelihood, frame, start, prior, core_size)
 
-    def tune(self) -> None:
+    def _tune(self) -> None:
         ascent, owners = self.ascent, self.ascent.frame.owners
         variances, kinds = self._variances, np.array([each.kind for each in self.components], int)
         for _ in range(_UPDATES):
@@ -119,7 +126,8 @@ class Search:
         found = variances, evidence.moments(ascent.prior)[1], evidence.gains(ascent.prior)
         for each, *numbers in zip(self.components, *(v[1:].tolist() for v in found), strict=True):
             each.variance, each.edf, each.gain = numbers
-        frame.write(ascent.point.coef)
+        for each, first in zip(self.components, frame.firsts[1:].tolist(), strict=True):
+            each.coef = ascent.point.coef[:, first : first + len(each.directions)]
         self.intercept = ascent.point.coef[:, 0] - ascent.point.coef @ frame.means
         self.n_steps, ascent.n_steps = self.n_steps + ascent.n_steps, 0
 

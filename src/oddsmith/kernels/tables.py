@@ -189,6 +189,26 @@ def gram_of(bands: Floats, stride: int) -> Floats:
 
 
 @kernel
+def moments(
+    bands: Floats, strides: Indices, pointers: Indices, slots: Indices, values: Floats
+) -> Floats:
+    """The weighted sum, and sum of squares, of each column of a sparse slots × functions matrix.
+    A function's slots are one run, in a table of the given stride."""
+    out = np.zeros((2, len(strides)))
+    for k in range(len(strides)):
+        first, stop, stride = pointers[k], pointers[k + 1], strides[k]
+        offsets, total, square = (0, 1, stride - 1, stride, stride + 1), 0.0, 0.0
+        for band in range(5 if stride else 2):
+            offset, share = offsets[band], 1.0 if band else 0.5
+            for at in range(first, stop - offset):
+                weight = share * bands[slots[at], band]
+                total += weight * (values[at] + values[at + offset])
+                square += 2 * weight * values[at] * values[at + offset]
+        out[0, k], out[1, k] = total, square
+    return out
+
+
+@kernel
 def evaluate(
     positions: Matrix,
     slots: Indices,
