@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from oddsmith import (
+    AdditiveLogisticRegression,
     GaussianDiscriminantAnalysis,
     GaussianDiscriminantAnalysisCV,
     LogisticRegression,
@@ -23,6 +24,7 @@ MODELS = {
     "reshaped": lambda: GaussianDiscriminantAnalysis(
         formula="exp(income) + region", power_transform=True, dof=6
     ),
+    "additive": lambda: AdditiveLogisticRegression(),
     "gda": lambda: GaussianDiscriminantAnalysisCV(),
 }
 

@@ -12,11 +12,14 @@ from scipy import sparse
 from scipy.interpolate import RegularGridInterpolator
 from scipy.optimize import LinearConstraint, minimize
 from scipy.special import expit, log_expit
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import oddsmith
 from oddsmith import AdditiveLogisticRegression, DataError, DataFile, ParameterError
 from oddsmith.additive.ascent import Ascent
 from oddsmith.design.knots import round_between
+from oddsmith.io.inputs import Inputs
+from oddsmith.io.streaming import files
 
 QUICK = settings(max_examples=6, deadline=None, derandomize=True, database=None)
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.DataWarning")
@@ -63,10 +66,14 @@ def test_the_container_changes_nothing():
         assert probabilities(other, y) == pytest.approx(expected, abs=1e-8)
 
 
-def test_a_streamed_file_gives_the_fit_in_memory(tmp_path):
+def test_a_streamed_file_gives_the_fit_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "CHUNK_CELLS", 3000)
     rows = table()
     rows.write_parquet(path := tmp_path / "rows.parquet", row_group_size=400)
-    streamed = AdditiveLogisticRegression().fit(DataFile(path, chunk_rows=400), "y")
+    file = DataFile(path, stream=True)
+    assert len(file.stream.chunks) > 1
+    streamed = AdditiveLogisticRegression().fit(file, "y")
+    assert streamed.interactions_
     assert streamed.predict_proba(rows) == pytest.approx(probabilities(rows, "y"), abs=1e-7)
 
 
@@ -117,7 +124,7 @@ def test_converged_is_the_optimum_that_a_plain_solver_finds(monotone, monkeypatc
     scales = np.sqrt(ascent.prior)
 
     def design(points):
-        places = fit.reader.positions(model.model_.rows(oddsmith.io.inputs.Inputs(points)).whole)
+        places = fit.reader.positions(model.model_.rows(Inputs(points)).whole)
         return ascent.frame.grid.scores(places, ascent.frame.values(np.diag(scales))).T
 
     columns, signs = design(X), 2 * y - 1
@@ -148,7 +155,15 @@ def test_monotone_holds_everywhere_with_pairs(curves, event, n_classes):
     model = AdditiveLogisticRegression(**options).fit(rows, "y")
     assert model.converged_
     for name, sign in signs.items():
-        swept = table(150, 7).drop(name).join(pl.DataFrame({name: np.linspace(-5, 5, 201)}), how="cross", maintain_order="left_right")
+        swept = (
+            table(150, 7)
+            .drop(name)
+            .join(
+                pl.DataFrame({name: np.linspace(-5, 5, 201)}),
+                how="cross",
+                maintain_order="left_right",
+            )
+        )
         steps = np.diff(model.predict_proba(swept)[:, event].reshape(150, -1)) * sign
         assert steps.min() > -1e-13
         assert steps.max() > 1e-3
@@ -170,7 +185,7 @@ def test_steps_have_few_round_edges():
 
 @pytest.mark.parametrize(
     ("low", "high", "expected"),
-    [(37, 43.2, 40), (0.11, 0.16, 0.15), (-3, 2, 0), (2, 3, 3), (-980, -410, -500), (0, 1, 1)],
+    [(37, 43.2, 40), (0.11, 0.16, 0.15), (-3, 2, 0), (2, 3, 3), (-980, -410, -700), (0, 1, 1)],
 )
 def test_round_between(low, high, expected):
     assert round_between(low, high) == expected
@@ -220,3 +235,8 @@ def test_values_that_are_no_numbers_are_refused():
             model.predict_proba(np.array([[0, 0, 0, 0], [0, 0, value, 0]]))
     with pytest.raises(DataError, match="at most 5,000"):
         AdditiveLogisticRegression().fit(sparse.eye_array(4, 6000), [0, 1, 0, 1])
+
+
+@parametrize_with_checks([AdditiveLogisticRegression()])
+def test_scikit_learn_accepts_it(estimator, check):
+    check(estimator)

@@ -103,7 +103,8 @@ def test_many_levels_are_shrunk_as_the_true_prior_would():
     shape = model.shape("shop")
     truth = effects[shape["value"].str.slice(1).cast(int)]
     assert np.polyfit(shape["effect"], truth, 1)[0] == pytest.approx(1, abs=0.1)
-    assert ((shape["low"] < truth) & (truth < shape["high"])).mean() == pytest.approx(0.95, abs=0.03)
+    low, high = shape["low", "high"].to_numpy().T
+    assert ((low < truth) & (truth < high)).mean() == pytest.approx(0.95, abs=0.03)
 
 
 @pytest.mark.parametrize("missing", ["auto", "indicator"])

@@ -122,7 +122,7 @@ def test_files_and_frames_agree_for_any_estimator(tmp_path):
 def test_qda_wins_when_covariances_differ():
     result = compare(*normal_classes(3000, 0, stretch=3))
     assert result.best == "qda"
-    assert result.verdict.endswith("cannot tell it apart from `gda`.")
+    assert result.verdict.endswith("cannot tell it apart from `gda` and `additive`.")
     plain = compare(*normal_classes(3000, 0, stretch=3), models=["logistic", "lda", "qda"])
     assert "clearly the best" in plain.verdict
 
@@ -307,7 +307,9 @@ def test_a_formula_applies_to_the_models_that_are_named():
     written_out = table.select("a", "kind", square=pl.col("b") ** 2)
     folds = KFold(4)
     result = compare(table, y, formula="a + kind + I(b**2)", cv=folds)
-    assert column(result) == pytest.approx(column(compare(written_out, y, cv=folds)), rel=1e-7)
+    expected = column(compare(written_out, y, cv=folds))
+    del expected["additive"]
+    assert column(result) == pytest.approx(expected, rel=1e-7)
     models = {"ours": "naive_bayes", "theirs": GaussianNB()}
     assert compare(table, y, models=models, features=["a", "c"]).table["difference"].max() < 1e-8
     with pytest.raises(TypeError, match="formulas"):

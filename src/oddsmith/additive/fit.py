@@ -1,6 +1,5 @@
 """An additive fit from start to end: axes, curves, pairs, and the mode at the final variances."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np

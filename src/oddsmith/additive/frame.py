@@ -8,11 +8,9 @@ costs the cube of about the effective degrees of freedom, and not of the number 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Functions, Likelihood

@@ -4,9 +4,8 @@ Every pair is screened on a small grid of the residuals, as in Lou and others (2
 intelligible models with pairwise interactions). The best get grids as fine as their gain warrants.
 """
 
-import math
-from collections.abc import Sequence
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import combinations
 
@@ -98,7 +97,7 @@ class Pairing:
 
     def _component(self, first: int, second: int, gain: float) -> Component:
         cells = min(_CELLS * max(gain, 0) ** 0.6, _MOST_CELLS)
-        m, n = (np.count_nonzero(self._shares[column]) for column in (first, second))
+        m, n = (int(np.count_nonzero(self._shares[column])) for column in (first, second))
         side = max((s for s in _SIDES if min(s, m) * min(s, n) <= cells), default=_SIDES[0])
         (a, a_basis), (b, b_basis) = self._coarse(first, side), self._coarse(second, side)
         return pair_component((a, b), a_basis, b_basis)

@@ -13,17 +13,17 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from oddsmith.additive.axes import Axis, Knots
 from oddsmith.design.knots import DECAY, waves
 from oddsmith.linalg import cholesky
 from oddsmith.optimize.smoothing import Evidence
-from scipy.linalg import lapack
 from oddsmith.typedefs import Floats
 
 _MOST_ROTATED = 160  # Levels. With more, a level's own indicator serves as its direction.
 _LOOSE = 1.0  # The prior precision of what lies beside a component.
-_TRIED = 2.0 ** np.arange(-18, 6)  # Variances.
+_TRIED: Floats = np.geomspace(2.0**-18, 32, 24)  # Variances.
 _ONE_GROUP = np.zeros(1, np.intp)
 _RARE = 0.02  # The least variance by which an indicator is scaled.
 
@@ -89,7 +89,9 @@ class Component:
             score = score + shares[:, None] * (self.coef @ self.directions @ gram)
         others = _beside(self.axes)
         cross = gram @ others
-        solved = cholesky(others.T @ cross + _LOOSE * np.eye(others.shape[1])).solve(cross.T @ columns)
+        solved = cholesky(others.T @ cross + _LOOSE * np.eye(others.shape[1])).solve(
+            cross.T @ columns
+        )
         columns = columns - others @ solved
         information = columns.T @ gram @ columns + _LOOSE * solved.T @ solved
         self.gain, fitted, earlier = -np.inf, score, self.directions
@@ -105,7 +107,7 @@ class Component:
                 self.directions = vectors.T @ (own * scales).T
         if self.coef is not None:
             new = self.directions
-            self.coef = np.linalg.solve(new @ new.T, new @ (self.coef @ earlier).T).T
+            self.coef = cholesky(new @ new.T).solve(new @ (self.coef @ earlier).T).T
         return fitted
 
 
@@ -116,7 +118,7 @@ def _beside(axes: tuple[Axis, ...]) -> Floats:
         return np.hstack([a.repeat(len(b), axis=0), np.tile(b, (len(a), 1))])
     assert isinstance(axes[0], Knots)
     line = np.append((axes[0].values - axes[0].values[0]) / np.ptp(axes[0].values), 0)
-    return 10 * np.column_stack([np.ones(len(line)), line])
+    return np.column_stack([np.full(len(line), 10.0), 10 * line])
 
 
 def column_components(axis: Axis, shares: Floats) -> list[Component]:

@@ -154,5 +154,3 @@ class Search:
         mode = ascent.point.coef + move.change * (move.ascent_slope < _NEAR)
         posterior = ascent.posterior.variances.reshape(mode.shape)
         return Evidence.of(mode, posterior, ascent.prior, ascent.frame.firsts)
-
-

@@ -34,6 +34,7 @@ _GAPS = {
         "Filled {} with the column's average effect",
     ),
 }
+_GAPS["own level"] = _GAPS["level"]
 _MOST_COUNTED = 8
 _ORDERS = {None: "", "dmy": ", day first", "mdy": ", month first"}
 

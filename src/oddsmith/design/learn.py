@@ -40,6 +40,7 @@ class ProfilePlan:
     categorical: frozenset[str]
     missing: str
     marks_gaps: bool
+    has_gap_levels: bool
     notation: Notation
     from_array: bool
     weight_kind: str
@@ -66,7 +67,8 @@ class ProfilePlan:
         columns = tuple(name for name in offered if name in wanted or not _UNNAMED.fullmatch(name))
         reading = table.notation, table.is_array, options.weight_kind
         keys = frozenset(filter(is_named_like_key, columns)) - wanted
-        plan = cls(offered, columns, categorical, options.missing, options.marks_gaps, *reading)
+        gaps = options.missing, options.marks_gaps, options.on_gap(0) in ("level", "own level")
+        plan = cls(offered, columns, categorical, *gaps, *reading)
         return replace(plan, keys=keys) if keys else plan
 
 
@@ -172,7 +174,8 @@ def _decide(plan: ProfilePlan, profile: TableProfile, kinds: Mapping[str, Kind])
         _check_missing(name, missing, plan)
         cases = missing.rows if sampling else missing.cases
         marked = plan.marks_gaps and cases >= FEWEST_MISSING
-        if isinstance(feature, Category) and len(feature.levels) == 1 and not marked:
+        gaps_tell = (marked or plan.has_gap_levels) and cases >= FEWEST_MISSING
+        if isinstance(feature, Category) and len(feature.levels) == 1 and not gaps_tell:
             left_out.append(LeftOut(name, "one level"))
             continue
         features.append(feature)

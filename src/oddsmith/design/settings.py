@@ -15,10 +15,11 @@ from oddsmith.options import Settings, TermOptions
 # Under missing="auto" a gap takes its expected value, is integrated out, or is a level.
 GapRule: TypeAlias = Literal["expected", "marginal", "level"]
 # What becomes of a gap: the rule under "auto" (or "mean", past its limit), or else the option.
-OnGap: TypeAlias = GapRule | Literal["mean", "multiple", "indicator", "drop", "raise"]
+# Where a gap is a level, that is its indicator: "indicator" is then "own level".
+OnGap: TypeAlias = GapRule | Literal["mean", "own level", "multiple", "indicator", "drop", "raise"]
 
 MISSING = ("auto", "multiple", "indicator", "drop", "raise")
-ALLOWS_NAN = ("indicator", "multiple")  # Under these an array may hold gaps, as a table may.
+ALLOWS_NAN = ("indicator", "own level", "multiple")  # An array may then hold gaps, as a table may.
 WEIGHT_KINDS = ("auto", "frequency", "sampling")
 
 
@@ -48,6 +49,8 @@ class TermSettings(TermOptions, Settings):
 
     def on_gap(self, width: int) -> OnGap:
         """In a model of so many terms."""
+        if (self.missing, self.gap_rule) == ("indicator", "level"):
+            return "own level"
         if self.missing != "auto":
             return cast("OnGap", self.missing)
         is_wide = self.gap_rule == "expected" and width > limits.MOST_FILLED_TERMS
@@ -56,7 +59,7 @@ class TermSettings(TermOptions, Settings):
     @property
     def marks_gaps(self) -> bool:
         """Whether a column with enough gaps gets the term `column[missing]`."""
-        return self.missing == "indicator" or (self.missing, self.gap_rule) == ("auto", "expected")
+        return self.on_gap(0) in ("indicator", "expected")
 
 
 def needs_all_rows(instead: str) -> ParameterError:

@@ -22,7 +22,7 @@ from oddsmith.estimators.evaluation import probability_rows
 from oddsmith.io.inputs import Inputs, is_table, rows_of
 from oddsmith.kernels.threads import thread_count
 from oddsmith.metrics.totals import Scored, given_forecast
-from oddsmith.model_selection.candidates import SPECS, candidate_named
+from oddsmith.model_selection.candidates import SPECS, candidate_named, usual_names
 from oddsmith.model_selection.compare import (
     Comparison,
     compare_models,
@@ -106,7 +106,10 @@ def compare(
     --------
     >>> verdict = compare("examples/penguins.csv", "sex", costs={"male": 5}).verdict
     """
-    chosen, inputs = _by_name(models), Inputs(X, y, sample_weight, None, groups, trials=trials)
+    chosen, inputs = (
+        _by_name(usual_names(options.get("formula")) if models is None else models),
+        Inputs(X, y, sample_weight, None, groups, trials=trials),
+    )
     terms = without_time(TermSettings.of(SimpleNamespace(**options)), time)
     if terms.formula and not any(isinstance(model, str) for model in chosen.values()):
         raise ParameterError(
@@ -128,8 +131,8 @@ def compare(
 
 
 def _by_name(models: Any) -> dict[str, Any]:
-    if models is None or isinstance(models, str) or hasattr(models, "fit"):
-        models = SPECS.keys() if models is None else [models]
+    if isinstance(models, str) or hasattr(models, "fit"):
+        models = [models]
     if not isinstance(models, Mapping):
         names = [model if isinstance(model, str) else type(model).__name__ for model in models]
         if len(set(names)) < len(names):

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.additive import AdditiveSettings
 from oddsmith.design.settings import TermSettings
 from oddsmith.gaussian import GaussianSettings
 from oddsmith.gaussian.search import GaussianSearch
@@ -34,7 +35,13 @@ SPECS: Mapping[str, Callable[[TermSettings], Spec[Fit]]] = {
     ),
     "qda": lambda terms: Spec(terms, GaussianSettings(covariance="per_class")),
     "gda": lambda terms: Spec(terms, GaussianSettings(), GaussianSearch()),
+    "additive": lambda terms: Spec(terms, AdditiveSettings()),
 }
+
+
+def usual_names(formula: str | None) -> list[str]:
+    """The additive model learns its own terms, so it does not go with a formula."""
+    return [name for name in SPECS if formula is None or name != "additive"]
 
 
 def candidate_named(name: str, terms: TermSettings) -> Candidate:

@@ -20,7 +20,12 @@ from oddsmith.io.inputs import Inputs, is_dask, is_table, is_unread
 from oddsmith.io.sources import as_file, whole_table
 from oddsmith.matrix.block import Block
 from oddsmith.metrics.evaluation import SAMPLING_NOTE, Evaluation
-from oddsmith.model_selection.candidates import BASE_RATE, SPECS, base_rate, candidate_named
+from oddsmith.model_selection.candidates import (
+    BASE_RATE,
+    base_rate,
+    candidate_named,
+    usual_names,
+)
 from oddsmith.model_selection.differences import NEGLIGIBLE, HeldOut, check_held_out_once
 from oddsmith.model_selection.validation import Candidate, Trial, run_trials
 from oddsmith.models.decision import DecisionOptions
@@ -76,7 +81,8 @@ def compare_models(
     """
     data = resampling.data
     if models is None:
-        models = {name: candidate_named(name, data.encoding.options) for name in SPECS}
+        terms = data.encoding.options
+        models = {name: candidate_named(name, terms) for name in usual_names(terms.formula)}
     if not models:
         raise ParameterError("There are no models to compare. Name at least one.")
     position, options, target = data.encoding.event(event), None, None
