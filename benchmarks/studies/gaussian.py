@@ -24,19 +24,43 @@ from oddsmith import (
 
 GROUPS = {
     "First trials": "cancer wine digits cells spambase credit churn",
-    "Also tuned on": "iris glass crabs alzheimer jobs juice lending mortgage pension labour mroz",
-    "Never tuned on": "olive cars athletes biopsy penguins scat college frogs parkinson email "
-    "election attrition",
+    "Also tuned on": "iris glass crabs alzheimer jobs juice lending mortgage pension labour mroz "
+    "parkinson olive athletes biopsy pottery",
+    "Never tuned on": "attrition body card cars cars93 cats college crashes diabetes election email "
+    "frogs hawks hitters kyphosis leaves melanoma nodal penguins possum remote scat spam7 "
+    "telecom tissue titanic toxicity urine wells",
 }
 tables.TABLES |= {
-    "iris": Source("sklearn/iris", "target"),
-    "olive": Source("dslabs/olive", "area", "region"),
-    "cars": Source("ISLR/Auto", "origin", "name"),
     "athletes": Source("DAAG/ais", "sex"),
     "biopsy": Source("MASS/biopsy", "class", "ID"),
+    "body": Source("openintro/bdims", "sex"),
+    "card": Source("AER/CreditCard", "card"),
+    "cars": Source("ISLR/Auto", "origin", "name"),
+    "cars93": Source("MASS/Cars93", "Origin"),
+    "cats": Source("MASS/cats", "Sex"),
+    "diabetes": Source("heplots/Diabetes", "group"),
+    "hawks": Source(
+        "Stat2Data/Hawks", "Species", "Month Day Year StandardTail Tarsus WingPitFat KeelFat Crop"
+    ),
+    "hitters": Source("ISLR/Hitters", "League"),
+    "iris": Source("sklearn/iris", "target"),
+    "kyphosis": Source("rpart/kyphosis", "Kyphosis"),
+    "leaves": Source("modeldata/leaf_id_flavia", "species"),
+    "melanoma": Source("MASS/Melanoma", "status"),
+    "nodal": Source("boot/nodal", "r", "m"),
+    "olive": Source("dslabs/olive", "area", "region"),
     "penguins": Source("palmerpenguins/penguins", "sex"),
+    "possum": Source("DAAG/possum", "sex", "case site"),
+    "pottery": Source("carData/Pottery", "Site"),
     "scat": Source("modeldata/scat", "Species"),
+    "spam7": Source("DAAG/spam7", "yesno"),
+    "tissue": Source("dslabs/tissue_gene_expression", "y"),
+    "titanic": Source("carData/TitanicSurvival", "survived"),
+    "toxicity": Source("modeldata/steroidogenic_toxicity", "class"),
+    "urine": Source("boot/urine", "r"),
+    "wells": Source("carData/Wells", "switch"),
 }
+LEAST_LOSS = 0.01  # A lesser loss counts as this in a ratio, or one easy table would set the mean.
 MODELS = {
     "ridge": LogisticRegressionCV(n_jobs=1),
     "lda": GaussianDiscriminantAnalysis(n_jobs=1),
@@ -73,11 +97,12 @@ def on_table(name, kind):
         for model in MODELS.values()
     ]
     losses, seconds = np.mean(found, axis=1)[:, 0], np.median(found, axis=1)[:, 1]
-    ratios = losses[-1] / losses[0], seconds[-1] / seconds[0]
+    against = losses.clip(LEAST_LOSS) / max(losses[0], LEAST_LOSS)
+    ratios = against[-1], seconds[-1] / seconds[0]
     cells = [f"{len(X):,} × {X.shape[1]}", *(f"{loss:.3f}" for loss in losses)]
     cells += [*(f"{ratio:.2f}" for ratio in ratios), f"{moved_by_units(X, y):.0e}"]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    return *(losses / losses[0]), ratios[1]
+    return *against, ratios[1]
 
 
 def on_tables(kind, names):

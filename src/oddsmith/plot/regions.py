@@ -136,7 +136,7 @@ def _draw_classes(ax: Axes, view: Slice) -> tuple[style.Key, bool]:
             ax.scatter(own[0], own[1], s=size, alpha=0.7, linewidths=0, zorder=layer, **look)
         if (outline := ellipses.get(position)) is not None:
             ax.plot(*outline, color=look["color"], lw=1.3, zorder=2.6)
-            centre = outline[:, 1:].mean(axis=1)
+            centre = np.median(outline[:, 1:], axis=1)  # It survives a power transform.
             if len(classes) > _MOST_KEYED:
                 box = {"fc": "white", "ec": look["color"], "boxstyle": "round,pad=0.2"}
                 place: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "zorder": 4}
