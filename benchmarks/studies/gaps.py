@@ -1,6 +1,6 @@
-"""What missing="auto" does in a logistic model: python -m benchmarks.studies.gaps PART [RUNS]
+"""What missing="auto" does in a logistic model: python -m benchmarks.studies.gaps PART
 
-coverage   simulated: 95% intervals, with 30% gaps in a confounder
+coverage   simulated: 95% intervals, with 30% gaps in a confounder. It takes ROWS and RUNS
 blanks     breast cancer: log loss with columns blank when scoring, against a model without them
 tables     real tables with gaps: held-out log loss, against missing="indicator"
 cost       complete frames: the time to fit and to score, against missing="indicator"
@@ -40,10 +40,10 @@ def simulated(n_rows, kind, depends, seed):
     return pl.DataFrame({"exposed": exposed * 1.0, "confounder": column, "age": age}), y
 
 
-def coverage(runs=400):
+def coverage(n_rows=2000, runs=1000):
     print("rows    confounder  gaps depend on   bias  error/SD  exposure  confounder")
     truth = np.array([_EXPOSURE, _CONFOUNDER])
-    for n_rows, kind, depends in itertools.product((2000, 20_000), ("number", "category"), (0, 1)):
+    for kind, depends in itertools.product(("number", "category"), (0, 1)):
         found = []
         for seed in range(runs):
             X, y = simulated(n_rows, kind, depends, seed)

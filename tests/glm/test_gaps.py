@@ -104,11 +104,11 @@ def test_errors_agree_with_the_jackknife_of_the_whole_fit(options, gaps, n_class
     np.testing.assert_allclose(ratios, 1, atol=0.15)
 
 
-@pytest.mark.parametrize("gaps", [("x",), ("site",)])
-def test_intervals_cover(gaps):
+def test_intervals_cover():
+    """A small run of benchmarks/studies/gaps.py. The mean fill is off by two standard errors."""
     found = []
-    for seed in range(60):
-        X, y = confounded(2000, seed, gaps=gaps)
+    for seed in range(100):
+        X, y = confounded(2000, seed, gaps=["x" if seed % 2 else "site"])
         row = LogisticRegression().fit(X, y).summary(X, y).terms.row(1, named=True)
         found.append((row["estimate"] - 0.5) / row["std_error"])
     assert abs(np.mean(found)) < 0.35
@@ -307,7 +307,7 @@ def test_other_families_recover_the_true_slopes(kind):
 def test_an_overfitted_model_is_no_worse_than_with_the_mean():
     X, y = load_breast_cancer(return_X_y=True, as_frame=True)  # Real data, with simulated gaps.
     X, losses = X.iloc[:, :10], {"auto": 0.0, "indicator": 0.0}
-    for generator in map(np.random.default_rng, range(4)):
+    for generator in map(np.random.default_rng, range(40)):
         gappy, train = X.mask(generator.random(X.shape) < 0.2), generator.random(len(X)) < 0.6
         for missing in losses:
             with warnings.catch_warnings(action="ignore", category=SeparationWarning):

@@ -36,6 +36,7 @@ UNSETTLED = (
     "almost separated. Its first value was kept."
 )
 _MOST_ROUNDS = 30
+_FEW_KNOWN = 30  # Rows. So few may well be separated.
 _SOURCE_C, _SOURCE_TOL = 0.25, 1e-3  # Of the ridge fit that gives an unpenalised one its damping.
 _RIDGE: dict[str, Any] = {"l1_ratio": 0.0, "standardize": True, "firth": False, "solver": "newton"}
 _RIDGE |= dict.fromkeys(("learning_rate", "max_iter", "tol"))
@@ -111,13 +112,15 @@ def gap_notes(fit: LogisticFit, schema: Schema) -> Iterator[str]:
 
 
 def _levels_with_gaps(data: Dataset) -> Indices:
-    """The terms that gaps touch, and that mark a level or hold a number of two values."""
+    """The terms that gaps touch, and that mark a level or hold a number of few values."""
     schema, found = data.encoding.schema, list[Indices]()
     assert data.bounds is not None
     stats = ColumnStats.of(data.rows, origin_for(data.bounds))
     greatest = (data.bounds.high - stats.mean) * (stats.mean - data.bounds.low)
     for column, terms in zip(schema.columns, schema.touched, strict=True):
-        if column.n_missing and isinstance(column, Number):
+        if column.n_missing > max(data.rows.n_rows - _FEW_KNOWN, 0):
+            found.append(terms)
+        elif column.n_missing and isinstance(column, Number):
             known = 1 - column.n_missing / data.rows.n_rows
             found.append(terms[stats.variance[terms] > 0.9 * known * greatest[terms]])
         elif column.n_missing:
