@@ -66,14 +66,6 @@ class AdditiveFit:
         return self.effects[len(self.places) :]
 
     @property
-    def importances(self) -> Floats:
-        """Each raw column's share of all importance. A pair's is split between its columns."""
-        totals = np.zeros(len(self.places))
-        for effect in self.effects:
-            totals[list(effect.columns)] += effect.importance / len(effect.axes)
-        return totals / (totals.sum() or 1)
-
-    @property
     def unconverged(self) -> str:
         return (
             f"The fit stopped short of its optimum, after {self.n_iter} steps. Columns that nearly "

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
-
 from oddsmith.additive import AdditiveFit, AdditiveSettings
 from oddsmith.design.settings import TermSettings
 from oddsmith.estimators.base import Classifier
@@ -99,12 +97,6 @@ class AdditiveLogisticRegression(Classifier[AdditiveFit], AdditiveOptions):
     def interactions_(self) -> list[tuple[str, ...]]:
         names = self.model_.encoding.schema.column_names
         return [tuple(names[column] for column in pair.columns) for pair in self.model_.fit.pairs]
-
-    @property
-    def feature_importances_(self) -> Floats:
-        schema = self.model_.encoding.schema
-        shares = dict(zip(schema.column_names, self.model_.fit.importances, strict=True))
-        return np.array([shares.get(name, 0.0) for name in schema.input_names])
 
     @property
     def intercept_(self) -> Floats:

@@ -18,6 +18,7 @@ from oddsmith.design.dataset import Dataset, training_data
 from oddsmith.design.settings import ALLOWS_NAN, TermSettings
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.estimators.decision import Deciding, shallow_copy
+from oddsmith.estimators.explaining import Explaining
 from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.io.inputs import Inputs, is_unread
 from oddsmith.kernels.threads import thread_count
@@ -38,7 +39,9 @@ _FEW_CELLS = 10_000
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Classifier(Deciding, ClassifierMixin, BaseEstimator, RunOptions, TermOptions, Generic[F]):
+class Classifier(
+    Deciding, Explaining, ClassifierMixin, BaseEstimator, RunOptions, TermOptions, Generic[F]
+):
     event: Label | None = None
 
     if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from oddsmith.design.arrays import as_weights
 from oddsmith.estimators import foreign
+from oddsmith.estimators.explaining import Explaining
 from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.io.inputs import Inputs, as_vector, is_unread
 from oddsmith.models import posterior
@@ -76,7 +77,7 @@ def _inner_has(method: str) -> Callable[["BayesDecision"], bool]:
 
 
 @dataclass(eq=False, repr=False)
-class BayesDecision(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Take the action of least expected cost, at the class rates where the model is used.
 
     Parameters

@@ -13,20 +13,21 @@ M = TypeVar("M", bound=Callable[..., Any])
 
 def lazy_on_dask(method: M) -> M:
     @wraps(method)
-    def either(self: Any, X: Any, **offset: Any) -> Any:
+    def either(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
-            return method(self, X, **offset)
+            return method(self, X, *args, **options)
         from oddsmith.io.cluster.lazy import lazily
 
         model = copy(self)  # A later `fit` must not change what has been asked for.
         if hasattr(model, "n_jobs"):
             model.n_jobs = 1  # Dask runs the partitions side by side.
-        return lazily(partial(_on_partition, model, method.__name__), Inputs(X, **offset))
+        inputs = Inputs(X, offset=options.pop("offset", None))
+        return lazily(partial(_on_partition, model, method.__name__, args, options), inputs)
 
     return either  # type: ignore[return-value]
 
 
-def _on_partition(model: Any, name: str, part: Part) -> Any:
+def _on_partition(model: Any, name: str, args: Any, options: Any, part: Part) -> Any:
     inputs = part.inputs
     offset = {} if inputs.offset is None else {"offset": inputs.offset}
-    return getattr(model, name)(inputs.X, **offset)
+    return getattr(model, name)(inputs.X, *args, **options, **offset)

@@ -12,6 +12,7 @@ from oddsmith.design.fills.model import Fills
 from oddsmith.glm.damping import Damping, filled
 from oddsmith.glm.families import Family
 from oddsmith.glm.optimum import Optimum
+from oddsmith.glm.term_moments import TermMoments
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.models.model import ScoreForm
@@ -76,6 +77,7 @@ class LogisticFit:
     fills: Fills | None = None  # What gives a gap its expected value. Without it, it has the mean.
     damped_at: Floats | None = None  # The coefficients that gave the last round its offset.
     damped_by: Floats | None = None  # Those that gave it the scores' variance, if others.
+    term_moments: TermMoments | None = None  # Of the training rows, unless `fills` has them.
 
     @cached_property
     def family(self) -> Family:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, cast
 
 import numpy as np
@@ -23,6 +23,7 @@ from oddsmith.glm.gaps import continue_with_gaps, fills_gaps, fit_with_gaps
 from oddsmith.glm.imputation.fit import check_imputations, fit_imputed, imputes, raw_rows
 from oddsmith.glm.online import continue_logistic
 from oddsmith.glm.result import LogisticFit
+from oddsmith.glm.term_moments import term_moments
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import Run
 from oddsmith.options import LogisticOptions, Settings
@@ -64,6 +65,12 @@ class LogisticSettings(LogisticOptions, Settings):
         return self, self.family(len(data.counts.rows)), data
 
     def fit(self, data: Dataset, run: Run) -> LogisticFit:
+        fit = self._estimated(data, run)
+        if run.in_fold or (fit.fills is not None and not data.encoding.schema.has_gaps):
+            return fit
+        return replace(fit, term_moments=term_moments(data))
+
+    def _estimated(self, data: Dataset, run: Run) -> LogisticFit:
         if imputes(data, self) and (raw := raw_rows(data)):
             return fit_imputed(data, raw, self, run)
         # A fit that may stop short would keep something of the rows that its start had seen.

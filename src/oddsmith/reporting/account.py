@@ -18,9 +18,12 @@ class Account(NamedTuple):
     nodes: list[Node]  # Of the section on the model.
 
 
-def strongest_columns(review: Review, how: str = "move the probabilities most") -> str:
-    names = review.columns.ranked
-    return f"The columns that {how} are {listed(names[:MOST_NAMED])}." * (len(names) > MOST_NAMED)
+def strongest_columns(review: Review) -> str:
+    if not (names := review.columns.view.clear_columns()[:MOST_NAMED]):
+        return "No single column has a clear effect."
+    if len(names) == 1:
+        return f"The column that moves the probabilities most is {listed(names)}."
+    return f"The columns that move the probabilities most are {listed(names)}."
 
 
 def responses(review: Review, most: int) -> list[Figure]:

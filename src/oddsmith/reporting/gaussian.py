@@ -22,7 +22,7 @@ _HIDDEN = "A class has only one row, which its mean would give away, so no estim
 def account(review: Review) -> Account:
     model, drivers, subject = review.model, strongest_columns(review), "formula's terms"
     if review.columns.are_terms:
-        drivers, subject = strongest_columns(review, "differ most between the classes"), "columns"
+        subject = "columns"
     settings = cast("GaussianFit", model.fit).settings
     shape = "follow Student's t" if settings.has_tails else "be normal"
     subject += ", once transformed," * settings.power_transform

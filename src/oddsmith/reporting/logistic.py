@@ -44,8 +44,15 @@ def account(review: Review) -> Account:
 
 
 def _effects(review: Review, odds: Odds) -> Iterator[str]:
-    """The strongest terms' odds ratios, which here have a meaning on their own."""
-    model, strongest = odds.model, odds.strongest(MOST_NAMED)
+    """The odds ratio of each important column's strongest term, which here means something."""
+    model, ranked = odds.model, odds.strongest(odds.n_terms)
+    owners = [review.columns.owners[term] for term in ranked["term"]]
+    read = [own.columns if isinstance(own, MissingIndicator) else [own.name] for own in owners]
+    firsts = [
+        next((at for at, names in enumerate(read) if name in names), None)
+        for name in review.columns.view.clear_columns()[:MOST_NAMED]
+    ]
+    strongest = ranked[[at for at in dict.fromkeys(firsts) if at is not None]]
     # The size of a separating term comes from the prior, so it is not quoted as a finding.
     unbounded = odds.separated if model.fit.method != "firth" else []
     is_clear = ((pl.col("low") > 1) | (pl.col("high") < 1)).fill_null(True)

@@ -7,13 +7,13 @@ from numbers import Integral
 from typing import TypeAlias
 
 import numpy as np
-import polars as pl
 
 from oddsmith.design.columns import Category, Feature, Number
 from oddsmith.design.dataset import Dataset, Encoding
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.errors import ParameterError, counted, suggestion
+from oddsmith.explain.made_up import made_up
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.block import Block
@@ -26,9 +26,6 @@ from oddsmith.present.views import View, view_of
 from oddsmith.typedefs import Codes, Floats
 
 Column: TypeAlias = str | int  # A name or a position.
-
-_MICROSECONDS_A_DAY = 86_400e6
-_THIRDS = np.array([-1.22, 0, 1.22])  # Three equally likely values, with variance 1.
 
 
 @dataclass(frozen=True)
@@ -117,8 +114,8 @@ class RawColumns:
 
     @cached_property
     def ranked(self) -> list[str]:
-        """The columns that vary, those whose usual variation moves the scores most first."""
-        strengths = self._strengths()
+        """The columns that vary, the most important first."""
+        strengths = self.view.importances()
         names = [name for name, f in self.features.items() if _varies(f)]
         return sorted(names, key=lambda name: -strengths[name])
 
@@ -149,11 +146,7 @@ class RawColumns:
         values = np.tile(np.array([*self.typical.values()], np.float64)[:, None], n_rows)
         for name, column in varied.items():
             values[list(self.features).index(name)] = column
-        offset = np.zeros(n_rows) if self.model.fit.has_offset else None
-        if self.model.encoding.schema.takes_arrays:
-            return Inputs(values.T, offset=offset)
-        series = map(_as_given, self.features.values(), values)
-        return Inputs(pl.DataFrame(list(series)), offset=offset)
+        return made_up(self.model, values)
 
     def scores(self, varied: Mapping[str, Floats]) -> Floats:
         """The model's scores of the rows that `made_up` gives."""
@@ -197,29 +190,6 @@ class RawColumns:
         known = np.isfinite(feature.fill)
         return feature.fill if known else float(self.stats.mean[self.positions[feature.name]])
 
-    def _strengths(self) -> dict[str, float]:
-        if not self.are_terms:
-            return {name: self._swing(feature) for name, feature in self.features.items()}
-        by_term = self.view.strengths(self.stats.variance)
-        return {
-            part.name: float(by_term[span.start : span.stop].sum())
-            for part, span in self.schema.raw_spans
-            if isinstance(part, Feature)
-        }
-
-    def _swing(self, feature: Feature) -> float:
-        """The variance of the scores over a column's usual values, found by scoring them."""
-        if isinstance(feature, Category):
-            values, shares = np.arange(len(feature.levels), dtype=float), np.array(feature.shares)
-        else:
-            deviation = np.sqrt(self.stats.variance[self.positions[feature.name]])
-            values = (feature.fill + deviation * _THIRDS).clip(feature.low, feature.high)
-            shares = np.full(len(values), 1 / len(values))
-        scores = self.scores({feature.name: values})
-        if len(scores) > 1:  # What all classes' scores share moves no probability.
-            scores -= scores.mean(axis=0)
-        return float(((scores - (scores @ shares)[:, None]) ** 2 @ shares).sum())
-
     def name_of(self, column: Column) -> str:
         offered = self.schema.input_names
         if isinstance(column, Integral) and 0 <= int(column) < len(offered):
@@ -234,18 +204,6 @@ def project(x: Design, directions: Floats, origin: Floats) -> Floats:
 
 def _varies(feature: Feature) -> bool:
     return feature.high > feature.low if isinstance(feature, Number) else len(feature.levels) > 1
-
-
-def _as_given(feature: Feature, values: Floats) -> pl.Series:
-    if isinstance(feature, Number):
-        if feature.source != "date":
-            return pl.Series(feature.name, values)
-        moments = np.round(values * _MICROSECONDS_A_DAY).astype(np.int64)
-        return pl.Series(feature.name, moments).cast(pl.Datetime("us"))
-    levels = pl.Series(feature.name, feature.levels).gather(values.astype(np.intp))
-    if feature.source == "number":
-        return levels.cast(pl.Float64)
-    return levels == "True" if feature.source == "boolean" else levels
 
 
 def _some_points(

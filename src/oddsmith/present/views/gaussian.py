@@ -15,7 +15,6 @@ from oddsmith.inference.notes import Note
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.present.views.view import View
-from oddsmith.typedefs import Floats
 
 
 class GaussianView(View[GaussianFit]):
@@ -36,9 +35,6 @@ class GaussianView(View[GaussianFit]):
 
     def estimates(self) -> GaussianSummary:
         return summarize_gaussian(self.model)
-
-    def strengths(self, variances: Floats) -> Floats:  # noqa: ARG002
-        return self.model.fit.moments.between_shares
 
     @property
     def term_stats(self) -> ColumnStats | None:

@@ -8,7 +8,6 @@ from oddsmith.inference.notes import Note
 from oddsmith.inference.summary import Summary, summarize
 from oddsmith.io.inputs import Inputs
 from oddsmith.present.views.view import View
-from oddsmith.typedefs import Floats
 
 
 class LogisticView(View[LogisticFit]):
@@ -27,10 +26,6 @@ class LogisticView(View[LogisticFit]):
 
     def estimates(self) -> Estimates:
         return Estimates(self.model)
-
-    def strengths(self, variances: Floats) -> Floats:
-        squares: Floats = (self.model.fit.coef[:, 1:] ** 2).sum(axis=0)
-        return squares * variances
 
     def summary(self, inputs: Inputs, **options: Any) -> Summary:
         return summarize(self.model, inputs, **options)

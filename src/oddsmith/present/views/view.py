@@ -1,11 +1,13 @@
 """What the overview, scored tables, plots and the report ask of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Generic
 
 import polars as pl
 
+from oddsmith.explain.importance import clear_columns, importances
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.result import CanonicalAxes
 from oddsmith.inference.discriminants import GaussianSummary
@@ -16,7 +18,6 @@ from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.models.model import F, Model
-from oddsmith.typedefs import Floats
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,13 @@ class View(ABC, Generic[F]):
     def estimates(self) -> Estimates | GaussianSummary | AdditiveSummary:
         """All that can be said without the training rows."""
 
-    @abstractmethod
-    def strengths(self, variances: Floats) -> Floats:
-        """How much each term matters, given the terms' variances."""
+    def importances(self) -> Mapping[str, float]:
+        """Each raw column's share of how far the columns move the log-odds."""
+        return importances(self.model)
+
+    def clear_columns(self) -> list[str]:
+        """The columns whose importance chance would seldom give, the most important first."""
+        return clear_columns(self.model)
 
     def summary(self, inputs: Inputs, **options: Any) -> Summary | None:  # noqa: ARG002
         """Inference on the training rows, with the options of `summarize`."""

@@ -12,6 +12,7 @@ from oddsmith.glm.designs import METHODS
 from oddsmith.glm.families import Ordinal
 from oddsmith.glm.families.ordinal import cumulative
 from oddsmith.glm.result import Cause, Imputed, Iteration, Smoothing
+from oddsmith.glm.term_moments import TermMoments
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
 from oddsmith.storage.records.fills import FillsRecord
@@ -49,6 +50,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
     cause: tuple[tuple[Count, ...], tuple[Count, ...], bool] | None = None  # Of separation.
     level_scale: float = 1.0
     family: str = "logistic"
+    term_moments: tuple[FloatArray, FloatArray, FloatArray | None] | None = None
 
     @classmethod
     def of(cls, fit: LogisticFit) -> Self:
@@ -75,6 +77,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             smoothing=fit.smoothing,
             cause=fit.cause,
             level_scale=fit.level_scale,
+            term_moments=fit.term_moments,
         )
 
     def restored(self, options: dict[str, Any]) -> LogisticFit:
@@ -103,6 +106,7 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             smoothing=Smoothing(*self.smoothing) if self.smoothing else None,
             cause=Cause(*self.cause) if self.cause else None,
             level_scale=self.level_scale,
+            term_moments=TermMoments(*self.term_moments) if self.term_moments else None,
         )
 
     def check(self, fit: LogisticFit, n_classes: int, width: int) -> None:
@@ -123,6 +127,9 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             check_shape("smoothing", (1 + width,), ridge)
             need(ridge.min() >= 0 and len(edf) == len(ranks), "smoothing", "is out of line")
         check_shape("damped_at", self.coef.shape, self.damped_at, self.damped_by)
+        if self.term_moments:
+            check_shape("term_moments", (width,), *self.term_moments[:2])
+            need((self.term_moments[1] >= 0).all(), "term_moments", "has a negative variance")
         if stats := self.column_stats:
             check_shape("column_stats", (width,), stats.mean, stats.variance)
             need(stats.total > 0 and (stats.variance >= 0).all(), "column_stats", "is negative")

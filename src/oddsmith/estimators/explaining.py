@@ -1,0 +1,102 @@
+"""What says why: `contributions`, `reasons`, `scorecard` and `feature_importances_`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from oddsmith.errors import ParameterError
+from oddsmith.estimators import foreign
+from oddsmith.estimators.lazy import lazy_on_dask
+from oddsmith.io.inputs import Inputs
+from oddsmith.kernels.threads import thread_count
+from oddsmith.matrix.rows import Rows
+from oddsmith.models.model import Fit, Model
+from oddsmith.typedefs import Data, Floats, Vector
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Explaining:
+    """For a classifier that has a `model_`, or a decision on one."""
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input column's share of how far the columns move the log-odds in training."""
+        inner = getattr(self, "estimator_", self)
+        if not foreign.is_own(inner):
+            return np.asarray(inner.feature_importances_)
+        from oddsmith.explain.importance import importances
+
+        shares = importances(model := self._explained)
+        return np.array([shares.get(name, 0.0) for name in model.encoding.schema.input_names])
+
+    @lazy_on_dask
+    def contributions(self, X: Data, *, offset: Vector | None = None) -> "pl.DataFrame":
+        """What each variable adds to each row's log-odds, against the average training row.
+
+        Parameters
+        ----------
+        X : array, table or path
+        offset : vector or column name, optional
+
+        Returns
+        -------
+        polars.DataFrame
+            `base`, a column for each variable or pair, and any offset. A row sums to the event's
+            log-odds or, with more classes, to those of the most probable class against the next.
+
+        Examples
+        --------
+        >>> model = LogisticRegression(formula="~ body_mass_g + species")
+        >>> model = model.fit("examples/penguins.csv", "sex")
+        >>> model.contributions("examples/penguins.csv").columns
+        ['base', 'body_mass_g', 'species']
+        """
+        from oddsmith.explain.contributions import contributions
+
+        return contributions(self._explained, self._rows_to_explain(X, offset))
+
+    @lazy_on_dask
+    def reasons(self, X: Data, top: int = 4, *, offset: Vector | None = None) -> "pl.DataFrame":
+        """The variables that push each row most toward the event, the strongest first.
+
+        Parameters
+        ----------
+        X : array, table or path
+        top : int, default 4
+        offset : vector or column name, optional
+
+        Returns
+        -------
+        polars.DataFrame
+            `reason_1` and on, which are null once no further contribution is above 0. With more
+            classes, they are the reasons for the most probable class against the next.
+
+        Examples
+        --------
+        >>> model = LogisticRegression(formula="~ body_mass_g + species")
+        >>> model = model.fit("examples/penguins.csv", "sex")
+        >>> model.reasons("examples/penguins.csv", top=2).row(0)
+        ('species', None)
+        """
+        from oddsmith.explain.contributions import Explainer
+        from oddsmith.explain.reasons import reasons
+
+        return reasons(Explainer.of(self._explained), self._rows_to_explain(X, offset), top)
+
+    @property
+    def _explained(self) -> Model[Fit]:
+        if not foreign.is_own(inner := getattr(self, "estimator_", self)):
+            raise ParameterError(
+                f"A {type(inner).__name__} is not an oddsmith model, so it has no contributions, "
+                "reasons or points. Fit oddsmith's LogisticRegression on the raw columns."
+            )
+        return self.model_  # type: ignore[attr-defined, no-any-return]
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(getattr(getattr(self, "estimator_", self), "n_jobs", None))
+
+    def _rows_to_explain(self, X: Data, offset: Vector | None) -> Rows:
+        return self._explained.rows(Inputs(X, offset=offset), self._threads)

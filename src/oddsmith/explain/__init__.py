@@ -1,0 +1,1 @@
+"""Why a row has its score, and how much each column matters."""

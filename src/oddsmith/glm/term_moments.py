@@ -1,0 +1,33 @@
+"""The average training row of a linear model, and how the rows vary about it."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from oddsmith.design.arrays import checked_bounds
+from oddsmith.design.dataset import Dataset
+from oddsmith.matrix.block import Block
+from oddsmith.matrix.column_stats import ColumnStats, origin_for
+from oddsmith.typedefs import Floats, Indices
+
+_MOST_JOINT = 512
+
+
+class TermMoments(NamedTuple):
+    mean: Floats
+    variance: Floats
+    covariance: Floats | None = None  # Of a formula's numeric terms, which may share a column.
+
+
+def term_moments(data: Dataset) -> TermMoments:
+    schema, rows = data.encoding.schema, data.rows
+    stats = ColumnStats.of(rows, origin_for(data.bounds or schema.ranges or checked_bounds(rows)))
+    if schema.is_raw or not 1 < len(terms := schema.layout.number_terms) <= _MOST_JOINT:
+        return TermMoments(stats.mean, stats.variance)
+    products = rows.sum(partial(_products, terms, stats.mean[terms]))
+    return TermMoments(stats.mean, stats.variance, products / stats.total)
+
+
+def _products(terms: Indices, mean: Floats, block: Block) -> Floats:
+    return np.asarray(block.x.choose(terms).sandwich(block.weights(), mean)[1:, 1:])
