@@ -136,7 +136,7 @@ def test_the_cost_of_a_decision(estimator):
     X, y = simulated(900, 3, 3)
     options = {"costs": {(0, 2): 6, 1: 2}, "priors": [0.2, 0.3, 0.5], "abstain_cost": 0.7}
     rule = BayesDecision(estimator, **options, abstain_label=3).fit(X, y)
-    predicted, result = rule.predict(X), evaluate(rule, X, y)
+    predicted, result = rule.predict(X), evaluate(rule, X, y, reweight=False)
     costs = np.array([[0, 1, 6, 0.7], [2, 0, 2, 0.7], [1, 1, 0, 0.7]])[y, predicted]
     expected = {
         "cost": costs.mean(),

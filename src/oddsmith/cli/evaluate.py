@@ -1,5 +1,6 @@
 """`oddsmith evaluate`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from oddsmith.cli import console
@@ -40,16 +41,20 @@ def evaluate(
     weight_kind: Annotated[
         WeightKind, flag("KIND", f"{WEIGHT_KIND} By default, as at fit.")
     ] = None,
+    by: Annotated[str | None, flag("COL", "Also judge each group of this column.")] = None,
+    as_given: Annotated[
+        bool, flag(None, "Do not weight the rows to the priors.", "--no-reweight")
+    ] = False,
     report: Report = None,
     as_json: Json = False,
     rule: Rule,
     reading: Reading,
 ) -> None:
-    """Judge a saved model on labelled rows: metrics, confusion and calibration.
+    """Judge a saved model on labelled rows: metrics, confusion, calibration and gains.
 
     \b
     Examples:
-      oddsmith evaluate model.json held_out.csv
+      oddsmith evaluate model.json held_out.csv --by region
       oddsmith evaluate model.json held_out.csv --threshold 0.2 --json
     """
     check_outputs([report], [model_path, data])
@@ -59,6 +64,7 @@ def evaluate(
     from oddsmith.io.inputs import Inputs
     from oddsmith.kernels.threads import thread_count
     from oddsmith.metrics.evaluation import evaluate_model
+    from oddsmith.present.drawing.provenance import known_overlap
 
     roles = model.encoding.roles
     if target is None and roles.target is None:
@@ -68,7 +74,9 @@ def evaluate(
     if weights is None and (inputs := model.encoding.weighted_as_fitted(inputs)).weight:
         console.note(f"Weighted the rows by `{inputs.weight}`, as at fit.")
     check_weighted(weight_kind, inputs.weight)
-    evaluation = evaluate_model(model, inputs, threads)
+    divided = replace(inputs, strata=by, strata_gaps="keep")
+    evaluation = evaluate_model(model, divided, threads, reweight=not as_given)
+    evaluation = replace(evaluation, provenance=known_overlap(model, inputs, threads))
     if report is not None:
         from oddsmith.reporting import report_model
 

@@ -20,14 +20,14 @@ def with_strata(group: Indices | None, part: Part, n_rows: int, kept: Indices | 
     """A block's `group` under strata: a row of their codes, and one of any clusters."""
     words = _words(part, n_rows)
     codes = words.codes if kept is None else words.codes.take(kept)
-    if (gaps := np.flatnonzero(codes < 0)).size:
+    if (gaps := np.flatnonzero(codes < 0)).size and part.inputs.strata_gaps != "keep":
         name, row = part.inputs.strata, int(gaps[0] if kept is None else kept[gaps[0]])
         place = as_table(part.inputs.X).place(row) if isinstance(name, str) else f"row {row}"
         raise DataError(
             f"`{name if isinstance(name, str) else 'strata'}` has a gap at {place}, and needs a "
             "value in every row. Correct or remove that row."
         )
-    strata = _hashes(words).take(codes)
+    strata = np.append(_hashes(words), 0).take(codes)
     return strata[None] if group is None else np.array([strata, group])
 
 

@@ -2,21 +2,23 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from oddsmith.design.weights import sample_counts
+from oddsmith.design.strata import with_strata
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.decision import BayesDecision
 from oddsmith.inference.label_shift import estimate_rates, rates_from_probabilities
-from oddsmith.io.inputs import Inputs
+from oddsmith.io.inputs import Inputs, is_dask, is_table
+from oddsmith.io.parts import Part
 from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows
-from oddsmith.metrics.evaluation import Evaluation, evaluate_model, evaluate_scored
+from oddsmith.metrics.evaluation import Evaluation, evaluate_model, evaluate_rows
+from oddsmith.metrics.risks import evaluate_risks
 from oddsmith.metrics.totals import Scored, given_forecast
 from oddsmith.models.decision import complete_priors
 from oddsmith.models.model import Fit, Model
@@ -24,8 +26,8 @@ from oddsmith.typedefs import Data, Label, Priors, Probabilistic, Vector
 
 
 def evaluate(
-    model: Probabilistic,
-    X: Data,
+    model: Probabilistic | Vector,
+    X: Data | None = None,
     y: Vector | None = None,
     *,
     sample_weight: Vector | None = None,
@@ -33,14 +35,18 @@ def evaluate(
     trials: Vector | None = None,
     event: Label | None = None,
     weight_kind: str | None = None,
+    by: Vector | None = None,
+    reweight: bool = True,
 ) -> Evaluation:
     """Judge a fitted classifier's probabilities, and its decisions, on labelled rows.
 
     Parameters
     ----------
-    model : classifier
+    model : classifier, probabilities or column name
         Any that has `predict_proba`. A `BayesDecision` is judged on its actions and their cost.
+        Or the event's probability in each row, or a matrix with a column for each class.
     X : array, table or path
+        Not for a vector of probabilities.
     y : vector or column name, optional
         By default, the column that was named at `fit`.
     sample_weight, offset : vector or column name, optional
@@ -52,11 +58,15 @@ def evaluate(
         The class that ranks and calibration speak of. By default the model's event.
     weight_kind : {"auto", "frequency", "sampling"}, optional
         As in the estimators, and by default the model's. It changes only the intervals.
+    by : vector or column name, optional
+        Each row's group, for `segments`. It may be a feature too.
+    reweight : bool, default True
+        Weight the rows to a decision's priors, if their class rates are clearly others.
 
     Returns
     -------
     Evaluation
-        With `metrics`, `confusion`, `calibration`, `thresholds` and `by_class`.
+        With `metrics`, `confusion`, `calibration`, `gains`, `net_benefit` and more.
 
     Examples
     --------
@@ -66,9 +76,19 @@ def evaluate(
     0.99
     """
     inputs = Inputs(X, y, sample_weight, offset, weight_kind=weight_kind, trials=trials)
+    if by is not None:
+        inputs = replace(inputs, strata=by, strata_gaps="keep")
+    if _are_risks(model):
+        if y is None and not (isinstance(model, str) or is_table(X)):
+            inputs = replace(inputs, X=None, y=X)
+        return evaluate_risks(model, inputs, event, thread_count())
+    model = cast("Probabilistic", model)
+    if X is None:
+        raise DataError("X is None. A model needs rows to be judged on.")
     if own := own_model(model):
         own = own if event is None else replace(own, event=own.encoding.event(event))
-        return evaluate_model(own, own.encoding.weighted_as_fitted(inputs), threads_of(model))
+        inputs = own.encoding.weighted_as_fitted(inputs)
+        return evaluate_model(own, inputs, threads_of(model), reweight=reweight)
     if trials is not None:
         raise ParameterError(
             "trials needs an oddsmith model. For another, give events and non-events rows of their "
@@ -81,12 +101,23 @@ def evaluate(
     inner = foreign.inner_model(model)
     speaker = decision or inner
     position = speaker.event if speaker and event is None else foreign.event(classes, event, inputs)
+    if isinstance(by, str):  # It stays in X only if the classifier was fitted with it.
+        inputs = replace(inputs, strata=foreign.without_names(Inputs(X, by)).y)
+        if by not in getattr(model, "feature_names_in_", ()) and by not in inputs.named_columns:
+            inputs = replace(inputs, X=foreign.without_columns(X, [by]))
     rows = probability_rows(model, inputs)
     if weight_kind is None:
         weight_kind = inner.encoding.options.weight_kind if inner else "auto"
     counts = rows.sum(partial(ClassCounts.of, n_classes=len(classes)))
-    sample = sample_counts(rows, counts, weight_kind)
-    return evaluate_scored(Scored(rows, given_forecast, decision), classes, position, sample)
+    scored = Scored(rows, given_forecast, decision)
+    result = evaluate_rows(
+        scored, counts, classes, position, inputs, weight_kind, reweight=reweight
+    )
+    return replace(result, by=by) if isinstance(by, str) else result
+
+
+def _are_risks(model: object) -> bool:
+    return isinstance(model, str | list | tuple) or hasattr(type(model), "shape") or is_dask(model)
 
 
 def estimate_priors(
@@ -153,6 +184,8 @@ def probability_rows(estimator: Probabilistic, inputs: Inputs) -> MemoryRows:
     inputs = foreign.without_names(inputs)
     probabilities = estimator.predict_proba(inputs.X, **foreign.offset_argument(inputs.offset))
     block = foreign.probability_block(probabilities, np.asarray(estimator.classes_), inputs)
+    if inputs.strata is not None:
+        block = replace(block, group=with_strata(None, Part(inputs), block.n_rows, None))
     return MemoryRows.of(block, thread_count())
 
 

@@ -48,6 +48,9 @@ class Inputs:
     strata: Any = None  # For a summary. They may be a feature too.
     trials: Any = None  # With them, `y` is a count of events, or a proportion.
     sets: Any = None  # The matched sets of a conditional model.
+    strata_gaps: str | None = (
+        None  # With "keep", the rows with a gap are a stratum, which has no name.
+    )
 
     def __post_init__(self) -> None:
         first = None

@@ -1,14 +1,15 @@
 """How well a model's probabilities and decisions match the labels."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from oddsmith.design.dataset import strata_of
 from oddsmith.design.weights import sample_counts
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, Notes, TitledTable
@@ -16,34 +17,119 @@ from oddsmith.errors import DataError, counted, listed
 from oddsmith.forks import require_polars
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.metrics.calibration import calibration_line, calibration_table
+from oddsmith.metrics.calibration import (
+    calibration_line,
+    calibration_p_value,
+    calibration_table,
+    observed_expected,
+)
 from oddsmith.metrics.ranks import Ranking
+from oddsmith.metrics.segments import segment_totals
 from oddsmith.metrics.totals import Scored, Totals
+from oddsmith.metrics.usefulness import gains_table, net_benefit_table
 from oddsmith.models.decision import Decision, error_costs
 from oddsmith.models.model import Fit, Model
+from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Label, Labels
 
 SAMPLING_NOTE = "Weights are taken as sampling weights, so intervals are design-based."
 _WIDEST_CONFUSION = 30  # Classes. A wider table is not printed.
+_MISCALIBRATED = 0.005  # A p-value.
+_PRINTED_THRESHOLDS = [1, 4, 9, 19, 29, 49, 69]  # Rows of `net_benefit`.
+_SEGMENT_METRICS = (
+    "observed_expected",
+    "auc",
+    "auc_low",
+    "auc_high",
+    "gini",
+    "ks",
+    "log_loss",
+    "brier",
+    "calibration_slope",
+    "accuracy",
+)
+_PRINTED_BY_SEGMENT = {
+    "Probabilities": ("rows", "event_rate", "predicted", "observed_expected", "auc", "log_loss"),
+    "Decisions": (
+        "decision_rate",
+        "false_positive_rate",
+        "false_negative_rate",
+        "precision",
+        "cost",
+    ),
+}
+_ROWS = {
+    "training": "These are the model's training rows, so the figures flatter it.",
+    "overlapping": "Some of these seem to be training rows, so the figures may flatter the model.",
+}
 
 
-def evaluate_model(model: Model[Fit], inputs: Inputs, threads: int = 1) -> "Evaluation":
-    """Judge a model, and its decision if it has one, on labelled rows."""
-    data = model.labelled(inputs, threads)
-    sample = sample_counts(data.rows, data.counts, model.encoding.weight_kind_for(inputs))
-    result = evaluate_scored(Scored.of(model, data.rows), model.classes, model.event, sample)
-    column = inputs.weight if isinstance(inputs.weight, str) else None
-    return replace(result, weight_column=column)
+def evaluate_model(
+    model: Model[Fit], inputs: Inputs, threads: int = 1, *, reweight: bool = True
+) -> "Evaluation":
+    """Judge a model, and its decision if it has one, on labelled rows, and on any strata."""
+    data, kind = model.labelled(inputs, threads), model.encoding.weight_kind_for(inputs)
+    scored, labels = Scored.of(model, data.rows), (model.classes, model.event)
+    return evaluate_rows(scored, data.counts, *labels, inputs, kind, threads, reweight=reweight)
+
+
+def evaluate_rows(
+    scored: Scored,
+    counts: ClassCounts,
+    classes: Labels,
+    event: int,
+    inputs: Inputs,
+    weight_kind: str,
+    threads: int = 1,
+    *,
+    reweight: bool = True,
+) -> "Evaluation":
+    """With `reweight`, rows whose class rates are not the decision's priors are weighted to be."""
+    sample = sample_counts(scored.rows, counts, weight_kind)
+    priors = scored.decision.priors if scored.decision and reweight else None
+    scale = (
+        None
+        if priors is None or not needs_weighting(counts, sample, priors)
+        else priors / counts.shares
+    )
+    parts = {}
+    if inputs.strata is not None:
+        names = strata_of(inputs, threads)
+        found = segment_totals(scored, names, len(classes), event, sample is not None, scale)
+        for name, (totals, own) in found.items():
+            part = Evaluation(classes, event, scored.decision, totals, sample=sample and own)
+            parts[name] = replace(part, unweighted=None if scale is None else own)
+    return replace(
+        evaluate_scored(scored, classes, event, sample, scale),
+        weight_column=inputs.weight if isinstance(inputs.weight, str) else None,
+        unweighted=None if scale is None else counts,
+        by=inputs.strata if isinstance(inputs.strata, str) else None,
+        parts=parts,
+    )
 
 
 def evaluate_scored(
-    scored: Scored, classes: Labels, event: int, sample: ClassCounts | None = None
+    scored: Scored,
+    classes: Labels,
+    event: int,
+    sample: ClassCounts | None = None,
+    scale: Floats | None = None,
 ) -> "Evaluation":
     """`sample` has the rows' counts if their weights are sampling weights."""
-    totals = scored.totals(len(classes), event, sampling=sample is not None)
+    totals = scored.totals(len(classes), event, sampling=sample is not None, scale=scale)
     if not totals.confusion.any():
         raise DataError("No row has a positive weight, so there is nothing to evaluate.")
     return Evaluation(classes, event, scored.decision, totals, sample=sample)
+
+
+def needs_weighting(counts: ClassCounts, sample: ClassCounts | None, priors: Floats) -> bool:
+    """Whether the rows hold every class, at rates that the priors would not give by chance."""
+    cases = float((counts.weights if sample is None else sample.rows).sum())
+    return bool(counts.weights.all()) and _are_unlike(counts.shares, priors, cases)
+
+
+def _are_unlike(shares: Floats, priors: Floats, cases: float) -> bool:
+    return bool((np.abs(shares - priors) > 3 * np.sqrt(priors * (1 - priors) / cases)).any())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,6 +143,14 @@ class Evaluation(Result):
         A row for each actual class, and a column for each action.
     calibration : DataFrame
         Predicted and observed rates of the event, in up to ten bins of equal weight.
+    calibration_curve : DataFrame
+        The same as a smooth curve, with a 95% band.
+    gains : DataFrame
+        The events caught in each tenth of the rows, from the highest risk down.
+    net_benefit : DataFrame
+        Of acting at each threshold from 0.01 to 0.99, and of acting on all rows.
+    segments : DataFrame or None
+        With `by`: metrics, and decision and error rates, for each group.
     thresholds : DataFrame
         The outcome of predicting the event at each of its distinct probabilities.
     by_class : DataFrame
@@ -72,6 +166,10 @@ class Evaluation(Result):
     folds: int | None = None  # Set when each row was scored by a fit that had not seen it.
     weight_column: str | None = None
     sample: ClassCounts | None = None  # Set when the weights are sampling weights.
+    unweighted: ClassCounts | None = None  # Set when the rows were weighted to the priors.
+    by: str | None = None  # The column that gave the parts.
+    parts: Mapping[str | None, "Evaluation"] = field(default_factory=dict)
+    provenance: str | None = None  # "training" or "overlapping", where the rows were found so.
 
     @property
     def event(self) -> Label:
@@ -97,7 +195,9 @@ class Evaluation(Result):
     @property
     def cases(self) -> Floats:
         """The same for each class."""
-        return self._sizes if self.sample is None else self.sample.rows.astype(np.float64)
+        if self.sample is not None:
+            return self.sample.rows.astype(np.float64)
+        return self._sizes if self.unweighted is None else self.unweighted.weights
 
     @property
     def total_weight(self) -> float:
@@ -107,14 +207,19 @@ class Evaluation(Result):
     def metrics(self) -> dict[str, float]:
         ranking = self._ranking
         (low, high), (slope, intercept) = ranking.auc_interval(), calibration_line(ranking)
-        metrics = self.headline | {
+        metrics, rates = self.headline, self._sizes[self._sizes > 0] / self.total_weight
+        metrics |= {
             "auc_low": low,
             "auc_high": high,
             "average_precision": ranking.average_precision(),
-            "calibration_slope": slope,
-            "calibration_intercept": intercept,
+            "gini": 2 * metrics["auc"] - 1,
+            "ks": ranking.separation()[0],
+            "base_rate_log_loss": float(-rates @ np.log(rates)) + 0.0,
+            **observed_expected(ranking).named("observed_expected"),
+            **slope.named("calibration_slope"),
+            **intercept.named("calibration_intercept"),
         }
-        if len(self.classes) > 2:
+        if len(self.totals.tallies) > 2:
             aucs = [auc for auc in self._aucs if not math.isnan(auc)]
             metrics["auc_macro"] = float(np.mean(aucs)) if aucs else math.nan
         return metrics | self.decision_metrics
@@ -171,6 +276,36 @@ class Evaluation(Result):
         return table.with_columns(rows=_counts(table["rows"].to_numpy()))
 
     @cached_property
+    def calibration_curve(self) -> pl.DataFrame:
+        from oddsmith.metrics.calibration_curve import calibration_curve
+
+        return calibration_curve(self._ranking)
+
+    @property
+    def is_miscalibrated(self) -> bool:
+        """Whether the bins of `calibration` are further off than chance would leave them."""
+        return calibration_p_value(self._ranking) < _MISCALIBRATED
+
+    @cached_property
+    def gains(self) -> pl.DataFrame:
+        require_polars("The table of gains")
+        table = gains_table(self._ranking)
+        return table.with_columns(**{k: _counts(table[k].to_numpy()) for k in ("rows", "events")})
+
+    @cached_property
+    def net_benefit(self) -> pl.DataFrame:
+        return net_benefit_table(self._ranking)
+
+    @cached_property
+    def segments(self) -> pl.DataFrame | None:
+        if not self.parts:
+            return None
+        require_polars("The table of segments")
+        table = pl.DataFrame([part._as_segment() for part in self.parts.values()]).fill_nan(None)
+        names = pl.Series("segment", list(self.parts), pl.String)
+        return table.with_columns(rows=_counts(table["rows"].to_numpy())).insert_column(0, names)
+
+    @cached_property
     def thresholds(self) -> pl.DataFrame:
         require_polars("The table of thresholds")
         costs: Floats | None = error_costs(2)
@@ -203,16 +338,24 @@ class Evaluation(Result):
             "confusion": {"predicted": actions, "counts": self.confusion[:, 1:].rows()},
             "by_class": self.by_class.to_dicts(),
             "calibration": self.calibration.to_dicts(),
+            "calibration_curve": self.calibration_curve.to_dicts(),
+            "gains": self.gains.to_dicts(),
+            "net_benefit": self.net_benefit.to_dicts(),
+            "segments": None if self.segments is None else self.segments.to_dicts(),
+            "weighted_to_priors": self.unweighted is not None,
+            "provenance": self.provenance,
             "notes": self.notes,
         }
         return {key: plain(value) for key, value in content.items()}
 
     @property
     def document(self) -> Document:
-        return Document(list(self._nodes()), [*self.classes, self.weight_column])
+        return Document(list(self._nodes()), [*self.classes, self.weight_column, self.by])
 
     def _nodes(self) -> Iterator[Node]:
         yield f"{self.basis}. {self.event_sentence}"
+        if self.provenance is not None:
+            yield self.notes[0]
         if self.decision is not None:
             yield self.decision.describe(self.classes)
         names, values = list(self.metrics), list(self.metrics.values())
@@ -223,7 +366,32 @@ class Evaluation(Result):
             yield TitledTable("Confusion (a column for each prediction)", self.confusion)
         yield TitledTable("By class", self.by_class)
         yield TitledTable(f"Calibration of `{self.event}`", self.calibration)
-        yield Notes(self.notes)
+        yield TitledTable("Gains, from the highest risk down", self.gains)
+        yield TitledTable("Net benefit", self.net_benefit[_PRINTED_THRESHOLDS])
+        if (segments := self.segments) is not None:
+            segments = segments.with_columns(pl.col("segment").fill_null("(missing)"))
+            for title, wanted in _PRINTED_BY_SEGMENT.items():
+                shown = segments.select("segment", *(name for name in wanted if name in segments))
+                yield TitledTable(f"{title} by {f'`{self.by}`' if self.by else 'segment'}", shown)
+        yield Notes(self.notes[self.provenance is not None :])
+
+    def _as_segment(self) -> dict[str, float]:
+        confusion, event, ranking = self.totals.confusion, self.event_position, self._ranking
+        events, others, hits = ranking.hits[-1], ranking.alarms[-1], confusion[event, event]
+        alarms, total = confusion[:, event].sum(), self.total_weight
+        decided = {k: v for k, v in self.decision_metrics.items() if k != "cost_at_priors"}
+        return {
+            "rows": self.n_obs,
+            "event_rate": events / total,
+            "predicted": (ranking.events + ranking.others) @ ranking.probabilities / total,
+            **{name: self.metrics[name] for name in _SEGMENT_METRICS},
+            "decision_rate": alarms / total,
+            "error_rate": (confusion[:, : len(confusion)].sum() - confusion.trace()) / total,
+            "false_positive_rate": (alarms - hits) / others if others else math.nan,
+            "false_negative_rate": 1 - hits / confusion[event].sum() if events else math.nan,
+            "precision": hits / alarms if alarms else math.nan,
+            **decided,
+        }
 
     @cached_property
     def _ranking(self) -> Ranking:
@@ -242,6 +410,9 @@ class Evaluation(Result):
         return sizes
 
     def _notes(self) -> Iterator[str]:
+        if self.provenance is not None:
+            way_out = option("`validate`", "`oddsmith validate`")
+            yield f"{_ROWS[self.provenance]} Judge it on new rows, or use {way_out}."
         if self.weight_column is not None:
             yield f"Rows are weighted by `{self.weight_column}`."
         if self.sample is not None:
@@ -251,13 +422,21 @@ class Evaluation(Result):
             yield f"No row is {absent}, so figures that need such rows are missing."
         elif math.isnan(self.metrics["auc_low"]):
             yield "The AUC's interval needs over one row on each side."
-        if self.decision is not None and (priors := self.decision.priors) is not None:
-            std_error = np.sqrt(priors * (1 - priors) / self.n_obs)
-            if (np.abs(self._sizes / self.total_weight - priors) > 3 * std_error).any():
-                yield (
-                    "The class rates of these rows differ from the priors, which counts against "
-                    "the log loss, calibration and cost. `cost_at_priors` allows for that."
-                )
+        priors = None if self.decision is None else self.decision.priors
+        if priors is not None and self.unweighted is not None:
+            at = int(np.abs(np.log(self.unweighted.shares / priors)).argmax())
+            yield (
+                f"Rows are weighted to the priors: `{self.classes[at]}` is "
+                f"{100 * self.unweighted.shares[at]:.3g}% of them, and counts as "
+                f"{100 * priors[at]:.3g}%. Tables hold sums of weights."
+            )
+        elif priors is not None and _are_unlike(
+            self._sizes / self.total_weight, priors, self.n_obs
+        ):
+            yield (
+                "The class rates of these rows differ from the priors, which counts against "
+                "the log loss, calibration and cost. `cost_at_priors` allows for that."
+            )
         if self.totals.tallies[self.event_position].digits is not None:
             yield "To bound memory, ranks and calibration use finely rounded probabilities."
 

@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from oddsmith.typedefs import Floats, Mask
+from oddsmith.typedefs import Floats, Indices, Mask
 
 Z_95 = 1.959963984540054
 _SMALLEST_MERGE = 1 << 14
@@ -47,6 +47,32 @@ class Ranking:
     def has_both(self) -> bool:
         return bool(self.hits[-1] > 0 and self.alarms[-1] > 0)
 
+    @property
+    def overlaps(self) -> bool:
+        """Whether no threshold parts the events from the others, so that a slope is finite."""
+        if not self.has_both:
+            return False
+        (first_event, last_event), (first_other, last_other) = map(
+            _ends, (self.events, self.others)
+        )
+        return first_other < last_event and first_event < last_other
+
+    @property
+    def squares(self) -> tuple[Floats, Floats]:
+        """Of the events' and the others' weights. A frequency is so many weights of 1."""
+        if self.event_squares is None or self.other_squares is None:
+            return self.events, self.others
+        return self.event_squares, self.other_squares
+
+    def separation(self) -> tuple[float, float]:
+        """Kolmogorov and Smirnov's statistic, and the probability at which it is reached."""
+        if not self.has_both:
+            return math.nan, math.nan
+        gaps = self.alarms * (-self.hits[-1] / self.alarms[-1])
+        gaps += self.hits
+        at = np.abs(gaps, out=gaps).argmax()
+        return float(gaps[at] / self.hits[-1]), float(self.probabilities[at])
+
     def auc(self) -> float:
         if not self.has_both:
             return math.nan
@@ -60,8 +86,8 @@ class Ranking:
             return math.nan, math.nan
         by_event = (1 - auc) - (self.alarms - self.others / 2) / n_others
         by_other = (self.hits - self.events / 2) / n_events - auc
-        variance = _variance_of_mean(by_event, self.events, self.event_squares)
-        variance += _variance_of_mean(by_other, self.others, self.other_squares)
+        variance = _variance_of_mean(by_event, self.events, self.squares[0])
+        variance += _variance_of_mean(by_other, self.others, self.squares[1])
         reach = Z_95 * math.sqrt(variance)
         return max(auc - reach, 0.0), min(auc + reach, 1.0)
 
@@ -97,8 +123,19 @@ class Ranking:
         )
 
 
-def _variance_of_mean(deviations: Floats, weights: Floats, squares: Floats | None) -> float:
-    squares = weights if squares is None else squares  # A frequency is so many weights of 1.
+def equal_bins(weights: Floats, count: int) -> Indices:
+    """Where each of up to `count` runs of about equal weight starts."""
+    middles = weights.cumsum() - weights / 2
+    starts = np.unique(middles.searchsorted(np.arange(count) * weights.sum() * (1 - 1e-12) / count))
+    return starts[starts < len(weights)]
+
+
+def _ends(weights: Floats) -> tuple[int, int]:
+    held = weights > 0
+    return int(held.argmax()), len(held) - 1 - int(held[::-1].argmax())
+
+
+def _variance_of_mean(deviations: Floats, weights: Floats, squares: Floats) -> float:
     pairs = weights.sum() ** 2 - squares.sum()
     return float(squares @ deviations**2 / pairs) if pairs > 1e-12 * squares.sum() else math.nan
 
@@ -118,7 +155,7 @@ class RankTally:
         is_event: Mask,
         weight: Floats | None,
         digits: int | None,
-        sampling: bool = False,
+        squares: Floats | None = None,
     ) -> Self:
         if digits is not None:
             probabilities = rounded_down(probabilities, digits)
@@ -127,7 +164,8 @@ class RankTally:
         else:
             kept = weight > 0
             part = (probabilities[kept], (weight * is_event)[kept], (weight * ~is_event)[kept])
-            part += (part[1] ** 2, part[2] ** 2) if sampling else ()
+            if squares is not None:
+                part += (squares * is_event)[kept], (squares * ~is_event)[kept]
         tally = cls((part,), digits)
         return tally if digits is None else tally._merged()
 

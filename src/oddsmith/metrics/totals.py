@@ -89,14 +89,21 @@ class Scored:
     def of(cls, model: Model[Fit], rows: Rows) -> Self:
         return cls(rows, partial(fit_forecast, model.scorer), model.decision)
 
-    def totals(self, n_classes: int, event: int, *, sampling: bool = False) -> Totals:
+    def totals(
+        self, n_classes: int, event: int, *, sampling: bool = False, scale: Floats | None = None
+    ) -> Totals:
+        ranked = self.digits(n_classes, event)
+        return self.rows.sum(
+            partial(_block_totals, self.forecaster, self.decision, ranked, sampling, scale)
+        )
+
+    def digits(self, n_classes: int, event: int) -> dict[int, int | None]:
+        """As `ranked_classes`, with fewer digits where the rows are too many to keep."""
         ranked = ranked_classes(n_classes, event)
         streamed = not isinstance(self.rows, MemoryRows)
         if streamed and self.rows.n_rows * len(ranked) > MOST_EXACT_CELLS:
             ranked = {k: _EVENT_DIGITS if k == event else _OTHER_DIGITS for k in ranked}
-        return self.rows.sum(
-            partial(_block_totals, self.forecaster, self.decision, ranked, sampling)
-        )
+        return ranked
 
 
 def ranked_classes(n_classes: int, event: int) -> dict[int, int | None]:
@@ -109,9 +116,10 @@ def _block_totals(
     decision: Decision | None,
     ranked: dict[int, int | None],
     sampling: bool,
+    scale: Floats | None,
     block: Block,
 ) -> Totals:
-    return judge(block, forecaster(block), decision, ranked, sampling)[0]
+    return judge(block, forecaster(block), decision, ranked, sampling, scale)[0]
 
 
 def judge(
@@ -120,9 +128,17 @@ def judge(
     decision: Decision | None,
     ranked: dict[int, int | None],
     sampling: bool = False,
+    scale: Floats | None = None,
 ) -> tuple[Totals, Indices]:
-    """A block's totals, and each row's action."""
+    """A block's totals, and each row's action. `scale` is a factor on each class's weight."""
     probabilities, y, weight = forecast.probabilities, block.codes, block.weights()
+    squares = weight**2 if sampling else None
+    if scale is not None:
+        squares, weight = (
+            (weight if squares is None else squares) * scale[y] ** 2,
+            weight * scale[y],
+        )
+    given = None if block.weight is None and scale is None else weight
     n_classes = probabilities.shape[1]
     n_actions = n_classes if decision is None else len(decision.costs)
     actions = most_probable(probabilities) if decision is None else decision.actions(probabilities)
@@ -133,10 +149,7 @@ def judge(
         float(weight @ forecast.losses),
         float((weight @ np.square(errors, out=errors)).sum()),
         confusion.reshape(n_classes, n_actions).astype(np.float64),
-        {
-            k: RankTally.of(probabilities[:, k], y == k, block.weight, ranked[k], sampling)
-            for k in ranked
-        },
+        {k: RankTally.of(probabilities[:, k], y == k, given, ranked[k], squares) for k in ranked},
     )
     return totals, actions
 

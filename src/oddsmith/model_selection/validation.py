@@ -15,7 +15,7 @@ from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import ChangedRows, MemoryRows
-from oddsmith.metrics.evaluation import Evaluation
+from oddsmith.metrics.evaluation import Evaluation, needs_weighting
 from oddsmith.metrics.totals import Forecaster, Scored, Totals, judge, ranked_classes
 from oddsmith.models.decision import Decision, DecisionOptions
 from oddsmith.models.fitting import fit
@@ -48,7 +48,15 @@ def cross_validate(model: Model[Fit], inputs: Inputs, cv: int = 5, threads: int 
         data = training_data(inputs, terms, threads)
     event = data.encoding.event(spec.event)
     spec = replace(spec, terms=terms, tuning=spec.tuning and spec.tuning.for_other_rows())
-    (trial,) = run_trials(Resampling.of(data, cv), [("model", spec)], event, spec.decision)
+    priors, sample = (
+        model.decision.priors if model.decision else None,
+        sample_counts(data.rows, data.counts, terms.weight_kind),
+    )
+    if priors is not None and not (
+        len(priors) == len(data.counts.rows) and needs_weighting(data.counts, sample, priors)
+    ):
+        priors = None
+    (trial,) = run_trials(Resampling.of(data, cv), [("model", spec)], event, spec.decision, priors)
     if trial.error:
         raise trial.error
     return trial.evaluation
@@ -64,6 +72,7 @@ class Judging:
     scale: Floats | None  # A factor on each class's test weight.
     sample: ClassCounts | None  # The counts of the test rows, under sampling weights.
     is_paired: bool  # Whether losses are kept, to take their differences.
+    unweighted: ClassCounts | None  # The counts of the test rows, under a `scale`.
 
 
 @dataclass
@@ -101,7 +110,13 @@ class Trial:
         judging, totals = self.judging, reduce(add, (totals for totals, _ in self._blocks))
         classes, folds = judging.resampling.data.encoding.classes, len(judging.resampling.splits)
         return Evaluation(
-            classes, judging.event, self.decision, totals, folds, sample=judging.sample
+            classes,
+            judging.event,
+            self.decision,
+            totals,
+            folds,
+            sample=judging.sample,
+            unweighted=judging.unweighted,
         )
 
     @cached_property
@@ -146,21 +161,17 @@ class Trial:
             return scored.rows.map(partial(self._judge, scored))
         judging = self.judging
         n_classes, sampling = len(judging.resampling.data.counts.rows), judging.sample is not None
-        if judging.scale is not None:
-            scored = replace(scored, rows=ChangedRows(scored.rows, partial(_scaled, judging.scale)))
+        rows, scale = scored.rows, judging.scale
         if judging.is_paired:
-            self._binned += scored.rows.sum(
-                partial(_binned_losses, scored.forecaster, scored.decision)
-            )
-        return iter([(scored.totals(n_classes, judging.event, sampling=sampling), {})])
+            rows = rows if scale is None else ChangedRows(rows, partial(_scaled, scale))
+            self._binned += rows.sum(partial(_binned_losses, scored.forecaster, scored.decision))
+        return iter([(scored.totals(n_classes, judging.event, sampling=sampling, scale=scale), {})])
 
     def _judge(self, scored: Scored, block: Block) -> tuple[Totals, dict[str, Floats]]:
         scale, sampling = self.judging.scale, self.judging.sample is not None
-        if scale is not None:
-            block = _scaled(scale, block)
         forecast = scored.forecaster(block)
         ranked = ranked_classes(forecast.probabilities.shape[1], self.judging.event)
-        totals, actions = judge(block, forecast, scored.decision, ranked, sampling)
+        totals, actions = judge(block, forecast, scored.decision, ranked, sampling, scale)
         losses = {"log_loss": forecast.losses}
         if scored.decision is not None:
             losses["cost"] = scored.decision.costs[actions, block.codes]
@@ -196,7 +207,8 @@ def run_trials(
     sample = sample_counts(data.rows, data.counts, data.encoding.options.weight_kind)
     scale = None if priors is None else _scale_to(priors, resampling)
     sample = sample and _test_counts(resampling)
-    judging = Judging(resampling, event, options, scale, sample, len(candidates) > 1)
+    unweighted = None if scale is None else _test_counts(resampling)
+    judging = Judging(resampling, event, options, scale, sample, len(candidates) > 1, unweighted)
     trials = [Trial(name, candidate, judging) for name, candidate in candidates]
 
     def run_all(fold: Fold) -> None:

@@ -78,18 +78,21 @@ def cutoff(evaluation: Evaluation) -> float | None:
 def baseline(evaluation: Evaluation) -> Baseline:
     """What could be had from these rows' class rates alone."""
     rates = evaluation.totals.confusion.sum(axis=1) / evaluation.total_weight
-    present, decision = rates[rates > 0], evaluation.decision
+    decision = evaluation.decision
     return Baseline(
         commonest=evaluation.classes.tolist()[int(rates.argmax())],
         accuracy=float(rates.max()),
-        log_loss=float(-present @ np.log(present)) + 0.0,
+        log_loss=evaluation.metrics["base_rate_log_loss"],
         brier=float(1 - rates @ rates) / (2 if len(rates) == 2 else 1),
         cost=None if decision is None else float(decision.expected_costs(rates).min()),
     )
 
 
 def miscalibrated_bins(evaluation: Evaluation) -> pl.DataFrame:
-    """The bins whose predicted rate is clearly and materially off, the worst first."""
+    """The bins whose predicted rate is clearly and materially off, the worst first. There are none
+    unless the bins together are further off than chance would leave them."""
+    if not evaluation.is_miscalibrated:
+        return evaluation.calibration.clear()
     error = (pl.col("predicted") - pl.col("observed")).abs()
     outside = ~pl.col("predicted").is_between("low", "high")
     return evaluation.calibration.filter(outside & (error > _MATERIAL)).sort(error, descending=True)

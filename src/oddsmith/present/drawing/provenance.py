@@ -12,7 +12,11 @@ import numpy as np
 
 from oddsmith.design.columns import Number
 from oddsmith.design.dataset import Dataset
+from oddsmith.errors import DataError
+from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
+from oddsmith.models.model import Fit, Model
+from oddsmith.notices import collecting
 from oddsmith.present.drawing.columns import RawColumns, project
 from oddsmith.typedefs import Floats
 
@@ -27,7 +31,22 @@ _MARKS_IF_ALL, _MARKS_IF_WITHIN = 1, 2
 class Provenance(Enum):
     TRAINING = "training"
     OVERLAPPING = "overlapping"
-    HELD_OUT = "held out"
+    HELD_OUT = "unknown"  # No overlap shows, which is no proof: do not call such rows held out.
+
+
+def known_overlap(model: Model[Fit], inputs: Inputs, threads: int) -> str | None:
+    """The value of the rows' `Provenance`, or None where they show no sign of overlap."""
+    with collecting():
+        data = as_fitted(model, inputs, threads)
+        found = provenance(RawColumns(model, inputs, threads, data), data)
+    return None if found is Provenance.HELD_OUT else found.value
+
+
+def as_fitted(model: Model[Fit], inputs: Inputs, threads: int) -> Dataset:
+    try:
+        return model.labelled(inputs, threads, as_fitted=True)
+    except DataError:  # New rows need not have the column of weights.
+        return model.labelled(inputs, threads)
 
 
 def provenance(columns: RawColumns, data: Dataset) -> Provenance:

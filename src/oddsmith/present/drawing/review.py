@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from oddsmith.design.dataset import Dataset
 from oddsmith.design.weights import AmbiguousWeightsError
-from oddsmith.errors import DataError, OddsmithError
+from oddsmith.errors import OddsmithError
 from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model
@@ -13,7 +12,7 @@ from oddsmith.model_selection.validation import cross_validate
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting
 from oddsmith.present.drawing.columns import RawColumns
-from oddsmith.present.drawing.provenance import Provenance, provenance
+from oddsmith.present.drawing.provenance import Provenance, as_fitted, provenance
 
 _FOLDS = 5
 _OVERLAPPING = (
@@ -43,13 +42,13 @@ class Review:
         if summary is not None and summary.weight_kind is not None:
             inputs = replace(inputs, weight_kind=summary.weight_kind)
         with collecting():
-            data = _as_fitted(model, inputs, threads)
+            data = as_fitted(model, inputs, threads)
             columns = RawColumns(model, inputs, threads, data)
             origin = provenance(columns, data)
         if origin is Provenance.HELD_OUT:
             with collecting() as notices:
                 held = evaluate_model(model, inputs, threads)
-            changes = (f"In the held-out rows: {notice}" for notice in notices)
+            changes = (f"In these rows: {notice}" for notice in notices)
             return cls(model, columns, origin, held, None, (_HELD_OUT, *changes))
         evaluation, notes = None, []
         with collecting():
@@ -71,10 +70,3 @@ class Review:
         if self.model.has_sampling_weights:
             return "sampling"
         return None if self.summary is None else self.summary.weight_kind
-
-
-def _as_fitted(model: Model[Fit], inputs: Inputs, threads: int) -> Dataset:
-    try:
-        return model.labelled(inputs, threads, as_fitted=True)
-    except DataError:  # New rows need not have the column of weights.
-        return model.labelled(inputs, threads)
