@@ -39,7 +39,7 @@ SPECS: Mapping[str, Callable[[TermSettings], Spec[Fit]]] = {
 }
 
 
-def usual_names(formula: str | None) -> list[str]:
+def usual_names(formula: object) -> list[str]:
     """The additive model learns its own terms, so it does not go with a formula."""
     return [name for name in SPECS if formula is None or name != "additive"]
 
