@@ -20,7 +20,10 @@ def loans(n_rows=600, seed=0, gaps=0.0):
     risk += rng.logistic(size=n_rows)
     table = pl.DataFrame(dict(zip(COLUMNS, (debt, income, age, region, noise), strict=True)))
     return table.with_columns(
-        *(pl.when(pl.Series(rng.random(n_rows) >= gaps)).then(name) for name in ("debt", "income", "region")),
+        *(
+            pl.when(pl.Series(rng.random(n_rows) >= gaps)).then(name)
+            for name in ("debt", "income", "region")
+        ),
         outcome=np.where(risk > 1.5, "bad", "good"),
         grade=np.digitize(risk, [0, 1.5, 3]),
         exposure=rng.normal(size=n_rows),
@@ -45,8 +48,14 @@ KINDS = {
     "additive classes": (_additive(), "grade"),
     "lda": (od.GaussianDiscriminantAnalysis(event="bad"), "outcome"),
     "lda classes": (od.GaussianDiscriminantAnalysis(power_transform=True), "grade"),
-    "naive Bayes": (od.GaussianDiscriminantAnalysis(covariance="per_class", shrinkage=1.0), "outcome"),
-    "naive Bayes classes": (od.GaussianDiscriminantAnalysis(covariance="per_class", shrinkage=1.0), "grade"),
+    "naive Bayes": (
+        od.GaussianDiscriminantAnalysis(covariance="per_class", shrinkage=1.0),
+        "outcome",
+    ),
+    "naive Bayes classes": (
+        od.GaussianDiscriminantAnalysis(covariance="per_class", shrinkage=1.0),
+        "grade",
+    ),
 }
 
 

@@ -69,7 +69,10 @@ def test_counts_are_explained_as_their_cases():
 @pytest.mark.parametrize(
     ("estimator", "name"),
     [
-        (od.GaussianDiscriminantAnalysis(covariance="per_class"), "Quadratic discriminant analysis"),
+        (
+            od.GaussianDiscriminantAnalysis(covariance="per_class"),
+            "Quadratic discriminant analysis",
+        ),
         (od.GaussianDiscriminantAnalysis(dof=5), "t tails"),
         (od.BayesDecision(DecisionTreeClassifier()), "DecisionTreeClassifier"),
     ],

@@ -114,8 +114,14 @@ def test_a_script_that_no_font_has_gives_no_warning(made, monkeypatch):
     assert KOREAN in ax.get_title("left")
 
 
-def test_long_names_keep_both_ends():
-    assert text.short("neighbourhood_of_the_applicant[north]", 20) == "neighbourho…t[north]"
+def test_long_names_are_wrapped_and_stay_distinct():
+    assert text.short("marital-status[Never-married]", 20) == "marital-status\n[Never-married]"
+    start, end = "Answer to the survey's question on " * 3, " as asked at the first visit" * 3
+    names = [start + word + end for word in ("sleep", "diet", "smoking")]
+    assert len({text.short(name, 14) for name in names}) == 3
+    labels = text.distinct(names, 20)
+    assert all(word in label for word, label in zip(("sleep", "diet"), labels, strict=False))
+    assert max(len(line) for label in labels for line in label.splitlines()) <= 22
     assert text.short("a\nb\x00") == "a\\nb\\x00"
 
 

@@ -93,22 +93,25 @@ def test_the_probability_curve_and_its_band(event, formula):
     model = LogisticRegression(event=event, formula=formula).fit(table, "status")
     ax = plot.probability(model, table, column="age")
     age, curve = ax.lines[0].get_data()
-    rows = pl.DataFrame({"age": age}).with_columns(
-        income=table["income"].mean(), home=pl.lit("own")
-    )
-    expected = model.summary(table).predict_interval(rows)
-    assert_allclose(curve, expected["probability"])
+    means = [model.predict_proba(table.with_columns(age=value)).mean(axis=0) for value in age]
+    assert_allclose(curve, np.array(means)[:, list(model.classes_).index(event)])
+    expected = model.summary(table).risks("age", age)
     band = ax.collections[0].get_paths()[0].vertices
     assert_allclose(np.unique(band[:, 1]), np.unique(expected["low", "high"].to_numpy()))
     assert plot.probability(model).get_xlabel() == "income"
 
 
-def test_the_band_follows_new_priors():
-    table = loans()
-    rule = LogisticRegression().fit(table, "status").decide(priors={"late": 0.02})
-    ax = plot.probability(rule, table)
-    band = ax.collections[0].get_paths()[0]
-    assert band.contains_points(ax.lines[0].get_xydata()[1:-1]).all()
+@pytest.mark.filterwarnings("ignore::oddsmith.DataWarning")
+@pytest.mark.parametrize("estimator", [LogisticRegression(C=1.0), GaussianDiscriminantAnalysis()])
+def test_the_curve_keeps_the_rows_gaps_and_follows_new_priors(estimator):
+    is_kept = pl.int_range(pl.len()) % 4 > 0
+    table = loans(200).with_columns(pl.when(is_kept).then(pl.col("income", "home")))
+    rule = estimator.fit(table, "status").decide(priors={"late": 0.02})
+    age, curve = plot.probability(rule, table, column="age").lines[0].get_data()
+    is_late = (table["status"] == "late").to_numpy()
+    weights = np.where(is_late, 0.02 / is_late.sum(), 0.98 / (~is_late).sum())
+    risks = [rule.predict_proba(table.with_columns(age=value))[:, 1] for value in age[::13]]
+    assert_allclose(curve[::13], risks @ weights)
 
 
 def test_bayes_rule_shows_its_three_parts():

@@ -12,7 +12,7 @@ from oddsmith.errors import ParameterError
 from oddsmith.inference.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, inputs_of, model_of, summary_of
-from oddsmith.plot.text import compact, outcome, short
+from oddsmith.plot.text import compact, distinct, outcome, short
 from oddsmith.present.drawing import slices
 from oddsmith.present.drawing.columns import Column, RawColumns
 from oddsmith.present.drawing.responses import Response, response
@@ -33,13 +33,14 @@ def probability(
     offset: Vector | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The probability along one column, with the others at their mean or commonest level.
+    """The probability along one column, averaged over the rows as they are in the others.
 
     Parameters
     ----------
     model : fitted model or decision
     X, y, sample_weight, offset : optional
-        The training rows. They give a logistic model with no penalty its 95% band.
+        The rows to average over. The training rows give a logistic model with no penalty its 95%
+        band. Without rows, the other columns are held at their mean or commonest level.
     column : name or position, optional
         A number, a date or a category. By default, the strongest column.
     ax : Axes, optional
@@ -63,8 +64,7 @@ def probability(
 def draw_response(ax: Axes, columns: RawColumns, feature: Feature, summary: Summary | None) -> Axes:
     model, found = columns.model, response(columns, feature, summary)
     two = len(model.classes) == 2
-    notes = [columns.held_note] if len(columns.features) > 1 else []
-    notes += ["Offset 0."] if model.fit.has_offset else []
+    notes = [found.note] if found.note else []
     notes += [f"{100 * summary.level:g}% intervals."] if summary and found.band is not None else []
     label = f"Probability of {outcome(model, model.event)}" if two else "Probability"
     if isinstance(feature, Category):
@@ -187,5 +187,5 @@ def _draw_levels(ax: Axes, feature: Category, found: Response) -> list[Artist]:
         style.dots(ax, style.dodged(rows, position, len(band)), values, ends, position)
         for position, (values, ends) in enumerate(zip(found.probabilities, band, strict=True))
     ]
-    style.name_rows(ax, [short(feature.levels[int(level)], 20) for level in found.values])
+    style.name_rows(ax, distinct([feature.levels[int(level)] for level in found.values], 20))
     return drawn

@@ -15,7 +15,7 @@ from oddsmith.errors import ParameterError
 from oddsmith.models.model import Model
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, model_of
-from oddsmith.plot.text import keep_as_text, outcome, short
+from oddsmith.plot.text import distinct, keep_as_text, outcome, short
 from oddsmith.present.drawing.columns import Column
 from oddsmith.present.drawing.shapes import Scale, Shape, chosen_shapes
 from oddsmith.present.drawing.slices import PlotRange
@@ -126,7 +126,7 @@ def _draw_levels(ax: Axes, shape: Shape) -> style.Key:
     ax.barh(rows, shape.rows / shape.rows.max() * _DENSITY * room, 0.6, left=floor, color=_GREY)
     ax.set_xlim(floor, ends[1])
     ax.locator_params("x", nbins=5)
-    style.name_rows(ax, [_GAP if name is None else short(name, 18) for name in scale.levels])
+    style.name_rows(ax, distinct([_GAP if name is None else name for name in scale.levels], 20))
     return key
 
 
@@ -150,7 +150,7 @@ def _mark(axis: PlotAxis, scale: Scale) -> None:
     """The limits and ticks of a column's axis, with a place for its gaps."""
     is_across = axis.axis_name == "x"  # type: ignore[attr-defined]
     if scale.knots is None:
-        names = [_GAP if name is None else short(name, 12) for name in scale.levels]
+        names = distinct([_GAP if name is None else name for name in scale.levels], 16)
         turned: dict[str, Any] = (
             {"rotation": 40, "ha": "right"} if is_across and len(names) > 3 else {}
         )

@@ -10,7 +10,7 @@ from oddsmith.forks import require_polars
 from oddsmith.inference.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, inputs_of, logistic_of, summary_of
-from oddsmith.plot.text import outcome, short
+from oddsmith.plot.text import distinct, outcome, short
 from oddsmith.present.drawing.columns import RawColumns
 from oddsmith.present.drawing.odds import Odds
 from oddsmith.typedefs import Data, Vector
@@ -89,7 +89,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
         key.append((short(model.classes[look], 14), dots))
     separated = set(odds.separated)
     names = series[0].select(pl.coalesce(pl.col("^brief$"), "term"), "unit")
-    style.name_rows(ax, [_label(name, unit, separated) for name, unit in names.rows()])
+    style.name_rows(ax, distinct([_label(n, unit, separated) for n, unit in names.rows()], 24))
     style.log_ticks(ax.xaxis)
     if len(series) > 1:
         style.legend(ax, key, "top")
@@ -110,4 +110,4 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
 
 def _label(term: str, unit: float, separated: set[str]) -> str:
     per = "" if unit == 1 else f", per {unit:,.12g}"
-    return f"{short(term, max(26 - len(per), 16))}{per}{' †' if term in separated else ''}"
+    return f"{term}{per}{' †' if term in separated else ''}"

@@ -26,6 +26,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#3
 INK, MUTED, FAINT = "#222222", "#666666", "#E6E6E6"
 SIZE = (5.6, 4.2)  # Inches.
 SMALL = 9  # Points.
+OWN = "oddsmith"  # Marks a figure that is not the user's, and so may grow to fit its labels.
+_LINE = 0.15  # Inches, of small text.
 
 _MARKERS = "os^DvP"  # Fewer than the colours, so that pairs of the two do not soon repeat.
 _DASHES = ("-", "--", "-.", ":")
@@ -63,7 +65,7 @@ def panels(ax: Panels, count: int, size: tuple[float, float], columns: int = 3) 
         import matplotlib.pyplot as plt  # It picks a backend, which a report does not need.
 
         figure = plt.figure(figsize=(size[0] * shape[1], size[1] * shape[0]), layout="constrained")
-        figure.set_facecolor("white")
+        figure.set(facecolor="white", gid=OWN)
         found = [figure.add_subplot(*shape, index + 1) for index in range(count)]
     elif isinstance(ax, Axes) and count > 1 and (place := ax.get_subplotspec()):
         ax.set_axis_off()
@@ -91,8 +93,9 @@ def finish(ax: Axes, title: str, note: str = "", *, x: str = "", y: str = "") ->
         place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         text = ax.annotate(note, (0, 1), (0, 4), size=SMALL, color=MUTED, va="bottom", **place)
         text.set(gid="note", in_layout=False)  # The title's padding has made room.
-    ax.set_xlabel(x, size=10, color=INK)
-    ax.set_ylabel(y, size=10, color=INK)
+    ax.set_xlabel(wrapped(x, room + 0.3, 10) if "\n" in x else x, size=10, color=INK)
+    height = ax.bbox.height / ax.figure.dpi
+    ax.set_ylabel(wrapped(y, height, 10) if len(y) > 30 else y, size=10, color=INK)
     keep_as_text(ax)
     return ax
 
@@ -108,7 +111,8 @@ def legend(ax: Axes, pairs: Key, place: str = "best") -> None:
         where = {"loc": "upper left", "bbox_to_anchor": (1.02, 1), "borderaxespad": 0}
     elif place == "top":
         columns = max(int(_width(ax) / (0.36 + max(inches(label, SMALL) for label in labels))), 1)
-        _make_room(ax, 0.07 + 0.2 * -(-len(pairs) // columns))
+        line = 0.2 + _LINE * max(label.count("\n") for label in labels)
+        _make_room(ax, 0.07 + line * -(-len(pairs) // columns))
         where = {"loc": "upper left", "ncols": columns, "borderaxespad": 0, "handlelength": 1.6}
     look: dict[str, Any] = {"edgecolor": "none", "facecolor": "white", "framealpha": 0.85}
     look |= {"fontsize": SMALL, "labelcolor": INK, "handletextpad": 0.4, "columnspacing": 0.9}
@@ -147,6 +151,16 @@ def name_rows(ax: Axes, names: Sequence[str]) -> None:
     ax.set_yticks(range(len(names)), names)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params("y", length=0)
+    lines = np.array([name.count("\n") + 1 for name in names])
+    if len(names) < 2 or lines.max() == 1:
+        return
+    needed = len(names) * (_LINE * (lines[1:] + lines[:-1]).max() / 2 + 0.04)
+    figure, room = ax.get_figure(root=True), ax.bbox.height / ax.figure.dpi - 0.5
+    if figure is not None and needed > room > 0:
+        if figure.get_gid() == OWN:
+            figure.set_figheight(figure.get_figheight() * (needed + 0.5) / (room + 0.5))
+        else:
+            ax.tick_params("y", labelsize=max(SMALL * room / needed, 5))
 
 
 def probability_range(ax: Axes, which: str) -> float:

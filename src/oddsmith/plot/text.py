@@ -1,8 +1,10 @@
-"""Users' text in a plot: never mathematics, never too long, and in a font that has its glyphs."""
+"""Users' text in a plot: never mathematics, wrapped if long, and in a font that has its glyphs."""
 
 import math
 import re
 import textwrap
+import zlib
+from collections.abc import Sequence
 from functools import cache
 
 from matplotlib import font_manager
@@ -16,29 +18,75 @@ from oddsmith.models.model import Fit, Model
 FONT = "DejaVu Sans"
 _LAST_RESORT = "Last Resort High-Efficiency"  # Comes with Matplotlib, and has a box for anything.
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
+_WORD = re.compile(r"[^ _\-./]+[ _\-./]*|[ _\-./]+")
+_MOST_LINES = 4
 
 
 def short(name: object, most: int = 26) -> str:
-    """A name cut to the width of so many small letters. Levels differ at its end, so that stays."""
-    text = _NOT_XML.sub("\ufffd", printable(name))
-    if not text or _letter_widths(text) <= most + 2:
-        return text
-    count = int(most * len(text) / _letter_widths(text))
-    tail = max(count * 2 // 5, 1)
-    return f"{text[: count - tail - 1]}…{text[-tail:]}"
+    """A name in lines as wide as so many small letters.
+
+    One that is too long even so loses its middle, and a checksum of the whole keeps it distinct.
+    """
+    text = _drawable(name)
+    lines = _lines(text, most)
+    if len(lines) <= _MOST_LINES:
+        return "\n".join(lines)
+    mark = zlib.crc32(text.encode()) % 0x10000
+    return "\n".join([*lines[: _MOST_LINES - 2], f"…(#{mark:04x})…", lines[-1]])
+
+
+def distinct(names: Sequence[object], most: int) -> list[str]:
+    """As `short`, for names that are seen together. One that must be cut keeps its own words."""
+    words = [_WORD.findall(_drawable(name)) for name in names]
+    labels = []
+    for name, own in zip(names, words, strict=True):
+        if len(_lines("".join(own), most)) > _MOST_LINES:
+            shared = max((_shared(own, o) for o in words if o != own), default=0)
+            for start, stop in ((2, len(own)), (2, shared + 3), (0, shared + 1)):
+                text = "".join([*own[:start], "… ", *own[shared:stop], "…" * (stop < len(own))])
+                if shared > 2 and len(_lines(text, most)) <= _MOST_LINES:
+                    name = text
+                    break
+        labels.append(short(name, most))
+    return labels if len(set(labels)) == len(labels) else [short(name, most) for name in names]
+
+
+def _shared(first: list[str], second: list[str]) -> int:
+    """How many words two names begin alike with."""
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
+def _drawable(name: object) -> str:
+    return _NOT_XML.sub("\ufffd", printable(name))
+
+
+def _lines(text: str, most: int) -> list[str]:
+    """Broken before a level's bracket, else between words, else anywhere."""
+    most += 2
+    if _letter_widths(text) <= most:
+        return [text]
+    lines = [""]
+    for part in re.split(r"(?=\[)", text):
+        for word in [part] if _letter_widths(part) <= most else _WORD.findall(part):
+            for piece in [word] if _letter_widths(word.rstrip()) <= most else word:
+                if lines[-1] and _letter_widths((lines[-1] + piece).rstrip()) > most:
+                    lines.append("")
+                lines[-1] += piece
+    return [line.strip() for line in lines]
 
 
 def inches(text: str, size: float) -> float:
-    """About how wide a line is. Asking Matplotlib would take a renderer, and much longer."""
-    return _letter_widths(text) * 0.55 * size / 72
+    """About how wide a text is. Asking Matplotlib would take a renderer, and much longer."""
+    return max(map(_letter_widths, text.split("\n"))) * 0.55 * size / 72
 
 
 def outcome(model: Model[Fit], position: int) -> str:
     """A class by name. One like 1 or "yes" says little without its column."""
     if model.counts.table_rows:
         return "an event" if position else "no event"
-    label, target = short(model.classes[position], 16), model.encoding.roles.target
-    return f"{short(target, 14)} = {label}" if target and len(label) <= 5 else label
+    label, target = short(model.classes[position], 26), model.encoding.roles.target
+    return f"{short(target, 26)} = {label}" if target and len(label) <= 5 else label
 
 
 def compact(value: float, _position: object = None) -> str:
@@ -49,6 +97,8 @@ def compact(value: float, _position: object = None) -> str:
 
 
 def wrapped(text: str, room: float, size: float) -> str:
+    """Prose in lines of so many inches. A name in it may have been broken for another width."""
+    text = re.sub(r"(?<=[_\-./\u2e80-\uabff])\n|\n(?=\[)", "", text).replace("\n", " ")
     letters = len(text) * room / inches(text, size) if text else 0
     return textwrap.fill(text, max(int(letters), 12), break_on_hyphens=False)
 
