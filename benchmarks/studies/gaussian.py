@@ -26,9 +26,9 @@ GROUPS = {
     "First trials": "cancer wine digits cells spambase credit churn",
     "Also tuned on": "iris glass crabs alzheimer jobs juice lending mortgage pension labour mroz "
     "parkinson olive athletes biopsy pottery",
-    "Never tuned on": "attrition body card cars cars93 cats college crashes diabetes election email "
-    "frogs hawks hitters kyphosis leaves melanoma nodal penguins possum remote scat spam7 "
-    "telecom tissue titanic toxicity urine wells",
+    "Never tuned on": "attrition body card cars cars93 cats college crashes diabetes election "
+    "email frogs hawks hitters kyphosis leaves melanoma nodal penguins possum remote scat "
+    "spam7 telecom tissue titanic toxicity urine wells",
 }
 tables.TABLES |= {
     "athletes": Source("DAAG/ais", "sex"),

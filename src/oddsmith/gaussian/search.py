@@ -6,10 +6,10 @@ falls, so it factorises about a tenth of the candidates.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from numbers import Integral
 from typing import NamedTuple
 
@@ -50,6 +50,8 @@ _SHRINKAGES = (0.0, 0.003, 0.015, 0.06, 0.2, 0.5, 0.85, 0.99)
 _LIGHTEST, *_DOFS = 200.0, 50.0, 15.0, 6.0, 3.0  # The first stands in for the normal.
 _RARITY = 3.0  # Normal rows look otherwise less often than e to the minus this.
 _DOUBT, _LEAST_POOLING = 2.0, 0.005  # Nats for each factor of e, and what 0 counts as.
+_LEAST_GAIN = 0.1  # Nats, for a step to be taken.
+_STARTS = 3  # The first candidates, which try every dof.
 _KEPT_PRODUCTS = 4
 _ROUGH, _FINE = 0.02, 1e-9  # Nats that a temperature may leave: in the search, and at its end.
 _MOST_OWN_CELLS = 1 << 23  # In one fold's covariances, for those of each class to be tried.
@@ -163,6 +165,14 @@ def _view(data: Dataset, plan: Plan, transform: PowerTransform | None) -> View:
     return View(transform, partial(expected_moments, normals, touched, plan))
 
 
+def _downhill(loss: Callable[[int], float], at: int, size: int) -> int:
+    """The position on a grid at which steps from `at` stop lowering the loss."""
+    for step in (1, -1):
+        while 0 <= at + step < size and loss(at + step) < loss(at) - _LEAST_GAIN:
+            at += step
+    return at
+
+
 class _Place(NamedTuple):
     """Positions in the grids."""
 
@@ -187,6 +197,7 @@ class _Grid:
     shrinkages: Sequence[float]
     found: dict[_Place, _Outcome | None] = field(default_factory=dict)
     products: dict[tuple[int, int], list[list[Products] | None]] = field(default_factory=dict)
+    tails: int = 0  # The position of the last candidate's best dof.
     starts: dict[float, float] = field(default_factory=dict)  # The last temperature at each dof.
 
     @classmethod
@@ -231,12 +242,14 @@ class _Grid:
         while at != before:
             before = at
             for axis in ("pooling", "shrinkage", "view"):
-                for step in (1, -1):
-                    while 0 <= (position := getattr(at, axis) + step) < getattr(sizes, axis):
-                        if not self.loss(near := at._replace(**{axis: position})) < self.loss(at):
-                            break
-                        at = near
+                along = partial(self._loss_along, at, axis)
+                at = at._replace(
+                    **{axis: _downhill(along, getattr(at, axis), getattr(sizes, axis))}
+                )
         return at
+
+    def _loss_along(self, at: _Place, axis: str, position: int) -> float:
+        return self.loss(at._replace(**{axis: position}))
 
     def loss(self, at: _Place) -> float:
         if at not in self.found:
@@ -274,13 +287,22 @@ class _Grid:
     def _outcome(self, at: _Place) -> _Outcome:
         parts = [np.broadcast_arrays(*part) for part in self._separations(at)]
         squared, logs, dimensions = np.concatenate(parts, axis=-1)
-        outcomes = []
-        for dof in (math.inf if self._look_normal(squared, dimensions) else _LIGHTEST, *_DOFS):
-            kernels = log_kernels(squared, logs, dimensions, dof)
+        dofs = math.inf if self._look_normal(squared, dimensions) else _LIGHTEST, *_DOFS
+
+        @cache
+        def with_dof(position: int) -> _Outcome:
+            kernels = log_kernels(squared, logs, dimensions, dof := dofs[position])
             tempered = self.labelled.tempered(kernels, self.starts.get(dof, 0.7), _ROUGH)
             self.starts[dof] = tempered.temperature
-            outcomes.append(_Outcome(tempered, dof, kernels))
-        return min(outcomes, key=lambda outcome: round(outcome.tempered.objective, 5))
+            return _Outcome(tempered, dof, kernels)
+
+        def objective(position: int) -> float:
+            return round(with_dof(position).tempered.objective, 5)
+
+        if len(self.found) <= _STARTS:
+            self.tails = min(range(len(dofs)), key=objective)
+        self.tails = _downhill(objective, self.tails, len(dofs))
+        return with_dof(self.tails)
 
     def _separations(self, at: _Place) -> Iterator[Separations]:
         """Of each fold's held-out rows."""
