@@ -32,6 +32,7 @@ from oddsmith.storage.export.terms import Format
 SQL = Format("SQL", {*PATTERNS, "divide"}, most_weights=1_000_000, is_for_reading=True)
 
 _RUN = 50  # Operands in one sum or call. Databases limit the depth of a chain, and arguments.
+_MOST_BARE = 5_000  # Weights. SQLite compares each bare constant with all the others.
 _MOST_NAMED = 500  # Each takes a column, and databases limit those.
 _WIDEST = 80  # Characters in a sum or a CASE, past which each part has a line.
 _BOOLEANS = {"True": ("true", "1", "1.0"), "False": ("false", "0", "0.0")}
@@ -97,6 +98,8 @@ class _Writer:
         steps = in_order(results, _needs)
         uses = Counter(results) + Counter(other for step in steps for other in _needs(step))
         is_short = sum(isinstance(step, Named) for step in steps) <= _MOST_NAMED
+        weights = sum(np.count_nonzero(step.weights) for step in steps if isinstance(step, Sum))
+        self._hides_weights = self.dialect.name == "sqlite" and weights > _MOST_BARE
         for step in steps:
             value = self._value(step)
             if uses[step] > 1 or (is_short and isinstance(step, Named)):
@@ -250,9 +253,10 @@ class _Writer:
             if step.squared:
                 part = self._apply("power", part, Sql("2"))
             if weight != 1:
-                part = Sql(
-                    f"{self.dialect.literal(weight)} * {part.text}", part.columns, part.depth
-                )
+                factor = self.dialect.literal(weight)
+                if self._hides_weights and part.columns and not part.depth:
+                    factor = f"IFNULL({factor}, {part.text})"
+                part = Sql(f"{factor} * {part.text}", part.columns, part.depth)
             parts.append(part)
         total = self._grouped(parts or [Sql("0")], "+ ", "({0})", alone=False)
         return total if total.columns else self._apply("double", total)
