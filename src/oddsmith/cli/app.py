@@ -15,6 +15,7 @@ from oddsmith.cli.evaluate import evaluate
 from oddsmith.cli.export import export
 from oddsmith.cli.fit import fit
 from oddsmith.cli.predict import predict
+from oddsmith.cli.screen import screen
 from oddsmith.cli.show import show
 
 app = typer.Typer(
@@ -70,5 +71,5 @@ def _register(command: Callable[..., None]) -> None:
     app.command(no_args_is_help=True)(run)
 
 
-for _command in (fit, predict, evaluate, compare, show, export):
+for _command in (screen, fit, predict, evaluate, compare, show, export):
     _register(_command)

@@ -72,12 +72,14 @@ def fit(
     start(
         "present.overview",
         "models.fitting",
+        "model_selection.leaks",
         "design.table_loading",
         "storage.model_file",
         reading=source,
     )
     from oddsmith.design.weights import AmbiguousWeightsError
     from oddsmith.kernels.threads import thread_count
+    from oddsmith.model_selection.leaks import leak_notes
     from oddsmith.present.overview import Extra, Overview
     from oddsmith.storage.model_file import write_model
 
@@ -117,6 +119,7 @@ def fit(
         report_model(model, inputs, report, thread_count(), comparison, summary)
         console.note(f"Wrote the report to {report}")
     overview = Overview(model, summary, comparison, left_out, is_brief=markdown, extras=extras)
+    overview = replace(overview, cautions=[note.text for note in leak_notes(model, dataset)])
     if not as_json:
         console.leave_unsaid(overview.notes)
     console.print_result(overview.to_markdown().rstrip() if markdown else overview, as_json)

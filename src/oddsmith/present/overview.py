@@ -43,6 +43,7 @@ class Overview(Result):
     left_out: "LeaveOneOut | None" = None
     is_brief: bool = False  # The results alone, without the columns and the decision.
     extras: Sequence[Extra] = ()
+    cautions: Sequence[str] = ()  # What must be read before the results.
 
     @property
     def notes(self) -> Sequence[str]:
@@ -53,7 +54,7 @@ class Overview(Result):
         model, decision = self.model, self.model.decision
         results = self.comparison, self.summary or view_of(model).estimates(), self.left_out
         parts = [result.document for result in results if result is not None]
-        nodes = [node for part in parts for node in part.nodes]
+        nodes = [*self.cautions, *(node for part in parts for node in part.nodes)]
         for extra in self.extras:
             nodes += [TitledTable(extra.title, extra.rows, _FORMATS), Notes(extra.notes)]
         if not self.is_brief:
@@ -70,6 +71,7 @@ class Overview(Result):
             "target": model.encoding.roles.target,
             "classes": model.classes.tolist(),
             "event": model.classes.tolist()[model.event],
+            "cautions": list(self.cautions),
             "columns": [note._asdict() for note in column_notes(schema)],
             "rows_dropped": schema.rows_without_target + schema.rows_incomplete,
             "decision": model.decision and _decision(model.decision, model),

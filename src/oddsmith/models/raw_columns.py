@@ -1,0 +1,82 @@
+"""A table's own columns, read back from blocks whose design is that of `Schema.raw`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from oddsmith.design.columns import Category
+from oddsmith.design.dataset import Dataset, Encoding
+from oddsmith.design.schema import Schema
+from oddsmith.matrix.block import Block
+from oddsmith.matrix.coded import Coded
+from oddsmith.matrix.design_matrix import Bounds
+from oddsmith.matrix.rows import Rows
+from oddsmith.notices import collecting
+from oddsmith.typedefs import Floats, Indices
+
+
+@dataclass(slots=True)
+class RawColumns:
+    ranges: Bounds  # Of the numbers, in the training rows.
+    numbers: Indices  # Their positions among the raw columns,
+    places: Indices | None = None  # and among the design's numbers, if it has others.
+    categories: tuple[tuple[int, int, int], ...] = ()  # Position, first term, and levels.
+
+    @classmethod
+    def of(cls, schema: Schema) -> Self:
+        if schema.ranges is not None:
+            return cls(schema.ranges, np.arange(schema.width))
+        raw = schema if schema.is_raw else schema.raw
+        firsts = {term.name: span.start for term, span in raw.spans if not term.is_indicator}
+        places = raw.layout.number_terms.searchsorted([firsts[n.name] for n in schema.numbers])
+        factors, numbers, categories = iter(raw.layout.factors), [], []
+        for at, column in enumerate(schema.columns):
+            if not isinstance(column, Category):
+                numbers.append(at)
+            elif len(column.levels) > 1:
+                categories.append((at, next(factors).first_term, len(column.levels)))
+        low, high = [n.low for n in schema.numbers], [n.high for n in schema.numbers]
+        return cls(
+            Bounds(np.array(low, float), np.array(high, float)),
+            np.array(numbers, np.intp),
+            places if raw.missing_indicators else None,
+            tuple(categories),
+        )
+
+    def values(self, block: Block, chosen: slice = slice(None)) -> Floats:
+        """A new array of numbers × rows, with NaN for a gap."""
+        x = (block.x.numbers if isinstance(block.x, Coded) else block.x).array().T
+        values = np.array(x[chosen if self.places is None else self.places[chosen]], order="C")
+        if block.missing is not None:
+            values[block.missing[self.numbers[chosen]]] = np.nan
+        return values
+
+    def codes(self, block: Block) -> Iterator[Indices]:
+        """For each category: 0 to L − 1 for its levels, L for an unseen one, L + 1 for a gap."""
+        if not isinstance(x := block.x, Coded):
+            return
+        slots = x.levels.columns[x.levels.stored].reshape(x.n_rows, len(self.categories))
+        for index, (at, first, n_levels) in enumerate(self.categories):
+            by_slot = np.zeros(x.levels.n_terms, np.intp)
+            by_slot[first : first + n_levels - 1] = np.arange(1, n_levels)
+            by_slot[x.n_terms + index] = n_levels
+            codes = by_slot.take(slots[:, index])
+            yield codes if block.missing is None else codes + block.missing[at]
+
+
+def raw_encoding(encoding: Encoding) -> Encoding:
+    schema = encoding.schema
+    return encoding if schema.is_raw else replace(encoding, schema=schema.raw)
+
+
+def raw_rows(data: Dataset) -> Rows | None:
+    """The same rows as plain columns. Under a formula they are read again, if they still can be."""
+    if data.encoding.schema.is_raw:
+        return data.rows
+    if data.source is None:
+        return None
+    with collecting():
+        inputs = data.source.inputs
+        return raw_encoding(data.encoding).labelled(inputs, data.threads, as_fitted=True).rows
