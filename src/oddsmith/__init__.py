@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.persistence import load, save
     from oddsmith.estimators.report import report
     from oddsmith.estimators.tuning import LogisticRegressionCV, logistic_path
+    from oddsmith.estimators.validation import validate
     from oddsmith.io.data_file import DataFile
 
 __version__ = "0.1.0"
@@ -56,6 +57,7 @@ _HOMES = {
     "save": "estimators.persistence",
     "to_onnx": "estimators.export",
     "to_sql": "estimators.export",
+    "validate": "estimators.validation",
 }
 
 __all__ = [
@@ -89,6 +91,7 @@ __all__ = [
     "save",
     "to_onnx",
     "to_sql",
+    "validate",
 ]
 
 

@@ -17,6 +17,7 @@ from oddsmith.cli.fit import fit
 from oddsmith.cli.predict import predict
 from oddsmith.cli.screen import screen
 from oddsmith.cli.show import show
+from oddsmith.cli.validate import validate
 
 app = typer.Typer(
     add_completion=False,
@@ -71,5 +72,5 @@ def _register(command: Callable[..., None]) -> None:
     app.command(no_args_is_help=True)(run)
 
 
-for _command in (screen, fit, predict, evaluate, compare, show, export):
+for _command in (screen, fit, predict, evaluate, validate, compare, show, export):
     _register(_command)

@@ -185,6 +185,46 @@ class Classifier(
         # The kind of weights changes only intervals, and there are none here.
         return evaluate_model(self.model_, inputs, thread_count(self.n_jobs)).totals.accuracy
 
+    def recalibrate(
+        self,
+        X: Data,
+        y: Vector | None = None,
+        *,
+        slope: bool = True,
+        sample_weight: Vector | None = None,
+        offset: Vector | None = None,
+        trials: Vector | None = None,
+    ) -> Self:
+        """A copy whose level, and slope, fit new rows: its log-odds z become a + b·z.
+
+        Parameters
+        ----------
+        X : array, table or path
+        y : vector or column name, optional
+        slope : bool, default True
+            Without it, b is 1.
+        sample_weight, offset, trials : vector or column name, optional
+            These and `y` default to the columns named at `fit`, as in `evaluate`.
+
+        Returns
+        -------
+        estimator
+            Of the same kind. Its summary has estimates, but no errors or intervals.
+
+        Examples
+        --------
+        >>> birds = pl.read_csv("examples/penguins.csv", null_values="NA").drop_nulls()
+        >>> model = LogisticRegression(exclude="year").fit(birds.filter(year=2007), "sex")
+        >>> updated = model.recalibrate(later := birds.filter(year=2009))
+        >>> round(evaluate(updated, later).metrics["calibration_slope"], 6)
+        1.0
+        """
+        from oddsmith.model_selection.recalibration import recalibrated
+
+        inputs, twin = Inputs(X, y, sample_weight, offset, trials=trials), shallow_copy(self)
+        twin._model = recalibrated(self.model_, inputs, thread_count(self.n_jobs), slope=slope)
+        return twin
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

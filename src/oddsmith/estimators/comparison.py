@@ -157,7 +157,7 @@ def _candidate(model: Any, terms: TermSettings, X: Any) -> Candidate:
     if isinstance(model, str):
         return candidate_named(model, terms)
     if not isinstance(model, Classifier):
-        return partial(_foreign_scores, model, X)
+        return partial(foreign_scores, model, X)
     own = (spec := model._spec).terms
     shared = replace(
         own,
@@ -168,7 +168,7 @@ def _candidate(model: Any, terms: TermSettings, X: Any) -> Candidate:
     return replace(spec, terms=shared)
 
 
-def _foreign_scores(
+def foreign_scores(
     estimator: Any, X: Any, fold: Fold, event: int, options: DecisionOptions | None
 ) -> Scored:
     """Fit a clone on the training side, and score the test side."""

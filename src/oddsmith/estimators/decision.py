@@ -12,6 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from oddsmith.design.arrays import as_weights
+from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.explaining import Explaining
 from oddsmith.estimators.lazy import lazy_on_dask
@@ -347,6 +348,29 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         right = predicted == as_vector(inputs.y, "y", len(predicted)).astype(object)
         weight = as_weights(inputs.weight, len(predicted))
         return float(np.average(right, weights=weight))
+
+    def recalibrate(
+        self, X: Data, y: Vector | None = None, *, slope: bool = True, **vectors: Vector | None
+    ) -> "BayesDecision":
+        """The same rule, on a copy of the estimator whose level, and slope, fit new rows.
+
+        Parameters
+        ----------
+        X, y, slope, **vectors
+            As in the estimator's `recalibrate`. Any `priors` still set the level in the end.
+
+        Returns
+        -------
+        BayesDecision
+        """
+        if self._fitted.own is None:
+            raise ParameterError(
+                "recalibrate needs an oddsmith model. Wrap another in CalibratedClassifierCV."
+            )
+        moved = self._fitted.own.recalibrate(X, y, slope=slope, **vectors)
+        twin, inner = shallow_copy(self), copy(foreign.thawed(self.estimator_))
+        inner._model = replace(moved.model_, event=inner.model_.event, decision=None)
+        return twin._settle(inner, moved.model_.decision)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

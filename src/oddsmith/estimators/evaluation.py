@@ -12,7 +12,7 @@ from oddsmith.errors import DataError, ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.decision import BayesDecision
 from oddsmith.inference.label_shift import estimate_rates, rates_from_probabilities
-from oddsmith.io.inputs import Inputs, is_dask, is_table
+from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.io.parts import Part
 from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.class_counts import ClassCounts
@@ -117,7 +117,7 @@ def evaluate(
 
 
 def _are_risks(model: object) -> bool:
-    return isinstance(model, str | list | tuple) or hasattr(type(model), "shape") or is_dask(model)
+    return isinstance(model, str | list | tuple) or hasattr(type(model), "__array__")
 
 
 def estimate_priors(

@@ -1,7 +1,7 @@
 """`LogisticRegression`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import polars as pl
@@ -83,7 +83,7 @@ class FittedLogistic(Classifier[LogisticFit]):
         """Standard errors, intervals, tests and diagnostics.
 
         A model holds no rows, so this takes the training data again, in any order, and refuses
-        other rows.
+        other rows. A recalibrated model has only its estimates to give: `terms` and `notes`.
 
         Parameters
         ----------
@@ -115,8 +115,11 @@ class FittedLogistic(Classifier[LogisticFit]):
         >>> model = LogisticRegression().fit(birds, "sex")
         >>> summary = model.summary(birds, cluster="year")
         """
+        from oddsmith.inference.estimates import Estimates
         from oddsmith.inference.summary import summarize
 
+        if self.model_.recalibration is not None:  # Its estimates are all that still holds.
+            return cast("Summary", Estimates(self.model_))
         inputs = Inputs(X, y, sample_weight, offset, cluster, weight_kind, trials=trials)
         threads = thread_count(self.n_jobs)
         with printing_progress(self.verbose):

@@ -16,7 +16,14 @@ from oddsmith.gaussian import GaussianFit
 from oddsmith.gaussian.confidence import Confidence
 from oddsmith.gaussian.covariance import LowRank
 from oddsmith.inference.canonical import Findings
-from oddsmith.inference.notes import Note, quotable, rows_phrase, titled, unsaid
+from oddsmith.inference.notes import (
+    Note,
+    quotable,
+    recalibration_notes,
+    rows_phrase,
+    titled,
+    unsaid,
+)
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Model
@@ -266,6 +273,7 @@ def with_novelty(
 def fit_notes(model: Model[GaussianFit]) -> Iterator[Note]:
     """What a reader must know of how the covariance came about."""
     fit, terms, settings = model.fit, model.encoding.schema.names, model.fit.settings
+    yield from recalibration_notes(model)
     estimate = "Sample" if settings.has_tails else "Maximum-likelihood"
     estimate = "Unbiased" if settings.unbiased else estimate
     estimate = "Regularised" if 0 < fit.shrinkage < 1 or fit.pooling else estimate

@@ -20,7 +20,7 @@ from oddsmith.glm.families import Binomial, Ordinal
 from oddsmith.glm.gaps import gap_notes
 from oddsmith.glm.result import Cause
 from oddsmith.inference.comparisons import CurveTerms, curve_tables, estimated_curves
-from oddsmith.inference.notes import Note, quotable, rows_phrase, unsaid
+from oddsmith.inference.notes import Note, quotable, recalibration_notes, rows_phrase, unsaid
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.models.model import Model
 from oddsmith.notices import option
@@ -155,7 +155,8 @@ def penalty_name(fit: LogisticFit) -> str:
 
 def title(model: Model[LogisticFit]) -> str:
     target = model.encoding.roles.target
-    return f"{model_name(model)}{f' of {target}' if target else ''} ({_METHODS[model.fit.method]})"
+    method = _METHODS[model.fit.method] + ", then recalibrated" * bool(model.recalibration)
+    return f"{model_name(model)}{f' of {target}' if target else ''} ({method})"
 
 
 def reading_notes(model: Model[LogisticFit]) -> list[str]:
@@ -186,6 +187,7 @@ def reading_notes(model: Model[LogisticFit]) -> list[str]:
 
 def fit_notes(model: Model[LogisticFit]) -> Iterator[Note]:
     """What a reader must know of how the estimates came about."""
+    yield from recalibration_notes(model)
     yield from (Note(text, is_caution=True) for text in _cautions(model))
     yield from (Note(text, is_caution=True) for text in gap_notes(model.fit, model.encoding.schema))
     if model.encoding.schema.wiggles:
@@ -248,6 +250,8 @@ def _cautions(model: Model[LogisticFit]) -> Iterator[str]:
         yield f"The classes are separated in {count} imputations."
     if fit.aliased:
         yield messages.aliased([terms[term] for term in fit.aliased], fit.family)
+    if model.recalibration:
+        return
     if few := few_events(model):
         yield few
     if settings.class_weight is not None:
@@ -274,6 +278,10 @@ class Estimates(Result):
     """The estimates of a model, ready to print."""
 
     model: Model[LogisticFit]
+
+    @property
+    def terms(self) -> pl.DataFrame:
+        return estimates(self.model)
 
     @property
     def notes(self) -> list[str]:

@@ -49,6 +49,13 @@ def rows_phrase(counts: ClassCounts, weight_kind: str | None) -> str:
     return f"{phrase} of total weight {total:,.10g}{_WEIGHT_KINDS.get(weight_kind, '')}"
 
 
+def recalibration_notes(model: Model[Fit]) -> Iterator[Note]:
+    if (done := model.recalibration) is not None:
+        slope = "" if done.slope == 1 else f", and multiplied its scores by {done.slope:.3g}"
+        text = f"Recalibration on {counted(done.rows, 'row')} set the model's level{slope}."
+        yield Note(f"{text} Its coefficients and effects have no errors or intervals.", True)
+
+
 def titled(name: str, target: str | None) -> str:
     return name if target is None else f"{name} of `{target}`"
 

@@ -17,7 +17,14 @@ from oddsmith.design.schema import Schema
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, TitledTable
 from oddsmith.errors import ParameterError, counted, listed
-from oddsmith.inference.notes import Note, quotable, rows_phrase, titled, unsaid
+from oddsmith.inference.notes import (
+    Note,
+    quotable,
+    recalibration_notes,
+    rows_phrase,
+    titled,
+    unsaid,
+)
 from oddsmith.models.model import Model
 from oddsmith.typedefs import Indices, Label
 
@@ -56,7 +63,7 @@ def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float)
     slots = tuple(shown[at][0][picks[at]] for at in order)
     values, errors = effect.values[:, *slots], effect.errors[:, *slots]
     values = -values if len(values) == 1 and not model.event else values
-    margin = NormalDist().inv_cdf(0.5 + level / 2) * errors
+    margin = NormalDist().inv_cdf(0.5 + level / 2) * errors * (np.nan if model.recalibration else 1)
     table: dict[str, Any] = {}
     if len(values) > 1:
         classes = np.arange(len(values)).repeat(picks.shape[1])
@@ -65,7 +72,9 @@ def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float)
         table[name] = labels.gather(np.tile(rows, len(values)))
     numbers = {"effect": values + 0.0, "low": values - margin, "high": values + margin}
     table |= {name: each.ravel() for name, each in numbers.items()}
-    return pl.DataFrame(table | {"rows": np.tile(effect.rows[slots], len(values))})
+    return pl.DataFrame(
+        table | {"rows": np.tile(effect.rows[slots], len(values))}, nan_to_null=True
+    )
 
 
 def shown_slots(schema: Schema, fit: AdditiveFit, axis: Axis) -> tuple[Indices, pl.Series]:
@@ -153,6 +162,7 @@ def summarize_additive(model: Model[AdditiveFit]) -> AdditiveSummary:
 
 def fit_notes(model: Model[AdditiveFit]) -> Iterator[Note]:
     fit, schema = model.fit, model.encoding.schema
+    yield from recalibration_notes(model)
     signs = fit.settings.signs(schema)
     for sign, verb in ((1, "falls"), (-1, "rises")):
         if names := [schema.column_names[at] for at in signs if signs[at] == sign]:

@@ -479,6 +479,10 @@ def summarize(
 
     A caller that has just fitted to `inputs` passes its `data`, so that it is not encoded twice.
     """
+    if model.recalibration is not None:
+        raise ParameterError(
+            "A recalibrated model has no errors or intervals. Use the model that it came from."
+        )
     if not (isinstance(level, Real) and 1e-6 < float(level) < 1):
         raise ParameterError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     check_flag("robust", robust)

@@ -10,7 +10,7 @@ Wilson (1927), Probable inference, the law of succession, and statistical infere
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -112,28 +112,31 @@ def calibration_line(ranking: Ranking) -> tuple[Estimate, Estimate]:
     """The slope and the intercept, with Wald's intervals: a sandwich under sampling weights."""
     if not ranking.has_both:
         return Estimate(), Estimate()
-    odds = log_odds(ranking.probabilities)
-    others, events = np.flatnonzero(ranking.others > 0), np.flatnonzero(ranking.events > 0)
-    weight = np.concatenate([ranking.others[others], ranking.events[events]])
-    y = np.repeat(np.array([0, 1], np.int16), [len(others), len(events)])
-    total, squares = float(weight.sum()), None
-    if ranking.event_squares is not None:
-        squares = np.r_[ranking.squares[1][others], ranking.squares[0][events]] / total**2
-    outcomes = _Outcomes(odds[np.concatenate([others, events])], y, weight / total, squares, total)
+    outcomes = _Outcomes.of(ranking, odds := log_odds(ranking.probabilities))
     coef, error = outcomes.maximize(np.array([0.0, 1.0]), free=1)
-    intercept = Estimate.wald(coef[0], error)
-    if not (odds[others[0]] > odds[events[-1]] and odds[events[0]] > odds[others[-1]]):
-        return Estimate(), intercept
-    # Overconfident probabilities leave no curvature at slope 1, so they start from slope 0.
+    return _slope(ranking, outcomes, odds, coef[0]), Estimate.wald(coef[0], error)
+
+
+def calibration_slope(ranking: Ranking, odds: Floats) -> float:
+    """The slope alone. `odds` are the ranking's `log_odds`."""
+    return _slope(ranking, _Outcomes.of(ranking, odds), odds, 0.0).value
+
+
+def _slope(ranking: Ranking, outcomes: "_Outcomes", odds: Floats, intercept: float) -> Estimate:
+    n_others = int(outcomes.y.searchsorted(1))
+    others, events = outcomes.odds[:n_others], outcomes.odds[n_others:]
+    if not (others[0] > events[-1] and events[0] > others[-1]):
+        return Estimate()
     middle, span = float(odds[len(odds) // 2]), float(odds[0] - odds[-1])
     outcomes = replace(outcomes, odds=(outcomes.odds - middle) / span)
-    rate = float(ranking.hits[-1] / total)
-    start = np.array([intercept.value + middle, span])
-    at_one = outcomes.derivatives(start)[0]
-    if not at_one >= rate * math.log(rate) + (1 - rate) * math.log(ranking.alarms[-1] / total):
-        start = np.array([math.log(ranking.hits[-1] / ranking.alarms[-1]), 0])
-    coef, error = outcomes.maximize(start, free=2)
-    return Estimate.wald(coef[1] / span, error / span), intercept
+    hits, alarms = ranking.hits[-1] / outcomes.total, ranking.alarms[-1] / outcomes.total
+    start = np.array([intercept + middle, span])
+    known: _Derivatives | None = outcomes.derivatives(start)
+    # Overconfident probabilities leave no curvature at slope 1, so they start from slope 0.
+    if known and not known[0] >= hits * math.log(hits) + alarms * math.log(alarms):
+        start, known = np.array([math.log(hits / alarms), 0]), None
+    coef, error = outcomes.maximize(start, 2, known)
+    return Estimate.wald(coef[1] / span, error / span)
 
 
 @dataclass(frozen=True)
@@ -144,43 +147,77 @@ class _Outcomes:
     squares: Floats | None  # Of sampling weights, in the same unit.
     total: float  # What the weights were divided by.
 
-    def maximize(self, coef: Floats, free: int) -> tuple[Floats, float]:
+    @classmethod
+    def of(cls, ranking: Ranking, odds: Floats) -> "_Outcomes":
+        """The others, and then the events."""
+        others, events = (ranking.others > 0).nonzero()[0], (ranking.events > 0).nonzero()[0]
+
+        def joined(of_others: Floats, of_events: Floats) -> Floats:
+            return np.concatenate([of_others.take(others), of_events.take(events)])
+
+        y, total = (
+            np.zeros(len(others) + len(events), np.int16),
+            ranking.hits[-1] + ranking.alarms[-1],
+        )
+        y[len(others) :], squares = 1, None
+        if ranking.event_squares is not None:
+            squares = joined(*ranking.squares[::-1]) / total**2
+        return cls(
+            joined(odds, odds), y, joined(ranking.others, ranking.events) / total, squares, total
+        )
+
+    def maximize(
+        self, coef: Floats, free: int, known: "_Derivatives | None" = None
+    ) -> tuple[Floats, float]:
         """Newton's method with step halving on the first `free` of (intercept, slope). It also
-        gives the standard error of the last of those."""
+        gives the standard error of the last of those. `known` are the derivatives at `coef`."""
         best, step = -math.inf, np.zeros(2)
         for _ in range(_MOST_STEPS):
-            loglik, gradient, hessian = self.derivatives(coef + step)
+            (loglik, gradient, hessian), known = known or self.derivatives(coef + step), None
             if loglik < best - 1e-13 * abs(best):
                 step /= 2
                 continue
-            coef, best, step = coef + step, loglik, np.zeros(2)
-            step[:free] = np.linalg.lstsq(hessian[:free, :free], gradient[:free], rcond=1e-14)[0]
-            size = float(np.abs(step / (1 + np.abs(coef))).max())
+            coef, best, inverse = coef + step, loglik, _inverse(hessian, free)
+            step = inverse @ gradient
+            size = max(abs(step[k]) / (1 + abs(coef[k])) for k in range(free))
             if size < 1e-5:  # The error left after this step is about its square.
-                return coef + step, self._std_error(coef + step, hessian[:free, :free])
+                return coef + step, self._std_error(coef + step, inverse[free - 1], free)
             step *= min(1.0, _LONGEST_STEP / size)
         return np.full(2, math.nan), math.nan
 
-    def _std_error(self, coef: Floats, hessian: Floats) -> float:
-        if not np.linalg.det(hessian) > 0:
+    def _std_error(self, coef: Floats, line: Floats, free: int) -> float:
+        if not line[free - 1] > 0:
             return math.nan
-        line = np.linalg.inv(hessian)[-1]
         if self.squares is None:
-            return math.sqrt(line[-1] / self.total)
+            return math.sqrt(line[free - 1] / self.total)
         residuals = self.y - (1 + np.tanh((coef[0] + coef[1] * self.odds) / 2)) / 2
-        influence = residuals * (line[0] + line[1:].sum() * self.odds)
-        return math.sqrt(self.squares @ influence**2)
+        return math.sqrt(self.squares @ (residuals * (line[0] + line[1] * self.odds)) ** 2)
 
-    def derivatives(self, coef: Floats) -> tuple[float, Floats, Floats]:
-        loglik, gradient, curvature = 0.0, np.zeros(2), np.zeros(3)
+    def derivatives(self, coef: Floats) -> "_Derivatives":
+        sums = np.zeros(6)
         for start in range(0, len(self.y), _RUN):
             run = slice(start, start + _RUN)
             odds, y, weight = self.odds[run], self.y[run], self.weight[run]
-            residual = coef[0] + coef[1] * odds
-            variance = residual.copy()
-            loglik += logit.binary_link(residual, y, weight)
+            residual, variance, moment = lines = np.empty((3, len(y)))
+            np.multiply(odds, coef[1], out=residual)
+            variance[:] = np.add(residual, coef[0], out=residual)
+            sums[0] += logit.binary_link(residual, y, weight)
             logit.binary_variance(variance, weight)
-            gradient += residual.sum(), np.einsum("i,i", residual, odds)
-            moment = variance * odds
-            curvature += variance.sum(), moment.sum(), np.einsum("i,i", moment, odds)
-        return loglik, gradient, curvature[np.array([[0, 1], [1, 2]])]
+            np.multiply(variance, odds, out=moment)
+            sums[1:3] += lines[:2].sum(axis=1)
+            sums[3:] += np.einsum("ki,i", lines, odds)
+        loglik, level, *rest = sums.tolist()
+        return loglik, np.array([level, rest[1]]), (rest[0], rest[2], rest[3])
+
+
+_Derivatives: TypeAlias = tuple[float, Floats, tuple[float, float, float]]
+
+
+def _inverse(hessian: tuple[float, float, float], free: int) -> Floats:
+    """Of the 2 × 2 matrix with these entries, or of its first alone."""
+    a, b, c = hessian
+    if free == 1:
+        return np.array([[1 / a if a > 1e-300 else 0, 0], [0, 0]])
+    if (determinant := a * c - b * b) > max(1e-10 * (a + c) ** 2, 1e-300):
+        return np.asarray(np.array([[c, -b], [-b, a]]) / determinant)
+    return np.asarray(np.linalg.pinv([[a, b], [b, c]], rcond=1e-14), np.float64)

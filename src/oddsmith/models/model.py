@@ -1,7 +1,7 @@
 """A fitted model: an encoding, a fit and perhaps a decision. Both front ends score through it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -53,6 +53,13 @@ class ScoreForm(NamedTuple):
     distances: Sequence[Distance] = ()
     transform: PowerTransform | None = None
     tails: Tails | None = None
+
+
+class Recalibration(NamedTuple):
+    """What was done to a fit afterwards, on other rows."""
+
+    slope: float  # The factor on its scores.
+    rows: int
 
 
 class Scorer(Protocol):
@@ -114,6 +121,7 @@ class Model(Weighted, Generic[F]):
     decision: Decision | None = None
     tuning: Tuning | None = None
     tuned: Tuned | None = None  # The record of the search, which a model file leaves out.
+    recalibration: Recalibration | None = field(default=None, kw_only=True)
 
     @property
     def spec(self) -> Spec[Fit]:

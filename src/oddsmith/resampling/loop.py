@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import accumulate
-from typing import Self, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import numpy as np
 
 from oddsmith.design.arrays import block_bounds
 from oddsmith.design.dataset import Dataset, training_data
+from oddsmith.design.schema import Schema
 from oddsmith.design.settings import TermSettings
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.io.inputs import Inputs, rows_of
@@ -41,6 +42,7 @@ class Resampling:
     data: Dataset
     splits: Sequence[Split]
     time: str | None = None  # What put the splits in order.
+    doing: ClassVar[str] = "Cross-validating: fold"
 
     @classmethod
     def of(cls, data: Dataset, cv: CrossValidation | TimeSplits) -> Self:
@@ -54,7 +56,7 @@ class Resampling:
             _ = self.pieces, self.shares_terms  # Made once, with all the threads.
 
         def one(index: int) -> T:
-            progress(f"Cross-validating: fold {index + 1} of {count}")
+            progress(f"{self.doing} {index + 1} of {count}")
             return work(Fold(self, index, threads // at_once))
 
         if at_once == 1:
@@ -86,13 +88,10 @@ class Resampling:
         schema = self.data.encoding.schema
         if not (self._can_relearn and self._may_share_terms):
             return self._may_share_terms
-        spans = [span for term, span in schema.spans if term.is_indicator]
-        for index in range(len(self.splits) if spans else 0):
-            sums = shared_sum(self.sides(index, self.data.threads)[0], "terms", _term_counts)
-            levels = [sums[span.start + 1 : span.stop + 1] for span in spans]
-            if not all(counts.all() and counts.sum() < sums[0] for counts in levels):
-                return False
-        return True
+        if not any(term.is_indicator for term in schema.terms):
+            return True
+        sides = (self.sides(index, self.data.threads)[0] for index in range(len(self.splits)))
+        return all(holds_every_level(schema, rows) for rows in sides)
 
     def sides(self, index: int, threads: int) -> tuple[Rows, Rows]:
         """A split's training and test rows, under the terms of all rows."""
@@ -149,6 +148,7 @@ class Fold:
         def as_given(side: Side) -> Inputs:
             vectors = whole.offset, whole.group, whole.sets
             offset, group, sets = (v if v is None else v[side.rows] for v in vectors)
+            group = group if side.group is None else side.group
             X = take(side.rows if data.kept is None else data.kept[side.rows])
             labels = data.encoding.classes[whole.codes[side.rows]]
             return Inputs(X, labels, side.weight, offset, group, sets=sets)
@@ -199,6 +199,14 @@ class Fold:
             if not is_own:
                 raise
             return self._shared(data)  # The side lacks a level that a formula names, or the like.
+
+
+def holds_every_level(schema: Schema, rows: Rows) -> bool:
+    if not (spans := [span for term, span in schema.spans if term.is_indicator]):
+        return True
+    sums = shared_sum(rows, "terms", _term_counts)
+    levels = [sums[span.start + 1 : span.stop + 1] for span in spans]
+    return all(counts.all() and counts.sum() < sums[0] for counts in levels)
 
 
 def _term_counts(block: Block) -> Floats:

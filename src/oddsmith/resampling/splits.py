@@ -33,6 +33,7 @@ class Side(NamedTuple):
 
     rows: Indices
     weight: Floats | None
+    group: Indices | None = None  # In place of the rows' own, for the folds inside a resample.
 
     @classmethod
     def of(cls, weight: Floats, whole: Block) -> "Side":
@@ -47,7 +48,10 @@ class Side(NamedTuple):
         return weights
 
     def copied(self, whole: Block, threads: int) -> MemoryRows:
-        return MemoryRows.of(replace(whole.take(self.rows), weight=self.weight), threads)
+        block = replace(whole.take(self.rows), weight=self.weight)
+        return MemoryRows.of(
+            block if self.group is None else replace(block, group=self.group), threads
+        )
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ class LogisticView(View[LogisticFit]):
     def estimates(self) -> Estimates:
         return Estimates(self.model)
 
-    def summary(self, inputs: Inputs, **options: Any) -> Summary:
-        return summarize(self.model, inputs, **options)
+    def summary(self, inputs: Inputs, **options: Any) -> Summary | None:
+        return None if self.model.recalibration else summarize(self.model, inputs, **options)
 
     @property
     def has_intervals(self) -> bool:
-        return self.model.fit.method not in ("penalty", "online")
+        return self.model.fit.method not in ("penalty", "online") and not self.model.recalibration

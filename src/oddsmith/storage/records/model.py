@@ -17,7 +17,7 @@ from oddsmith.glm import LogisticFit
 from oddsmith.io.inputs import Roles
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.models.decision import Decision
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import Fit, Model, Recalibration
 from oddsmith.models.spec import Tuning
 from oddsmith.storage.records.additive import AdditiveRecord
 from oddsmith.storage.records.base import (
@@ -110,6 +110,7 @@ class ModelRecord(Record, frozen=True):
     fit: FitRecord
     decision: DecisionRecord | None
     order: tuple[Count, ...] = ()  # The classes' positions, if the target declared an order.
+    recalibration: tuple[float, Count] | None = None  # Its slope, and its rows.
 
     @classmethod
     def of(cls, model: Model[Fit]) -> Self:
@@ -129,6 +130,7 @@ class ModelRecord(Record, frozen=True):
             fit=_RECORDS[type(model.fit)].of(cast("Any", model.fit)),
             decision=None if model.decision is None else DecisionRecord.of(model.decision),
             order=encoding.order,
+            recalibration=model.recalibration,
         )
 
     def restored(self) -> Model[Fit]:
@@ -147,6 +149,7 @@ class ModelRecord(Record, frozen=True):
             fit,
             None if self.decision is None else self.decision.restored(self.event),
             None if spec.tuning is None else _search(spec.tuning, fit),
+            recalibration=Recalibration(*self.recalibration) if self.recalibration else None,
         )
 
     def check(self, model: Model[Fit]) -> None:
@@ -159,6 +162,7 @@ class ModelRecord(Record, frozen=True):
         need(sorted(self.order) in ([], [*range(len(labels))]), "order", "is none of the classes")
         check_sizes("counts", len(labels), self.counts.rows, self.counts.weights)
         need(0 <= self.counts.trials < 1e300, "trials", "is out of range")
+        need(0 < (self.recalibration or (1,))[0] < 1e300, "recalibration", "is out of range")
         self.schema.check(model.encoding.schema)
         self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema.width)
         if isinstance(self.fit, AdditiveRecord):

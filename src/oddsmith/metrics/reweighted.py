@@ -1,0 +1,47 @@
+"""The main figures of the same scored rows under several weightings, with one sort for all."""
+
+import numpy as np
+
+from oddsmith.matrix.block import Block
+from oddsmith.metrics.calibration import calibration_slope, log_odds
+from oddsmith.metrics.ranks import Ranking
+from oddsmith.metrics.totals import Scored
+from oddsmith.typedefs import Floats
+
+
+class Reweighted:
+    def __init__(self, scored: Scored, block: Block, event: int, priors: Floats | None) -> None:
+        """With `priors`, each weighting is scaled to those class rates."""
+        forecast, self.y, self.priors = scored.forecaster(block), block.codes, priors
+        probabilities, risks = forecast.probabilities, forecast.probabilities[:, event].copy()
+        if probabilities.shape[1] == 2:
+            errors = np.square(risks - (self.y == event))
+        else:
+            errors = np.square(probabilities - np.eye(probabilities.shape[1])[self.y]).sum(axis=1)
+        self.by_row = {"brier": errors, "log_loss": forecast.losses}
+        if (decision := scored.decision) is not None:
+            self.by_row["cost"] = decision.costs[decision.actions(probabilities), self.y]
+        self.order = np.argsort(-risks)
+        self.risks, self.is_event = risks[self.order], (self.y == event)[self.order].astype(float)
+        differs, self.runs = self.risks[1:] != self.risks[:-1], None
+        if not differs.all():
+            self.runs = np.flatnonzero(np.r_[True, differs])
+            self.risks = self.risks[self.runs]
+        self.odds = log_odds(self.risks)
+
+    def under(self, weight: Floats) -> dict[str, float]:
+        if self.priors is not None:
+            weight = weight * (self.priors / np.bincount(self.y, weight))[self.y]
+        ordered = weight.take(self.order)
+        events = ordered * self.is_event
+        sides = events, ordered - events
+        if self.runs is not None:
+            sides = np.add.reduceat(sides[0], self.runs), np.add.reduceat(sides[1], self.runs)
+        ranking = Ranking(self.risks, *sides)
+        auc, total = ranking.auc(), ranking.hits[-1] + ranking.alarms[-1]
+        return {
+            "auc": auc,
+            "gini": 2 * auc - 1,
+            "calibration_slope": calibration_slope(ranking, self.odds),
+            **{name: float(weight @ values / total) for name, values in self.by_row.items()},
+        }
