@@ -246,7 +246,7 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         """
         return WithinGroups.utilities(self.model_, self._rows(X, offset))
 
-    def decide(self, **options: Any) -> NoReturn:  # noqa: ARG002
+    def decide(self, **options: object) -> NoReturn:  # noqa: ARG002
         """Refused: costs and priors need each row's own probability.
 
         Parameters
