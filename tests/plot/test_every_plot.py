@@ -33,6 +33,7 @@ PLOTS = {
     "calibration": (lambda m: ([{"_a $b$": m.fit}, m.table], {}), ["_a $b$"]),
     "comparison": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "confusion": (lambda m: ([m.fit.decide(abstain_cost=0.2), m.table], {}), CLASSES),
+    "contributions": (lambda m: ([m.fit, m.table[0]], {}), [DOLLARS, KOREAN]),
     "convergence": (lambda m: ([{"_a $b$": m.fit}], {}), ["_a $b$"]),
     "cost": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "discriminants": (lambda m: ([m.lda, m.table], {}), CLASSES),

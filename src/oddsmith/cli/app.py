@@ -15,6 +15,7 @@ from oddsmith.cli.evaluate import evaluate
 from oddsmith.cli.export import export
 from oddsmith.cli.fit import fit
 from oddsmith.cli.predict import predict
+from oddsmith.cli.scorecard import scorecard
 from oddsmith.cli.screen import screen
 from oddsmith.cli.show import show
 from oddsmith.cli.validate import validate
@@ -72,5 +73,5 @@ def _register(command: Callable[..., None]) -> None:
     app.command(no_args_is_help=True)(run)
 
 
-for _command in (screen, fit, predict, evaluate, validate, compare, show, export):
+for _command in (screen, fit, predict, evaluate, validate, compare, show, scorecard, export):
     _register(_command)

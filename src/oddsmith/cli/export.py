@@ -28,6 +28,9 @@ def export(
     keep: Annotated[
         list[str] | None, flag("COL", "Pass this column through the query. Repeatable.")
     ] = None,
+    reasons: Annotated[
+        int, flag("N", "Add the N variables that push each row most toward the event.")
+    ] = 0,
     verify: Annotated[str | None, flag("DATA", _VERIFY)] = None,
     output: Annotated[
         str | None,
@@ -47,8 +50,10 @@ def export(
     from oddsmith.storage.output import write_whole
 
     output = None if output == "-" else output
-    if to == "onnx" and (dialect or table or keep):
-        raise ParameterError("--dialect, --table and --keep are for SQL. Leave them out.")
+    if to == "onnx" and (dialect or table or keep or reasons):
+        raise ParameterError(
+            "--dialect, --table, --keep and --reasons are for SQL. Leave them out."
+        )
     if to == "onnx" and output is None:
         raise ParameterError("An ONNX graph is not text. Name a file for it: -o model.onnx")
     if verify is None and reading != Reading():
@@ -59,7 +64,9 @@ def export(
     if to == "onnx":
         content: str | bytes = _onnx(model, data)
     else:
-        content = _sql(model, "data" if table is None else table, dialect, keep or [], data)
+        content = _sql(
+            model, "data" if table is None else table, dialect, keep or [], reasons, data
+        )
     if (coverage := Coverage.of(model)) and coverage.note and not model.encoding.schema.has_gaps:
         console.note(coverage.note)  # After gaps in training, it has come as a warning.
     if output is None:
@@ -82,16 +89,21 @@ def _check_printable(query: str) -> None:
 
 
 def _sql(
-    model: "Model[Fit]", table: str, dialect: str | None, keep: list[str], data: "DataFile | None"
+    model: "Model[Fit]",
+    table: str,
+    dialect: str | None,
+    keep: list[str],
+    reasons: int,
+    data: "DataFile | None",
 ) -> str:
     from oddsmith.storage.export.dialects import dialect_named
     from oddsmith.storage.export.sql import model_sql
     from oddsmith.storage.export.verify import verify_sql
 
     dialect = dialect_named(dialect or "duckdb").name
-    query = model_sql(model, table, dialect, list(dict.fromkeys(keep)))
+    query = model_sql(model, table, dialect, list(dict.fromkeys(keep)), reasons)
     if data is not None:
-        agreement = verify_sql(model, dialect, data)
+        agreement = verify_sql(model, dialect, data, reasons)
         console.note(str(agreement))
         if agreement.engine.lower() != dialect:
             console.note(f"That ran the same steps in DuckDB's dialect, not the {dialect} text.")

@@ -22,6 +22,9 @@ def predict(
     axes: Annotated[
         bool, flag(None, "Add each row's place on an LDA model's axes: LD1, LD2, ...", "--axes")
     ] = False,
+    reasons: Annotated[
+        int, flag("N", "Add the N variables that push each row most toward the event.")
+    ] = 0,
     rule: Rule,
     reading: Reading,
 ) -> None:
@@ -45,7 +48,7 @@ def predict(
     from oddsmith.present.scored_table import scored_table
 
     kept, threads = column_names(keep, source), thread_count()
-    score = partial(scored_table, model, keep=kept, axes=axes, threads=threads)
+    score = partial(scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads)
     is_matched = getattr(model.fit.settings, "key", None) == "conditional"  # Groups stay whole.
     blocks = warning_once(score, [source.table] if is_matched else source.tables())
     if file is None:

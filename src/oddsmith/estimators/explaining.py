@@ -16,6 +16,8 @@ from oddsmith.typedefs import Data, Floats, Vector
 if TYPE_CHECKING:
     import polars as pl
 
+    from oddsmith.present.scorecard import Scorecard
+
 
 class Explaining:
     """For a classifier that has a `model_`, or a decision on one."""
@@ -84,6 +86,38 @@ class Explaining:
         from oddsmith.explain.reasons import reasons
 
         return reasons(Explainer.of(self._explained), self._rows_to_explain(X, offset), top)
+
+    def scorecard(
+        self, points: float = 600, odds: float = 50, pdo: float = 20, *, decimals: int = 0
+    ) -> "Scorecard":
+        """A model of two classes as points, which fall as the event's log-odds rise.
+
+        Parameters
+        ----------
+        points, odds : float, default 600 and 50
+            The score at `odds` to 1 against the event.
+        pdo : float, default 20
+            The points that double those odds.
+        decimals : int, default 0
+            Each variable's points are rounded to these, and then added.
+
+        Returns
+        -------
+        Scorecard
+            With `table`, `score` and `to_sql`.
+
+        Examples
+        --------
+        >>> model = LogisticRegression(formula="~ species").fit("examples/penguins.csv", "sex")
+        >>> model.scorecard().table.row(0)
+        ('base', 'base', 'every row', None, 487, None)
+        """
+        from oddsmith.explain.contributions import Explainer
+        from oddsmith.explain.points import Points
+        from oddsmith.present.scorecard import Scorecard
+
+        scale = Points(Explainer.of(self._explained), points, odds, pdo, decimals)
+        return Scorecard(scale, self._threads)
 
     @property
     def _explained(self) -> Model[Fit]:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from oddsmith.errors import ExportError, ParameterError
 from oddsmith.estimators.evaluation import own_model
 from oddsmith.models.model import Fit, Model
+from oddsmith.present.scorecard import Scorecard
 from oddsmith.storage.export.onnx_graph import model_onnx
-from oddsmith.storage.export.sql import model_sql
+from oddsmith.storage.export.sql import kept_columns, model_sql
 from oddsmith.typedefs import Probabilistic
 
 if TYPE_CHECKING:
@@ -15,18 +16,19 @@ if TYPE_CHECKING:
 
 
 def to_sql(
-    model: Probabilistic,
+    model: Probabilistic | Scorecard,
     *,
     table: str | Sequence[str],
     dialect: str,
     keep: str | Iterable[str] = (),
+    reasons: int = 0,
 ) -> str:
     """A SELECT that scores a table's raw columns as the model does.
 
     Parameters
     ----------
     model : estimator
-        One of oddsmith's fitted classifiers, or a `BayesDecision` on one.
+        One of oddsmith's fitted classifiers, or a `BayesDecision` on one; or a scorecard.
     table : str or sequence of str
         The table or view, such as ``"loans"`` or ``"sales.loans"``, or the parts of its name.
     dialect : str
@@ -34,21 +36,27 @@ def to_sql(
         "bigquery", "snowflake", "redshift", "spark" or "databricks", which are only generated.
     keep : str or list of str, optional
         Columns to pass through, such as a key. SQL promises no order of rows.
+    reasons : int, default 0
+        Add so many of the model's `reasons`.
 
     Returns
     -------
     str
-        A query for the kept columns, `prediction`, and `p_<class>` for each class.
+        A query for the kept columns, `prediction`, `p_<class>` for each class, and any
+        `reason_1` and on. That of a scorecard has the kept columns and `score`.
 
     Examples
     --------
     >>> model = LogisticRegression().fit("examples/penguins.csv", "sex")
     >>> query = to_sql(model, table="penguins", dialect="postgres", keep=["island"])
     """
-    kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
-    if not all(isinstance(name, str) and name for name in kept):
-        raise ParameterError(f"keep must list the names of columns, not {keep!r}.")
-    return model_sql(_exportable(model), table, dialect, list(dict.fromkeys(kept)))
+    if isinstance(model, Scorecard):
+        if reasons:
+            raise ParameterError(
+                "Reasons come with the model's query. Pass the model, not its card."
+            )
+        return model.to_sql(table=table, dialect=dialect, keep=keep)
+    return model_sql(_exportable(model), table, dialect, kept_columns(keep), reasons)
 
 
 def to_onnx(model: Probabilistic) -> "ModelProto":

@@ -14,7 +14,8 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def made_up(model: Model[Fit], values: Floats) -> Inputs:
-    """From raw columns × rows of numbers and levels' positions. NaN is a gap, and any offset 0."""
+    """From raw columns × rows of numbers and levels' positions. NaN is a gap, the position
+    after the last an unseen level, and any offset 0."""
     schema = model.encoding.schema
     offset = np.zeros(values.shape[1]) if model.fit.has_offset else None
     if schema.takes_arrays:
@@ -29,7 +30,8 @@ def as_given(feature: Feature, values: Floats) -> pl.Series:
         if feature.source != "date":
             return given
         return (given * _MICROSECONDS_A_DAY).round().cast(pl.Int64).cast(pl.Datetime("us"))
-    levels = pl.Series(feature.name, feature.levels).gather(given.cast(pl.Int64))
+    unseen = max(feature.levels, key=len) + "?" if feature.source != "number" else "-9.87654321e300"
+    levels = pl.Series(feature.name, [*feature.levels, unseen]).gather(given.cast(pl.Int64))
     if feature.source == "number":
         return levels.cast(pl.Float64)
     return levels == "True" if feature.source == "boolean" else levels

@@ -22,8 +22,8 @@ MOST_REASONS = 100
 TICKS = 1e9  # In one unit of log-odds.
 
 
-def reason_names(top: int, option: str = "top") -> list[str]:
-    check_count(option, top)
+def reason_names(top: int, option: str = "top", least: int = 1) -> list[str]:
+    check_count(option, top, least)
     if top > MOST_REASONS:
         raise ParameterError(
             f"{option} is {top:,}, and the limit is {MOST_REASONS}. Ask for fewer."

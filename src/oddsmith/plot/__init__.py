@@ -24,6 +24,7 @@ from oddsmith.plot.performance import (
 )
 from oddsmith.plot.regions import boundaries, boundary
 from oddsmith.plot.solvers import convergence, solver_paths
+from oddsmith.plot.waterfall import contributions
 
 __all__ = [
     "bayes_rule",
@@ -32,6 +33,7 @@ __all__ = [
     "calibration",
     "comparison",
     "confusion",
+    "contributions",
     "convergence",
     "cost",
     "discriminants",

@@ -1,4 +1,4 @@
-"""Scored rows as a table: the kept columns, `prediction`, `p_<class>`, any axes, and `flags`."""
+"""Scored rows: kept columns, `prediction`, `p_<class>`, any axes and reasons, and `flags`."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from oddsmith.errors import DataError, ParameterError, counted, listed
+from oddsmith.explain.contributions import Explainer
+from oddsmith.explain.reasons import reason_names, reasons
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.within_groups import WithinGroups
 from oddsmith.io.inputs import Inputs
@@ -24,6 +26,7 @@ def scored_table(
     threads: int = 1,
     *,
     axes: bool = False,
+    top: int = 0,
 ) -> pl.DataFrame:
     """One row for each of the table's, in order. `flags` is null where there are none."""
     kept = {series.name: series for series in map(table.typed, keep)}
@@ -33,7 +36,9 @@ def scored_table(
     if axes and projection is None:
         raise ParameterError("Only LDA has axes. Leave --axes out, or fit with --model lda.")
     names += projection.names if projection else []
-    if taken := [name for name in kept if name in ("prediction", "flags", *names)]:
+    titles = reason_names(top, "--reasons", least=0)
+    explainer, why = Explainer.of(model) if titles else None, dict[str, pl.Series]()
+    if taken := [name for name in kept if name in ("prediction", "flags", *names, *titles)]:
         raise DataError(
             f"The output has its own {listed(taken)}, so that column cannot be kept. Rename it."
         )
@@ -48,9 +53,12 @@ def scored_table(
         numbers, actions = [*probabilities.T], model.actions(probabilities)
         if projection is not None:
             numbers += [*projection.project(rows).T]
+        if explainer is not None:
+            why = reasons(explainer, rows, top).to_dict()
     scores = {
         "prediction": _series(model.action_labels).gather(actions),
         **dict(zip(names, numbers, strict=True)),
+        **why,
         "flags": view.flags(inputs, threads)["detail"].replace("", None),
     }
     return pl.DataFrame(kept | scores)

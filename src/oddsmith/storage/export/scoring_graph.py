@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +31,21 @@ from oddsmith.storage.export.terms import Format, Terms
 from oddsmith.typedefs import Label
 
 
+class Described(NamedTuple):
+    """A graph, with the steps on the way that an explanation builds on."""
+
+    graph: ScoringGraph
+    terms: Terms
+    offset: Node | None
+    predictors: Sequence[Node]  # Before an ordinal model's cuts.
+    scores: Sequence[Node]  # One for each class.
+
+
 def describe(model: Model[Fit], target: Format) -> ScoringGraph:
+    return described(model, target).graph
+
+
+def described(model: Model[Fit], target: Format) -> Described:
     _check_size(model.fit, target)
     _warn_of_notation(model)
     coverage = Coverage.of(model)
@@ -45,7 +60,8 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
         scores[-1] = call("add", scores[-1], inputs[-1])
-    scores = with_gaps(linear, terms, scores)
+    offset = inputs[-1] if model.fit.has_offset else None
+    scores = predictors = with_gaps(linear, terms, scores)
     scores = class_scores(model, ordinal, scores) if ordinal else scores
     if not (inputs or target.is_for_reading):  # A graph needs an input to count the rows.
         inputs.append(NumberInput("rows"))
@@ -57,9 +73,10 @@ def describe(model: Model[Fit], target: Format) -> ScoringGraph:
     probabilities = _softmax(scores, classes.tolist())
     labels = _alike((decision.labels(classes) if decision else classes).tolist())
     choices = _choices(decision, labels, probabilities)
-    return ScoringGraph(
+    graph = ScoringGraph(
         inputs, terms.matrix, classes.tolist(), labels, probabilities, choices, note
     )
+    return Described(graph, terms, offset, predictors, scores)
 
 
 def _warn_of_notation(model: Model[Fit]) -> None:

@@ -3,15 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
 from oddsmith.errors import ParameterError
+from oddsmith.explain.contributions import Explainer
+from oddsmith.explain.points import Points
+from oddsmith.explain.reasons import reason_names
 from oddsmith.models.model import Fit, Model
+from oddsmith.notices import option
 from oddsmith.storage.export.dialects import PATTERNS, dialect_named
+from oddsmith.storage.export.explained import reason_steps, score_step
 from oddsmith.storage.export.query import LINE_BREAK, Query, Sql, check_distinct, combined
-from oddsmith.storage.export.scoring_graph import describe
+from oddsmith.storage.export.scoring_graph import described
 from oddsmith.storage.export.spellings import foreign_capitals, text_keys, value_keys
 from oddsmith.storage.export.steps import (
     Call,
@@ -24,6 +29,7 @@ from oddsmith.storage.export.steps import (
     NumberInput,
     Piecewise,
     Position,
+    ScoringGraph,
     Sum,
     in_order,
 )
@@ -40,22 +46,59 @@ _NAME_PART = re.compile(r'"((?:[^"]|"")+)"(?=\.|\Z)|([^.]+)')
 
 
 def model_sql(
-    model: Model[Fit], table: str | Sequence[str], dialect: str, keep: Sequence[str] = ()
+    model: Model[Fit],
+    table: str | Sequence[str],
+    dialect: str,
+    keep: Sequence[str] = (),
+    reasons: int = 0,
 ) -> str:
-    """A SELECT of the kept columns, `prediction`, and `p_<class>` for each class."""
-    target, parts, scoring = dialect_named(dialect), _table_parts(table), describe(model, SQL)
-    names = dict.fromkeys([*(step.name for step in scoring.inputs), *keep])
-    labels = [f"p_{label}" for label in scoring.classes]
-    check_distinct(names, target)
-    check_distinct([*keep, "prediction", *labels], target)
-    query = Query(target, parts, names)
+    """A SELECT of the kept columns, `prediction`, `p_<class>` for each class, and any reasons."""
+    titles = reason_names(reasons, option("reasons", "--reasons"), least=0)
+    explainer, steps = Explainer.of(model) if titles else None, described(model, SQL)
+    scoring, labels = steps.graph, [f"p_{label}" for label in steps.graph.classes]
+    query = _query(scoring, table, dialect, keep, ["prediction", *labels, *titles])
     outputs = {name: query.column(name) for name in keep}
-    writer = _Writer(query, scoring.results)
+    places = reason_steps(explainer, steps, reasons) if explainer else []
+    writer = _Writer(query, [*scoring.results, *places])
     outputs["prediction"] = writer.prediction(scoring.choices)
     outputs |= {
         name: writer.values[p] for name, p in zip(labels, scoring.probabilities, strict=True)
     }
-    return query.select(outputs) + (f"\n/* {scoring.note} */" if scoring.note else "")
+    for title, place in zip_longest(titles, places):
+        outputs[title] = writer.name_at(place, explainer.sum.names if explainer else ())
+    return _noted(query.select(outputs), scoring)
+
+
+def points_sql(
+    points: Points, table: str | Sequence[str], dialect: str, keep: Sequence[str]
+) -> str:
+    """A SELECT of the kept columns and `score`."""
+    steps = described(points.explainer.model, SQL)
+    query, score = _query(steps.graph, table, dialect, keep, ["score"]), score_step(points, steps)
+    outputs = {name: query.column(name) for name in keep}
+    outputs["score"] = _Writer(query, [score]).values[score]
+    return _noted(query.select(outputs), steps.graph)
+
+
+def kept_columns(keep: str | Iterable[str]) -> list[str]:
+    kept = list(keep) if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
+    if not all(isinstance(name, str) and name for name in kept):
+        raise ParameterError(f"keep must list the names of columns, not {keep!r}.")
+    return list(dict.fromkeys(kept))
+
+
+def _query(
+    scoring: ScoringGraph, table: object, dialect: str, keep: Sequence[str], own: Sequence[str]
+) -> Query:
+    target, parts = dialect_named(dialect), _table_parts(table)
+    names = dict.fromkeys([*(step.name for step in scoring.inputs), *keep])
+    check_distinct(names, target)
+    check_distinct([*keep, *own], target)
+    return Query(target, parts, names)
+
+
+def _noted(select: str, scoring: ScoringGraph) -> str:
+    return select + (f"\n/* {scoring.note} */" if scoring.note else "")
 
 
 def _table_parts(table: object) -> Sequence[str]:
@@ -119,6 +162,13 @@ class _Writer:
         prediction = combined(_joined(["CASE", *cases, "END"]), parts)
         is_float = isinstance(choices[0].label, float)
         return self._apply("double", prediction) if is_float else prediction
+
+    def name_at(self, position: Node | None, names: Sequence[str]) -> Sql:
+        if position is None:
+            return self._apply("text", Sql("NULL"))
+        key = self._stored(position)
+        cases = [f"WHEN {at} THEN {self.dialect.literal(name)}" for at, name in enumerate(names)]
+        return combined(_joined([f"CASE {key.text}", *cases, "END"]), [key])
 
     def _value(self, step: Node) -> Sql:
         match step:

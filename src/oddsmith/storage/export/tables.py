@@ -25,15 +25,16 @@ class TableSteps:
 
     def effects(self, score: int) -> Iterator[tuple[str, Node]]:
         for effect in self.fit.effects:
-            if (values := effect.values[score]).any():
-                name = "_by_".join(self.schema.column_names[at] for at in effect.columns)
-                is_pair = len(effect.axes) == 2
-                yield (
-                    name,
-                    self._pair(effect, name, values)
-                    if is_pair
-                    else self._on(effect.axes[0], values),
-                )
+            if effect.values[score].any():
+                yield self._name(effect), self.effect(effect, score)
+
+    def effect(self, effect: Effect, score: int) -> Node:
+        if len(effect.axes) == 2:
+            return self._pair(effect, self._name(effect), effect.values[score])
+        return self._on(effect.axes[0], effect.values[score])
+
+    def _name(self, effect: Effect) -> str:
+        return "_by_".join(self.schema.column_names[at] for at in effect.columns)
 
     def checked(self, score: Node) -> Node:
         """Curves are flat at their ends, and would score an infinite number as any other."""

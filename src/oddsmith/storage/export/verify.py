@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +12,8 @@ from oddsmith.design.clean import as_numbers, clean_column
 from oddsmith.design.columns import Number
 from oddsmith.design.scoring import matched_table
 from oddsmith.errors import DataError, ExportError, counted, require
+from oddsmith.explain.contributions import Explainer
+from oddsmith.explain.reasons import reasons
 from oddsmith.forks import require_polars
 from oddsmith.io.columns import as_words
 from oddsmith.io.inputs import Inputs
@@ -32,7 +33,9 @@ from oddsmith.typedefs import Data, Floats, Label
 TOLERANCE = 1e-9
 
 Feed: TypeAlias = Mapping[NumberInput | Level, NDArray[Any]]  # Floats, or objects for text.
-Answers: TypeAlias = tuple[Sequence[Label], Floats]  # Predictions and probabilities.
+Answers: TypeAlias = tuple[
+    Sequence[Label], Floats, Sequence[Sequence[Any]]
+]  # The last are reasons.
 
 
 @dataclass(frozen=True)
@@ -53,11 +56,18 @@ class Agreement:
         return text
 
 
-def verify_sql(model: Model[Fit], dialect: str, data: Data) -> Agreement:
+def verify_sql(model: Model[Fit], dialect: str, data: Data, top: int = 0) -> Agreement:
     """Run the query in SQLite if it is for that, and else DuckDB's form of it in DuckDB."""
     engine, run = ("SQLite", _in_sqlite) if dialect == "sqlite" else ("DuckDB", _in_duckdb)
-    query = model_sql(model, "data", engine.lower())
-    return _verified(model, describe(model, SQL), data, engine, partial(run, query))
+    query = model_sql(model, "data", engine.lower(), reasons=top)
+    end = 1 + len(model.classes)
+
+    def answers(columns: Feed) -> Answers:
+        rows = run(query, columns)
+        probabilities = np.array([row[1:end] for row in rows], np.float64)
+        return [row[0] for row in rows], probabilities, [row[end:] for row in rows]
+
+    return _verified(model, describe(model, SQL), data, engine, answers, top)
 
 
 def verify_onnx(model: Model[Fit], content: bytes, data: Data) -> Agreement:
@@ -69,7 +79,7 @@ def verify_onnx(model: Model[Fit], content: bytes, data: Data) -> Agreement:
             feed["X"] = np.column_stack(list(columns.values())[:width])
         session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
         predictions, probabilities = session.run(None, feed)
-        return predictions.tolist(), probabilities
+        return predictions.tolist(), probabilities, ()
 
     return _verified(model, scoring, data, "ONNX Runtime", run)
 
@@ -80,6 +90,7 @@ def _verified(
     data: Data,
     engine: str,
     run: Callable[[Feed], Answers],
+    top: int = 0,
 ) -> Agreement:
     require_polars("Verifying an export")
     schema = model.encoding.schema
@@ -94,7 +105,7 @@ def _verified(
         feed = {step: _column(step, schema.named.get(step.name), table) for step in scoring.inputs}
     else:  # The intercept alone reads no column.
         feed = dict.fromkeys(scoring.inputs or [NumberInput("rows")], np.zeros(table.n_rows))
-    predictions, probabilities = run(feed)
+    predictions, probabilities, given = run(feed)
     differences = np.abs(probabilities - expected).max(axis=1)
     covered = np.ones(len(labels), bool)
     if coverage := Coverage.of(model):
@@ -117,6 +128,12 @@ def _verified(
             f"{counted(int(differs.sum()), 'row')}. At {table.place(row)} it predicts "
             f"`{predictions[row]}` and the model `{labels[row]}`, with probabilities that "
             f"differ by {differences[row]:.1e}. Check that row's values."
+        )
+    own = reasons(Explainer.of(model), rows, top).rows() if top else []
+    if other := [at for at, why in enumerate(own) if covered[at] and why != given[at]]:
+        raise ExportError(
+            f"In {engine}, the export gives other reasons than the model on "
+            f"{counted(len(other), 'row')}, first at {table.place(other[0])}. Check its values."
         )
     return Agreement(engine, int(covered.sum()), float(differences.max()), int((~covered).sum()))
 
@@ -153,7 +170,7 @@ def _cells(step: NumberInput | Level, values: NDArray[Any]) -> NDArray[Any]:
     return cells
 
 
-def _in_sqlite(query: str, columns: Feed) -> Answers:
+def _in_sqlite(query: str, columns: Feed) -> list[Any]:
     import sqlite3
 
     names = ", ".join(DIALECTS["sqlite"].quoted(step.name) for step in columns)
@@ -163,14 +180,14 @@ def _in_sqlite(query: str, columns: Feed) -> Answers:
         with closing(sqlite3.connect(":memory:")) as database:
             database.execute(f"CREATE TABLE data ({names})")
             database.executemany(f"INSERT INTO data VALUES ({marks})", cells)
-            return _answers(database.execute(query).fetchall())
+            return database.execute(query).fetchall()
     except sqlite3.Error as error:
         raise ExportError(
             f"SQLite {sqlite3.sqlite_version} cannot run the query: {error}."
         ) from error
 
 
-def _in_duckdb(query: str, columns: Feed) -> Answers:
+def _in_duckdb(query: str, columns: Feed) -> list[Any]:
     import polars as pl
 
     duckdb, frame = require("duckdb", "export"), {}
@@ -186,7 +203,7 @@ def _in_duckdb(query: str, columns: Feed) -> Answers:
     try:
         with duckdb.connect() as database:
             database.register("data", _Stream(pl.DataFrame(frame).__arrow_c_stream__))
-            return _answers(database.execute(query).fetchall())
+            return list(database.execute(query).fetchall())
     except duckdb.Error as error:
         raise ExportError(f"DuckDB cannot run the query: {error}") from error
 
@@ -196,7 +213,3 @@ class _Stream:
 
     def __init__(self, stream: object) -> None:
         self.__arrow_c_stream__ = stream
-
-
-def _answers(rows: Sequence[Sequence[Any]]) -> Answers:
-    return [row[0] for row in rows], np.array([row[1:] for row in rows], np.float64)
