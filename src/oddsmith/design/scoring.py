@@ -122,7 +122,7 @@ def warn_of_novelty(
         assert mask is not None
         example = words.spellings[int(words.codes[mask.argmax()])][:60]
     gaps = {n: c.missing for n, c in cleaned.items() if missing and c.missing is not None}
-    if schema.on_gap in ("marginal", "level", "own level"):
+    if schema.on_gap in ("marginal", "level", "own level", "multiple"):
         gaps = {name: mask for name, mask in gaps.items() if not schema.named[name].n_missing}
     filled = counts({name: mask for name, mask in gaps.items() if name not in schema.marked})
     if unseen or filled:
