@@ -1,6 +1,7 @@
 """Simulated tables for the plots and the report, and a way to read the report back."""
 
 import datetime
+import json
 from html.parser import HTMLParser
 
 import numpy as np
@@ -45,6 +46,7 @@ class Document(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.pieces, self.tags, self.addresses, self.ids = [], [], [], []
+        self.alts, self.stops = [], []
         self.source = path.read_text(encoding="utf-8")
         self.feed(self.source)
         self.text = "".join(self.pieces)
@@ -54,6 +56,9 @@ class Document(HTMLParser):
         self.tags.append(tag)
         self.addresses += [value for name, value in attrs if name.endswith(("href", "src"))]
         self.ids += [value for name, value in attrs if name == "id"]
+        if ("role", "img") in attrs:
+            self.alts.append(dict(attrs)["aria-label"])
+        self.stops += json.loads(dict(attrs).get("data-stops", "[]"))
 
     def handle_data(self, data):
         self.pieces.append(data)

@@ -14,7 +14,7 @@ TREE = Document(
             "Part",
             [
                 TitledTable("Sizes", pl.DataFrame({"n": [0.5]}), {"n": "{:.0%}".format}),
-                Figure("<svg></svg>", "Along `x`."),
+                Figure("<svg></svg>", "Along `x`.", alt="It rises with `x`."),
                 Notes(["One.", "Two."]),
             ],
         ),
@@ -38,7 +38,7 @@ def test_markdown():
 def test_html_headings_follow_the_depth():
     page = Html(TREE).render(level=2)
     assert re.findall(r"<(h\d)>(\w+)", page) == [("h2", "Part"), ("h3", "Sizes")]
-    assert 'aria-label="Along x."><svg></svg>' in page
+    assert 'aria-label="It rises with x."><svg></svg>' in page
     assert re.findall("<li>(.*)</li>", page) == ["One.", "Two."]
 
 
@@ -47,7 +47,7 @@ def test_html_headings_follow_the_depth():
     [
         f"`{NAME}` wins.",
         Notes([f"`{NAME}`"]),
-        Figure("", f"`{NAME}`"),
+        Figure("", f"`{NAME}`", alt=NAME),
         Section(f"`{NAME}`", ["Text."]),
         TitledTable(f"`{NAME}`", pl.DataFrame({NAME: [NAME]})),
     ],

@@ -5,6 +5,7 @@ import matplotlib as mpl
 import numpy as np
 import polars as pl
 import pytest
+from numpy.testing import assert_allclose
 from pictured import CLASSES, DOLLARS, KOREAN, LEVELS, SCRIPT, TARGET, Document, awkward, loans
 from samples import simulated
 from sklearn.linear_model import LogisticRegression as Foreign
@@ -22,6 +23,10 @@ from oddsmith import (
     evaluate,
     report,
 )
+from oddsmith.io.inputs import Inputs
+from oddsmith.plot.arguments import model_of
+from oddsmith.present.drawing.thresholds import stops
+from oddsmith.present.drawing.typical import typical_cases
 
 
 @pytest.fixture
@@ -42,7 +47,8 @@ def test_training_rows_are_cross_validated(written):
     assert validated < 0.6 < evaluate(model, X, y).metrics["auc"]
     assert f"AUC {validated:.3f}" in page.findings
     assert "5-fold cross-validation" in page.findings
-    assert "no better than the class rates" in page.findings
+    assert "No. Do not rely on it." in page.findings
+    assert "What matters most" not in page.text
     assert "held-out" not in page.text
 
 
@@ -54,12 +60,14 @@ def test_an_additive_model_shows_its_shapes(written):
     assert "What x0 and x1 add together" in page.text
 
 
-def test_other_rows_are_held_out_and_the_rule_is_stated(written):
+def test_other_rows_are_judged_as_they_are_and_the_rule_is_stated(written):
     rule = LogisticRegression().fit(loans(), "status").decide(costs={"late": 4})
     new = loans(250, seed=1)
     page, metrics = written(rule, new), evaluate(rule, new).metrics
     assert "status is late (the event) and not good" in page.findings
-    assert "On 250 held-out rows" in page.findings
+    assert "On 250 rows" in page.findings
+    assert "held-out" not in page.text
+    assert "A missed late costs 4, and a false alarm 1" in page.findings
     assert f"AUC {metrics['auc']:.3f}" in page.findings
     assert "probability exceeds 0.2" in page.findings
     assert f"cost is {metrics['cost']:.3f} per row" in page.findings
@@ -88,7 +96,8 @@ def test_awkward_text_stays_text_and_nothing_is_fetched(written, estimator):
     assert dict(mpl.rcParams) == settings
     assert all(name in page.text for name in (SCRIPT, DOLLARS, KOREAN, *LEVELS, *CLASSES))
     assert f"that {TARGET} is" in page.findings
-    assert not {"script", "b"} & set(page.tags)
+    assert "b" not in page.tags
+    assert page.tags.count("script") == 1
     assert all(address.startswith(("#", "data:")) for address in page.addresses)
     assert "://" not in page.source
     assert len(page.ids) == len(set(page.ids))
@@ -120,6 +129,54 @@ def test_other_models_and_decisions(written, estimator, n_classes, options, expe
     assert expected in page.text
     assert not re.search(r"\b(nan|None|inf)\b", page.text.partition("Findings")[2])
     assert page.tags.count("svg") >= 6
+
+
+def test_a_column_that_gives_the_outcome_away_comes_first(written):
+    table = loans()
+    fee = (table["status"] == "late") * 30.0 + np.random.default_rng(1).normal(0, 6, len(table))
+    leaky = table.with_columns(fee=fee)
+    page = written(LogisticRegression(C=1.0).fit(leaky, "status"), leaky)
+    assert "trusted?\nNot until this question is answered.\n\nDoes fee give" in page.findings
+    sound = written(LogisticRegression().fit(table, "status"), table)
+    assert "Yes, for rows like these" in sound.findings
+    assert (
+        "What matters most\nThe columns that move the probabilities most are income" in sound.text
+    )
+    assert all(re.search(r"\d", alt) and alt not in sound.text for alt in sound.alts)
+
+
+@pytest.mark.parametrize("event", ["good", "late"])
+def test_a_typical_case_is_the_weighted_mean_of_the_contributions(event):
+    table = loans().with_columns(n=pl.int_range(pl.len()) % 3 + 1)
+    rule = LogisticRegression(event=event).fit(table, "status", "n").decide(costs={"late": 3})
+    model = model_of(rule)
+    cases = typical_cases(model, model.labelled(Inputs(table), as_fitted=True))
+    assert len(cases) == 2 and cases[0].label == event
+    for case in cases:
+        weights = table["n"].to_numpy() * (rule.predict(table) == case.label)
+        means = np.average(rule.contributions(table).to_numpy(), 0, weights)
+        assert_allclose([case.base, *case.parts.values()], means)
+    assert not typical_cases(model, model.labelled(Inputs(table[:9])))
+
+
+@pytest.mark.parametrize("event", ["good", "late"])
+def test_the_stops_reach_a_rare_class_and_are_evaluates(event):
+    model, new = LogisticRegression(event=event).fit(loans(), "status"), loans(seed=1)
+    found = stops(evaluate(model.decide(priors={"late": 0.003}), new))
+    assert {"late": 0.001, "good": 0.999}[event] in [stop.threshold for stop in found]
+    for stop in found[::9]:
+        rule = model.decide(priors={"late": 0.003}, threshold=stop.threshold)
+        assert_allclose(stop.confusion, evaluate(rule, new).totals.confusion, atol=1e-9)
+
+
+def test_each_action_of_many_has_its_count_and_cost(written):
+    X, y = simulated(400, 3, 3)
+    rule = LogisticRegression().fit(X[:200], y[:200]).decide(costs={2: 5, (0, 1): 2})
+    page, actions = written(rule, X[200:] + 1e-3, y[200:]), rule.predict(X[200:] + 1e-3)
+    assert "Predicting 1 for 0 costs 2; getting 2 wrong costs 5; any other" in page.findings
+    for action, count in enumerate(np.bincount(actions)):
+        assert re.search(f'"row"[^>]*>{action}</th><td[^>]*>{count}</td>', page.source)
+    assert not page.stops
 
 
 def test_separation_is_told(written):

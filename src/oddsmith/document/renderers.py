@@ -127,11 +127,12 @@ class Html(Renderer):
         return "\n".join(["<ul>", *(f"<li>{self.words(n)}</li>" for n in notes.items), "</ul>"])
 
     def figure(self, figure: Figure) -> str:
-        label = html.escape("".join(self.pieces(figure.caption)))
-        return (
-            f'<figure class="{figure.role}"><div role="img" aria-label="{label}">{figure.svg}</div>'
-            f"\n<figcaption>{self.words(figure.caption)}</figcaption></figure>"
-        )
+        markup = figure.svg
+        if figure.alt:
+            label = html.escape("".join(self.pieces(figure.alt)))
+            markup = f'<div role="img" aria-label="{label}">{markup}</div>'
+        caption = figure.caption and f"\n<figcaption>{self.words(figure.caption)}</figcaption>"
+        return f'<figure class="{figure.role}">{markup}{caption}</figure>'
 
     def section(self, section: Section, level: int) -> str:
         return f'<section class="{section.role}">\n{super().section(section, level)}\n</section>'

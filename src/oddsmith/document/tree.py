@@ -27,6 +27,7 @@ class Figure(NamedTuple):
     svg: str  # Markup, which only HTML shows.
     caption: str
     role: str = ""  # The class by which a style sheet lays it out.
+    alt: str = ""  # What a picture shows. Markup that has none is text, and is read as it is.
 
 
 class Section(NamedTuple):

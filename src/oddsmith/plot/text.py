@@ -31,8 +31,11 @@ def short(name: object, most: int = 26) -> str:
     lines = _lines(text, most)
     if len(lines) <= _MOST_LINES:
         return "\n".join(lines)
-    mark = zlib.crc32(text.encode()) % 0x10000
-    return "\n".join([*lines[: _MOST_LINES - 2], f"…(#{mark:04x})…", lines[-1]])
+    return "\n".join([*lines[: _MOST_LINES - 2], f"…(#{checksum(text)})…", lines[-1]])
+
+
+def checksum(text: str) -> str:
+    return f"{zlib.crc32(ascii(text).encode()) >> 8:06x}"
 
 
 def distinct(names: Sequence[object], most: int) -> list[str]:

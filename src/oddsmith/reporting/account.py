@@ -13,7 +13,6 @@ MOST_CLASSES = 26  # With more, a line for each says nothing and fills the file.
 
 
 class Account(NamedTuple):
-    drivers: str  # What matters most, if anything is to be said.
     cautions: list[str]  # Besides those of the fit's notes.
     nodes: list[Node]  # Of the section on the model.
 
@@ -27,7 +26,10 @@ def strongest_columns(review: Review) -> str:
 
 
 def responses(review: Review, most: int) -> list[Figure]:
-    columns, caption = review.columns, "The model's probabilities as `{}` alone changes.".format
+    columns, caption = (
+        review.columns,
+        "The mean probability, if every row had this value of `{}`.".format,
+    )
     return [
         figure(caption(name), along.draw_response, columns, columns.features[name], review.summary)
         for name in columns.ranked[: most if len(review.model.classes) <= MOST_CLASSES else 0]

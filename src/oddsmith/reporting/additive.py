@@ -2,6 +2,8 @@
 
 from typing import cast
 
+import numpy as np
+
 from oddsmith.additive import AdditiveFit
 from oddsmith.document.tree import Node
 from oddsmith.inference.shapes import summarize_additive
@@ -9,7 +11,7 @@ from oddsmith.models.model import Model
 from oddsmith.plot.effects import draw_shape
 from oddsmith.present.drawing.review import Review
 from oddsmith.present.drawing.shapes import Shape, chosen_shapes
-from oddsmith.reporting.account import Account, strongest_columns
+from oddsmith.reporting.account import Account
 from oddsmith.reporting.figures import figure, gallery
 
 _MOST_SHAPES = 12
@@ -22,9 +24,16 @@ _READING = (
 def account(review: Review) -> Account:
     model = cast("Model[AdditiveFit]", review.model)
     shapes = chosen_shapes(model, None, _MOST_SHAPES)
-    figures = [figure(_caption(shape), draw_shape, shape) for shape in shapes]
+    figures = [figure(_caption(shape), draw_shape, shape, alt=_alt(shape)) for shape in shapes]
     nodes: list[Node] = [_READING, gallery(figures), *summarize_additive(model).tables]
-    return Account(strongest_columns(review), [], nodes)
+    return Account([], nodes)
+
+
+def _alt(shape: Shape) -> str:
+    if len(shape.scales) == 1:
+        return ""
+    table = shape.heat()[2]
+    return f"A heat map of effects from {np.nanmin(table):.2g} to {np.nanmax(table):.2g}."
 
 
 def _caption(shape: Shape) -> str:

@@ -13,6 +13,7 @@ import matplotlib.style
 
 from oddsmith.document.tree import Figure, Section
 from oddsmith.plot import style
+from oddsmith.reporting.alt import described
 
 WIDTH, HEIGHT = 4.2, 3.4  # Inches. On a phone, a point then comes out as about a pixel.
 _TALL = 6  # Inches, from which a figure takes two rows.
@@ -24,23 +25,29 @@ _FONT_FAMILY = re.compile(r"font-family: [^;]*;?")
 
 
 def figure(
-    caption: str, draw: Callable[..., object], *arguments: object, height: float = HEIGHT
+    caption: str,
+    draw: Callable[..., object],
+    *arguments: object,
+    height: float = HEIGHT,
+    alt: str = "",
 ) -> Figure:
-    """What `draw(ax, *arguments)` puts on new axes."""
+    """What `draw(ax, *arguments)` puts on new axes. `alt` tells of what is no line or dot."""
     with _drawing, matplotlib.style.context(_SETTINGS):
         canvas = matplotlib.figure.Figure((WIDTH, height), layout="constrained")
-        draw(style.axes(canvas.add_subplot()), *arguments)
+        canvas.set_gid(style.OWN)
+        draw(ax := style.axes(canvas.add_subplot()), *arguments)
         canvas.savefig(buffer := io.BytesIO(), format="svg")
     # The prefix keeps identifiers apart from those of the page's other figures.
     svg = _inline(buffer.getvalue(), prefix=f"f{zlib.crc32(ascii(caption).encode()):x}")
-    return Figure(svg, caption, "tall" if height > _TALL else "")
+    role = "tall" if canvas.get_figheight() > _TALL else ""
+    return Figure(svg, caption, role, f"{described(ax)} {alt}".strip())
 
 
 def plotted(
-    caption: str, plot: Callable[..., object], result: object, height: float = HEIGHT
+    caption: str, plot: Callable[..., object], result: object, height: float = HEIGHT, alt: str = ""
 ) -> Figure:
     """The same for one of the public plots."""
-    return figure(caption, lambda ax: plot(result, ax=ax), height=height)
+    return figure(caption, lambda ax: plot(result, ax=ax), height=height, alt=alt)
 
 
 def gallery(figures: Sequence[Figure]) -> Section:

@@ -16,10 +16,10 @@ from oddsmith.plot import forest
 from oddsmith.plot.curves import draw_odds_curve
 from oddsmith.present.drawing.odds import Odds
 from oddsmith.present.drawing.review import Review
-from oddsmith.reporting.account import MOST_NAMED, Account, responses, strongest_columns
+from oddsmith.reporting.account import MOST_NAMED, Account, responses
 from oddsmith.reporting.figures import HEIGHT, figure, gallery
 from oddsmith.reporting.page import MOST_ROWS
-from oddsmith.reporting.performance import rows
+from oddsmith.reporting.wording import rows
 
 _ROWS_PER_TERM = 10  # Of the rarest class: the usual rule of thumb for a fit with no penalty.
 _MOST_CURVES = 6
@@ -37,10 +37,10 @@ _HEADINGS = {
 
 
 def account(review: Review) -> Account:
-    odds, drivers = Odds.of(review.columns, review.summary), strongest_columns(review)
-    if odds.model.fit.family.n_sloped == 1 and review.columns.are_terms:
-        drivers = " ".join(_effects(review, odds))
-    return Account(drivers, list(_cautions(review, odds)), list(_nodes(review, odds)))
+    odds = Odds.of(review.columns, review.summary)
+    is_plain = odds.model.fit.family.n_sloped == 1 and review.columns.are_terms
+    effects = [" ".join(_effects(review, odds))] if is_plain else []
+    return Account(list(_cautions(review, odds)), [*effects, *_nodes(review, odds)])
 
 
 def _effects(review: Review, odds: Odds) -> Iterator[str]:

@@ -1,9 +1,7 @@
 """The two reports: on a model, and on a comparison of models."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-
-import polars as pl
+from collections.abc import Callable, Iterable, Iterator
 
 from oddsmith import plot
 from oddsmith.additive import AdditiveFit
@@ -20,10 +18,12 @@ from oddsmith.model_selection.compare import Comparison
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting, progress
 from oddsmith.present.drawing.review import Review
-from oddsmith.reporting import additive, gaussian, logistic, performance
-from oddsmith.reporting.account import Account
+from oddsmith.reporting import additive, cases, columns, decision, gaussian, logistic, performance
+from oddsmith.reporting.account import Account, strongest_columns
 from oddsmith.reporting.figures import gallery, plotted
 from oddsmith.reporting.page import write_page
+from oddsmith.reporting.verdict import is_useless, verdict
+from oddsmith.reporting.wording import percent, rows
 from oddsmith.storage.output import PathLike, check_output
 
 _ACCOUNTS: dict[type[Fit], Callable[[Review], Account]] = {
@@ -32,8 +32,6 @@ _ACCOUNTS: dict[type[Fit], Callable[[Review], Account]] = {
     AdditiveFit: additive.account,
 }
 _HEADINGS = {"auc": "AUC", "low": "95% low", "high": "95% high", "std_error": "Std. error"}
-_MOST_PLAIN = 30  # Columns. Of more, only those that needed some treatment are listed.
-_UNMEASURED = "Not measured: that takes cross-validation, or rows that the model has not seen."
 _ALWAYS = (
     "The figures hold only for rows like these. Check them again when the source of the rows "
     "changes."
@@ -69,14 +67,16 @@ def report_comparison(comparison: Comparison, path: PathLike, target: str | None
     subject = (
         f"Whether {whose} is {listed(best.classes, 6).replace('` and ', '` or ')}. "
         f"{counted(len(names), 'model')} ran on the same {best.folds} folds of "
-        f"{performance.rows(best.n_obs)}{groups}. {best.event_sentence}"
+        f"{rows(best.n_obs)}{groups}. {best.event_sentence}"
     )
-    findings = {"What is modelled": subject, "Which model": comparison.verdict}
-    findings |= performance.findings(best, f"`{comparison.best}`")
     cautions = [*comparison.notes, *performance.cautions(best), *_choice_cautions(comparison)]
+    findings = [
+        verdict(best, subject=f"`{comparison.best}`"),
+        _finding("Which model", comparison.verdict),
+        decision.section(best),
+    ]
     nodes = [
-        _findings(findings, cautions),
-        performance.tiles(best, "Of the best model. "),
+        _findings(subject, findings, cautions),
         _ranking(comparison),
         performance.section(best, comparison),
     ]
@@ -86,65 +86,60 @@ def report_comparison(comparison: Comparison, path: PathLike, target: str | None
 def _model_nodes(review: Review, comparison: Comparison | None) -> Iterator[Node]:
     model, evaluation, notes = review.model, review.evaluation, review.columns.view.notes()
     account, schema = _ACCOUNTS[type(model.fit)](review), review.columns.schema
-    findings = {
-        "What is modelled": _subject(review),
-        "Which model": "" if comparison is None else f"{comparison.verdict} {comparison.choice}",
-        "How well": _UNMEASURED,
-        "The decision": performance.rule_sentence(model.classes, model.event, model.decision),
-    }
-    if evaluation is not None:
-        findings |= performance.findings(evaluation)
-    if evaluation is None or not performance.is_useless(evaluation):
-        findings["What matters most"] = account.drivers
+    of_fit = [note.text for note in notes if note.is_caution]
+    findings = [verdict(evaluation, review.leaks, has_cautions=bool(of_fit))]
+    if evaluation is None:
+        findings.append(decision.unmeasured(model.classes, model.event, model.decision))
+    else:
+        findings.append(decision.section(evaluation))
+    is_useful = evaluation is None or not is_useless(evaluation)
+    if is_useful:
+        findings.append(_finding("What matters most", strongest_columns(review)))
+    if comparison is not None:
+        findings.append(_finding("Which model", f"{comparison.verdict} {comparison.choice}"))
     cautions = [
+        *of_fit,
+        *account.cautions,
         *(performance.cautions(evaluation) if evaluation else ()),
         *review.notes,
-        *(note.text for note in notes if note.is_caution),
-        *account.cautions,
         *(f"In training: {note}" for note in describe.training_notes(schema)),
         *_choice_cautions(comparison),
     ]
-    yield _findings(findings, cautions)
-    if evaluation is not None:
-        yield performance.tiles(evaluation)
-    if comparison is not None:
-        yield _ranking(comparison)
+    yield _findings(_subject(review), findings, cautions)
+    if is_useful:
+        yield cases.section(review)
     if evaluation is not None:
         yield performance.section(evaluation)
+    if comparison is not None:
+        yield _ranking(comparison)
     remarks = " ".join(note.text for note in notes if not note.is_caution)
-    yield Section("The model", [remarks, *account.nodes] if remarks else account.nodes)
-    yield Section("The columns", list(_columns(describe.column_notes(schema))))
+    yield Section("The model", [*account.nodes, remarks] if remarks else account.nodes)
+    yield columns.section(review)
 
 
-def _findings(findings: Mapping[str, str], cautions: Iterable[str]) -> Section:
-    sections = [Section(heading, [text]) for heading, text in findings.items() if text]
-    beware = Section("Beware", [Notes([*cautions, _ALWAYS])])
-    return Section("Findings", [*sections, beware], "findings")
+def _finding(heading: str, text: str) -> Section:
+    return Section(heading, [text])
+
+
+def _findings(subject: str, findings: Iterable[Section], cautions: Iterable[str]) -> Section:
+    beware = Section("Beware", [Notes([*cautions, _ALWAYS])], "beware")
+    return Section("Findings", [subject, *findings, beware], "findings")
 
 
 def _subject(review: Review) -> str:
     model = review.model
     target, classes, counts = model.encoding.roles.target, model.classes, model.counts
     whose, event = "the class" if target is None else f"`{target}`", f"`{classes[model.event]}`"
-    columns, size = list(review.columns.features), rows_phrase(counts, review.weight_kind)
+    names, size = list(review.columns.features), rows_phrase(counts, review.weight_kind)
     what = f"that {whose} is each of {len(classes)} classes ({listed(classes, 6)})"
     shares = f". The event, which curves speak of, is {event}"
     if len(classes) == 2:
         what = f"that {whose} is {event} (the event) and not `{classes[1 - model.event]}`"
-        shares = f", of which {performance.percent(counts.shares[model.event])} are {event}"
+        shares = f", of which {percent(counts.shares[model.event])} are {event}"
     if counts.table_rows:
         what = "that a trial is an event (`1`)" + ("" if target is None else f" of {whose}")
-    source = listed(columns) if len(columns) <= 6 else counted(len(columns), "column")
+    source = listed(names) if len(names) <= 6 else counted(len(names), "column")
     return f"The probability {what}, from {source}. The model was fitted on {size}{shares}."
-
-
-def _columns(notes: list[describe.ColumnNote]) -> Iterator[Node]:
-    shown = [note for note in notes if note.treatment or len(notes) <= _MOST_PLAIN]
-    if hidden := len(notes) - len(shown):
-        yield f"Used as given, and not listed: {counted(hidden, 'numeric column')}."
-    if lines := [(note.column, note.kind, note.treatment or "as given") for note in shown]:
-        rows = pl.DataFrame(lines, ["Column", "Kind", "Treatment"], orient="row")
-        yield TitledTable("How each was read", rows)
 
 
 def _ranking(comparison: Comparison) -> Section:

@@ -3,11 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+from oddsmith.design.dataset import Dataset
 from oddsmith.design.weights import AmbiguousWeightsError
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model
+from oddsmith.model_selection.leaks import leak_notes
 from oddsmith.model_selection.validation import cross_validate
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting
@@ -33,6 +35,8 @@ class Review:
     evaluation: Evaluation | None  # Never from rows that the scoring fit had seen.
     summary: Summary | None  # For a logistic model, on its training rows.
     notes: tuple[str, ...]  # What the rows are, what was done to them, and what is missing.
+    data: Dataset
+    leaks: tuple[str, ...]  # On columns that may give the outcome away.
 
     @classmethod
     def of(
@@ -45,11 +49,12 @@ class Review:
             data = as_fitted(model, inputs, threads)
             columns = RawColumns(model, inputs, threads, data)
             origin = provenance(columns, data)
+            leaks = tuple(note.text for note in leak_notes(model, data, inputs))
         if origin is Provenance.HELD_OUT:
             with collecting() as notices:
                 held = evaluate_model(model, inputs, threads)
             changes = (f"In these rows: {notice}" for notice in notices)
-            return cls(model, columns, origin, held, None, (_HELD_OUT, *changes))
+            return cls(model, columns, origin, held, None, (_HELD_OUT, *changes), data, leaks)
         evaluation, notes = None, []
         with collecting():
             try:
@@ -62,7 +67,7 @@ class Review:
                 summary = columns.view.summary(inputs, data=data, threads=threads)
         if evaluation is not None and origin is Provenance.OVERLAPPING:
             notes.append(_OVERLAPPING)
-        return cls(model, columns, origin, evaluation, summary, tuple(notes))
+        return cls(model, columns, origin, evaluation, summary, tuple(notes), data, leaks)
 
     @property
     def weight_kind(self) -> str | None:
