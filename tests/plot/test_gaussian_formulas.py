@@ -77,5 +77,5 @@ def test_the_report(covariance, tmp_path):
     page = Document(path)
     assert "formula's terms to be normal" in page.findings
     assert "5-fold cross-validation" in page.findings and "overlap" not in page.findings
-    for words in ("log(age)", "Decision regions", "Each class's density", "as age alone changes"):
+    for words in ("log(age)", "Decision regions", "Each class's density", "had this value of age"):
         assert words in page.text

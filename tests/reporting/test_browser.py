@@ -30,16 +30,24 @@ HOST = """<!DOCTYPE html><meta charset="utf-8">
 <iframe src="report.html" width="360" sandbox="allow-same-origin"></iframe>
 <script>
 const crosses = (a, b) => a.left < b.right - 2 && b.left < a.right - 2
-  && a.top < b.bottom - 3 && b.top < a.bottom - 3;
+  && a.top < b.bottom - 2 && b.top < a.bottom - 2;
+// The letters' own box. A browser's is as tall as the line of any font that it falls back on.
+const letters = text => {
+  const {x, width} = text.getBBox(), em = parseFloat(text.style.fontSize);
+  const base = text.getStartPositionOfChar(0).y, place = text.getScreenCTM();
+  const [a, b] = [[x, base - 0.85 * em], [x + width, base + 0.25 * em]]
+    .map(corner => new DOMPoint(...corner).matrixTransform(place));
+  return new DOMRect(a.x, a.y, b.x - a.x, b.y - a.y);
+};
 const layout = page => {
   const cut = [], overlapping = [], sizes = [];
   for (const svg of page.querySelectorAll("svg")) {
     const frame = svg.getBoundingClientRect();
-    const texts = [...svg.querySelectorAll("text")].map(t => [t, t.getBoundingClientRect()]);
+    const texts = [...svg.querySelectorAll("text")].map(t => [t, letters(t)]);
     const level = texts.filter(([text]) => Math.abs(text.getCTM().b) < 0.01);
     for (const [text, box] of texts) {
       sizes.push(parseFloat(text.style.fontSize) * frame.width / svg.viewBox.baseVal.width);
-      if (box.left < frame.left - 2 || box.right > frame.right + 2
+      if (box.left < frame.left - 1 || box.right > frame.right + 1
         || box.top < frame.top - 2 || box.bottom > frame.bottom + 2) cut.push(text.textContent);
     }
     for (const [text, box] of level)
@@ -191,7 +199,7 @@ def test_the_page_and_its_threshold_control(names, options, judged, tmp_path):
     for page in pages:
         assert page["heading"] == page["title"] == f"Logistic regression of {TARGET}"
         assert page["figures"] >= 7
-        assert page["cut"] == page["overlapping"] == []
+        assert (page["cut"], page["overlapping"]) == ([], [])
         assert page["sideways"] == page["fetched"] == 0
         assert page["smallest"] >= 8  # Pixels.
         assert page["reset"] == page["first"]

@@ -8,6 +8,7 @@ import polars as pl
 from oddsmith.document.tree import Node, Notes, Section
 from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.present.drawing import curves
+from oddsmith.reporting.decision import is_priced
 from oddsmith.reporting.wording import percent, rows
 
 _FEW_ROWS = 30
@@ -68,6 +69,9 @@ def _doubts(evaluation: Evaluation, *, is_leaking: bool) -> Iterator[str]:
         yield "The result is nearly perfect. Check that no column gives the answer away."
     elif auc < _WEAK:
         yield "It tells the classes apart only weakly."
+    flat = curves.baseline(evaluation).cost
+    if is_priced(evaluation.decision) and flat is not None and metrics["cost"] >= flat - 1e-12:
+        yield "At these costs, treating all rows alike does as well."
     if _is_fair(evaluation) and len(off := curves.miscalibrated_bins(evaluation)):
         yield (
             f"The probabilities are not well calibrated: a predicted "
