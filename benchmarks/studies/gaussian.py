@@ -60,6 +60,9 @@ tables.TABLES |= {
     "urine": Source("boot/urine", "r"),
     "wells": Source("carData/Wells", "switch"),
 }
+FRAMES = (
+    "credit churn lending mortgage pension labour birthwt pima juice chile jobs adult insurance"
+)
 LEAST_LOSS = 0.01  # A lesser loss counts as this in a ratio, or one easy table would set the mean.
 MODELS = {
     "ridge": LogisticRegressionCV(n_jobs=1),
@@ -106,6 +109,7 @@ def on_table(name, kind):
 
 
 def on_tables(kind, names):
+    names = names or (FRAMES.split() if kind == "frames" else [])
     groups = {"Chosen": names} if names else {k: v.split() for k, v in GROUPS.items()}
     print(f"| Table | Size | {' | '.join(MODELS)} | Loss ratio | Time ratio | Units |")
     found = {k: [on_table(name, kind) for name in tables.available(v)] for k, v in groups.items()}
