@@ -20,8 +20,10 @@ from oddsmith import (
     GaussianDiscriminantAnalysis,
     LogisticRegression,
     compare,
+    evaluate,
     logistic_path,
     plot,
+    validate,
 )
 from oddsmith.plot import text
 
@@ -31,12 +33,16 @@ PLOTS = {
     "boundaries": (lambda m: ([{"_a $b$": m.lda, "c": m.fit}, m.table], {}), ["_a $b$", SCRIPT]),
     "boundary": (lambda m: ([m.fit, m.table], {"columns": ["when", 1]}), [DOLLARS, *CLASSES]),
     "calibration": (lambda m: ([{"_a $b$": m.fit}, m.table], {}), ["_a $b$"]),
+    "calibration_curve": (lambda m: ([m.fit, m.table], {}), [CLASSES[1]]),
     "comparison": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "confusion": (lambda m: ([m.fit.decide(abstain_cost=0.2), m.table], {}), CLASSES),
     "contributions": (lambda m: ([m.fit, m.table[0]], {}), [DOLLARS, KOREAN]),
     "convergence": (lambda m: ([{"_a $b$": m.fit}], {}), ["_a $b$"]),
     "cost": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "discriminants": (lambda m: ([m.lda, m.table], {}), CLASSES),
+    "gains": (lambda m: ([m.comparison], {}), ["_a $b$"]),
+    "ks": (lambda m: ([m.fit, m.table], {}), [CLASSES[1]]),
+    "net_benefit": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "normality": (lambda m: ([m.lda, m.table], {}), CLASSES),
     "odds_curve": (lambda m: ([m.fit.summary(m.table), DOLLARS], {}), [DOLLARS]),
     "odds_ratios": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
@@ -44,8 +50,10 @@ PLOTS = {
     "precision_recall": (lambda m: ([m.comparison], {}), ["_a $b$"]),
     "probability": (lambda m: ([m.fit, m.table], {"column": KOREAN}), [KOREAN, *LEVELS]),
     "roc": (lambda m: ([m.fit, m.table], {}), [CLASSES[1]]),
+    "segments": (lambda m: ([evaluate(m.fit, m.table, by=KOREAN)], {}), [KOREAN, *LEVELS]),
     "shapes": (lambda m: ([m.additive], {}), [DOLLARS, KOREAN, *LEVELS]),
     "solver_paths": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
+    "validation": (lambda m: ([m.validation], {}), ["Corrected"]),
 }
 
 
@@ -60,6 +68,7 @@ def made():
             additive=AdditiveLogisticRegression(interactions=[(DOLLARS, KOREAN)]).fit(
                 table, TARGET
             ),
+            validation=validate(LogisticRegression(), table, TARGET, resamples=3),
             path=logistic_path(table, TARGET, Cs=10),
             comparison=compare(table, TARGET, models={"_a $b$": "lda", "나": "logistic"}, cv=2),
         )

@@ -17,7 +17,7 @@ import polars as pl
 
 from oddsmith.kernels import logit
 from oddsmith.metrics.ranks import Z_95, Ranking, equal_bins
-from oddsmith.typedefs import Codes, Floats, Indices
+from oddsmith.typedefs import Codes, Floats, Indices, Mask
 
 _BINS = 10
 _NEAREST = 2.0**-53  # The gap between 1 and the probability before it, applied at both ends.
@@ -103,6 +103,19 @@ def observed_expected(ranking: Ranking) -> Estimate:
     return Estimate(ratio, ratio / spread, ratio * spread)
 
 
+def has_slope(ranking: Ranking) -> bool:
+    """Whether no threshold on the clipped log-odds parts the events from the others."""
+    if not ranking.has_both:
+        return False
+    ends = [at for held in (ranking.events > 0, ranking.others > 0) for at in _ends(held)]
+    top_event, last_event, top_other, last_other = log_odds(ranking.probabilities[ends]).tolist()
+    return bool(top_other > last_event and top_event > last_other)
+
+
+def _ends(held: Mask) -> tuple[int, int]:
+    return int(held.argmax()), len(held) - 1 - int(held[::-1].argmax())
+
+
 def log_odds(probabilities: Floats) -> Floats:
     probabilities = probabilities.clip(_NEAREST, 1 - _NEAREST)
     return np.log(probabilities / (1 - probabilities))
@@ -112,22 +125,22 @@ def calibration_line(ranking: Ranking) -> tuple[Estimate, Estimate]:
     """The slope and the intercept, with Wald's intervals: a sandwich under sampling weights."""
     if not ranking.has_both:
         return Estimate(), Estimate()
-    outcomes = _Outcomes.of(ranking, odds := log_odds(ranking.probabilities))
+    outcomes = _Outcomes.of(ranking)
     coef, error = outcomes.maximize(np.array([0.0, 1.0]), free=1)
-    return _slope(ranking, outcomes, odds, coef[0]), Estimate.wald(coef[0], error)
+    return _slope(ranking, outcomes, coef[0]), Estimate.wald(coef[0], error)
 
 
-def calibration_slope(ranking: Ranking, odds: Floats) -> float:
-    """The slope alone. `odds` are the ranking's `log_odds`."""
-    return _slope(ranking, _Outcomes.of(ranking, odds), odds, 0.0).value
+def calibration_slope(ranking: Ranking, odds: Floats, is_event: Codes, weight: Floats) -> float:
+    """The slope alone, to about six digits, from the rows behind a ranking in any order."""
+    total = float(ranking.hits[-1] + ranking.alarms[-1])
+    return _slope(ranking, _Outcomes(odds, is_event, weight / total, None, total, 1e-3), 0.0).value
 
 
-def _slope(ranking: Ranking, outcomes: "_Outcomes", odds: Floats, intercept: float) -> Estimate:
-    n_others = int(outcomes.y.searchsorted(1))
-    others, events = outcomes.odds[:n_others], outcomes.odds[n_others:]
-    if not (others[0] > events[-1] and events[0] > others[-1]):
+def _slope(ranking: Ranking, outcomes: "_Outcomes", intercept: float) -> Estimate:
+    if not has_slope(ranking):
         return Estimate()
-    middle, span = float(odds[len(odds) // 2]), float(odds[0] - odds[-1])
+    high, middle, low = log_odds(ranking.probabilities[[0, len(ranking.events) // 2, -1]]).tolist()
+    span = high - low
     outcomes = replace(outcomes, odds=(outcomes.odds - middle) / span)
     hits, alarms = ranking.hits[-1] / outcomes.total, ranking.alarms[-1] / outcomes.total
     start = np.array([intercept + middle, span])
@@ -146,10 +159,11 @@ class _Outcomes:
     weight: Floats
     squares: Floats | None  # Of sampling weights, in the same unit.
     total: float  # What the weights were divided by.
+    last_step: float = 1e-5  # The error left after it is about its square.
 
     @classmethod
-    def of(cls, ranking: Ranking, odds: Floats) -> "_Outcomes":
-        """The others, and then the events."""
+    def of(cls, ranking: Ranking) -> "_Outcomes":
+        odds = log_odds(ranking.probabilities)
         others, events = (ranking.others > 0).nonzero()[0], (ranking.events > 0).nonzero()[0]
 
         def joined(of_others: Floats, of_events: Floats) -> Floats:
@@ -180,7 +194,7 @@ class _Outcomes:
             coef, best, inverse = coef + step, loglik, _inverse(hessian, free)
             step = inverse @ gradient
             size = max(abs(step[k]) / (1 + abs(coef[k])) for k in range(free))
-            if size < 1e-5:  # The error left after this step is about its square.
+            if size < self.last_step:
                 return coef + step, self._std_error(coef + step, inverse[free - 1], free)
             step *= min(1.0, _LONGEST_STEP / size)
         return np.full(2, math.nan), math.nan

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from oddsmith.metrics.calibration import log_odds
+from oddsmith.metrics.calibration import has_slope, log_odds
 from oddsmith.metrics.ranks import Z_95, Ranking, equal_bins
 from oddsmith.typedefs import Floats
 
@@ -26,7 +26,7 @@ _KNOTS = (
 
 def calibration_curve(ranking: Ranking) -> pl.DataFrame:
     """With a pointwise 95% band, over the middle 99% of the risks. Empty where none can be had."""
-    if not ranking.overlaps:
+    if not has_slope(ranking):
         return pl.DataFrame(schema=dict.fromkeys(_COLUMNS, pl.Float64))
     weights, odds = ranking.events + ranking.others, log_odds(ranking.probabilities)
     starts = np.arange(len(odds)) if len(odds) <= _POOLS else equal_bins(weights, _POOLS)

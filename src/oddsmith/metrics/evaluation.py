@@ -301,7 +301,7 @@ class Evaluation(Result):
         if not self.parts:
             return None
         require_polars("The table of segments")
-        table = pl.DataFrame([part._as_segment() for part in self.parts.values()]).fill_nan(None)
+        table = pl.DataFrame([part.as_segment() for part in self.parts.values()]).fill_nan(None)
         names = pl.Series("segment", list(self.parts), pl.String)
         return table.with_columns(rows=_counts(table["rows"].to_numpy())).insert_column(0, names)
 
@@ -375,7 +375,13 @@ class Evaluation(Result):
                 yield TitledTable(f"{title} by {f'`{self.by}`' if self.by else 'segment'}", shown)
         yield Notes(self.notes[self.provenance is not None :])
 
-    def _as_segment(self) -> dict[str, float]:
+    def as_segment(self) -> dict[str, float]:
+        """These rows as a line of `segments`.
+
+        Returns
+        -------
+        dict
+        """
         confusion, event, ranking = self.totals.confusion, self.event_position, self._ranking
         events, others, hits = ranking.hits[-1], ranking.alarms[-1], confusion[event, event]
         alarms, total = confusion[:, event].sum(), self.total_weight

@@ -48,16 +48,6 @@ class Ranking:
         return bool(self.hits[-1] > 0 and self.alarms[-1] > 0)
 
     @property
-    def overlaps(self) -> bool:
-        """Whether no threshold parts the events from the others, so that a slope is finite."""
-        if not self.has_both:
-            return False
-        (first_event, last_event), (first_other, last_other) = map(
-            _ends, (self.events, self.others)
-        )
-        return first_other < last_event and first_event < last_other
-
-    @property
     def squares(self) -> tuple[Floats, Floats]:
         """Of the events' and the others' weights. A frequency is so many weights of 1."""
         if self.event_squares is None or self.other_squares is None:
@@ -128,11 +118,6 @@ def equal_bins(weights: Floats, count: int) -> Indices:
     middles = weights.cumsum() - weights / 2
     starts = np.unique(middles.searchsorted(np.arange(count) * weights.sum() * (1 - 1e-12) / count))
     return starts[starts < len(weights)]
-
-
-def _ends(weights: Floats) -> tuple[int, int]:
-    held = weights > 0
-    return int(held.argmax()), len(held) - 1 - int(held[::-1].argmax())
 
 
 def _variance_of_mean(deviations: Floats, weights: Floats, squares: Floats) -> float:

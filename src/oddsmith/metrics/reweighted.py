@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oddsmith.kernels.ranking import descending_order
 from oddsmith.matrix.block import Block
 from oddsmith.metrics.calibration import calibration_slope, log_odds
 from oddsmith.metrics.ranks import Ranking
@@ -21,19 +22,21 @@ class Reweighted:
         self.by_row = {"brier": errors, "log_loss": forecast.losses}
         if (decision := scored.decision) is not None:
             self.by_row["cost"] = decision.costs[decision.actions(probabilities), self.y]
-        self.order = np.argsort(-risks)
-        self.risks, self.is_event = risks[self.order], (self.y == event)[self.order].astype(float)
+        self.odds, self.order = log_odds(risks), np.empty(len(risks), np.int64)
+        if not descending_order(risks, self.odds, self.order):
+            self.order = np.argsort(-risks)
+        self.is_event = (self.y == event).astype(np.int16)
+        self.risks, self.events = risks.take(self.order), self.is_event.take(self.order) * 1.0
         differs, self.runs = self.risks[1:] != self.risks[:-1], None
         if not differs.all():
             self.runs = np.flatnonzero(np.r_[True, differs])
             self.risks = self.risks[self.runs]
-        self.odds = log_odds(self.risks)
 
     def under(self, weight: Floats) -> dict[str, float]:
         if self.priors is not None:
             weight = weight * (self.priors / np.bincount(self.y, weight))[self.y]
         ordered = weight.take(self.order)
-        events = ordered * self.is_event
+        events = ordered * self.events
         sides = events, ordered - events
         if self.runs is not None:
             sides = np.add.reduceat(sides[0], self.runs), np.add.reduceat(sides[1], self.runs)
@@ -42,6 +45,6 @@ class Reweighted:
         return {
             "auc": auc,
             "gini": 2 * auc - 1,
-            "calibration_slope": calibration_slope(ranking, self.odds),
+            "calibration_slope": calibration_slope(ranking, self.odds, self.is_event, weight),
             **{name: float(weight @ values / total) for name, values in self.by_row.items()},
         }

@@ -13,6 +13,7 @@ from oddsmith.plot.classes import discriminants, normality
 from oddsmith.plot.curves import odds_curve
 from oddsmith.plot.effects import shapes
 from oddsmith.plot.forest import odds_ratios
+from oddsmith.plot.judging import calibration_curve, gains, ks, net_benefit, segments, validation
 from oddsmith.plot.penalty import penalty_path
 from oddsmith.plot.performance import (
     calibration,
@@ -31,12 +32,16 @@ __all__ = [
     "boundaries",
     "boundary",
     "calibration",
+    "calibration_curve",
     "comparison",
     "confusion",
     "contributions",
     "convergence",
     "cost",
     "discriminants",
+    "gains",
+    "ks",
+    "net_benefit",
     "normality",
     "odds_curve",
     "odds_ratios",
@@ -44,6 +49,8 @@ __all__ = [
     "precision_recall",
     "probability",
     "roc",
+    "segments",
     "shapes",
     "solver_paths",
+    "validation",
 ]

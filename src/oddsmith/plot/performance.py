@@ -17,9 +17,9 @@ from oddsmith.plot.text import compact, short
 from oddsmith.present.drawing import curves
 from oddsmith.typedefs import Data, Vector
 
-_UNIT = (-0.02, 1.02)
+UNIT = (-0.02, 1.02)
 _BLUES = LinearSegmentedColormap.from_list("oddsmith", ["#F7FAFC", style.colour(0)])
-_MOST_WITH_SHARES, _MOST_WITH_COUNTS, _MOST_NAMED = 5, 12, 24  # Classes.
+_MOST_WITH_COUNTS, _MOST_WITH_SHARES, _MOST_NAMED = 5, 12, 24  # Classes.
 
 
 def roc(
@@ -42,10 +42,10 @@ def roc(
     --------
     >>> ax = plot.roc(compare("examples/penguins.csv", "sex"))
     """
-    evaluations, ax = _ranked(result, X, y), style.axes(ax)
+    evaluations, ax = ranked(result, X, y), style.axes(ax)
     ax.plot([0, 1], [0, 1], **style.guide())
     key = _draw_curves(ax, evaluations, "false_alarm_rate", "sensitivity", ("auc", "AUC"))
-    ax.set(xlim=_UNIT, ylim=_UNIT)
+    ax.set(xlim=UNIT, ylim=UNIT)
     style.legend(ax, key, "lower right")
     x_label, y_label = "False alarms (1 − specificity)", "Events caught (sensitivity)"
     return style.finish(ax, "ROC curve", event_note(evaluations), x=x_label, y=y_label)
@@ -69,10 +69,10 @@ def precision_recall(
     --------
     >>> ax = plot.precision_recall(compare("examples/penguins.csv", "sex"))
     """
-    evaluations, ax = _ranked(result, X, y), style.axes(ax)
+    evaluations, ax = ranked(result, X, y), style.axes(ax)
     ax.axhline(curves.event_rate(next(iter(evaluations.values()))), **style.guide())
     key = _draw_curves(ax, evaluations, "sensitivity", "precision", ("average_precision", "AP"))
-    ax.set(xlim=_UNIT, ylim=_UNIT)
+    ax.set(xlim=UNIT, ylim=UNIT)
     style.legend(ax, key)
     note = f"{event_note(evaluations)} Dotted: chance."
     x_label, y_label = "Events caught (recall)", "Alarms that are right (precision)"
@@ -159,7 +159,7 @@ def cost(
     ends = sorted([table["cost"][0], table["cost"][-1]])
     top = min(ends[1], ends[0] + 1.5 * max(abs(ends[0]), ends[0] - least)) or ends[1] or 1
     bottom = min(least, 0)
-    ax.set(xlim=_UNIT, ylim=(bottom - 0.02 * (top - bottom), top + 0.05 * (top - bottom)))
+    ax.set(xlim=UNIT, ylim=(bottom - 0.02 * (top - bottom), top + 0.05 * (top - bottom)))
     style.legend(ax, key)
     priced = first.decision is not None and first.decision.has_costs
     title, y_label = ("Cost", "Cost per row") if priced else ("Errors", "Share of rows wrong")
@@ -198,12 +198,17 @@ def confusion(
     n_classes, actions = len(counts), evaluation.confusion.columns[1:]
     ax.imshow(shares, _BLUES, vmin=0, vmax=1, aspect="auto", interpolation="none")
     digits = len(compact(counts.max()))
-    if n_classes <= _MOST_WITH_COUNTS and digits * len(actions) <= 40:
+    has_counts = n_classes <= _MOST_WITH_COUNTS and digits * len(actions) <= 40
+    if n_classes <= _MOST_WITH_SHARES:
         for (row, column), count in np.ndenumerate(counts):
             share, text = shares[row, column], f"{count:,.0f}" if count % 1 == 0 else compact(count)
-            text += f"\n{share:.1%}" if n_classes <= _MOST_WITH_SHARES else ""
+            if has_counts:
+                text += f"\n{share:.1%}"
+            else:
+                text = "<1%" if 0 < share < 0.005 else f"{share:.0%}" if count else "0"
             ink = "white" if share > 0.65 else style.INK if count else style.MUTED
-            ax.text(column, row, text, ha="center", va="center", size=style.SMALL, color=ink)
+            size = style.SMALL - 2 * (len(actions) > 8)
+            ax.text(column, row, text, ha="center", va="center", size=size, color=ink)
     every = -(-n_classes // _MOST_NAMED)
     names = [short(action, 16) for action in actions[::every]]
     slanted = max(len(name.encode()) for name in names) * len(names) > 39
@@ -254,7 +259,7 @@ def event_note(evaluations: Mapping[str, Evaluation]) -> str:
     return f"Event: {short(first.event)}{against}.{' Cross-validated.' if first.folds else ''}"
 
 
-def _ranked(result: Results, X: Data | None, y: Vector | None) -> dict[str, Evaluation]:
+def ranked(result: Results, X: Data | None, y: Vector | None) -> dict[str, Evaluation]:
     evaluations = evaluations_of(result, X, y)
     for evaluation in evaluations.values():
         if not 0 < curves.event_rate(evaluation) < 1:

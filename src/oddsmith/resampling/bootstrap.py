@@ -77,7 +77,7 @@ class Resamples(Sequence[ListedSplit]):
             times, weight = generator.multinomial(round(weight.sum()), weight / weight.sum()), None
         else:
             size = int(self.units.max()) + 1
-            times = np.bincount(generator.integers(size, size=size), minlength=size)[self.units]
+            times = np.bincount(generator.integers(size, size=size), None, size).take(self.units)
         drawn = np.flatnonzero(times > 0)
         if self.as_copies:
             drawn = drawn.repeat(times[drawn])
