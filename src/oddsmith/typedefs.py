@@ -57,5 +57,5 @@ class Probabilistic(Protocol):
 # What users pass: X, a value for each row or a column's name, and costs by class or by pair.
 Data: TypeAlias = ArrayLike | Shaped | Frame | PathLike[str]
 Vector: TypeAlias = ArrayLike | Shaped
-Costs: TypeAlias = ByClass
+Costs: TypeAlias = Mapping[Any, float | str]  # A cost may be the name of a column.
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"

@@ -46,7 +46,7 @@ def compare(
     from oddsmith.model_selection.compare import compare_models
 
     terms = replace(columns.options(source), formula=formula)
-    resampling = folds.resampling(columns.inputs(source), terms)
+    resampling = folds.resampling(stakes.priced(columns.inputs(source), source), terms)
     rows = resampling.data
     costs, priors = stakes.costs(rows.encoding.classes), stakes.priors()
     comparison = compare_models(resampling, event=columns.event, costs=costs, priors=priors)

@@ -84,7 +84,7 @@ def fit(
     from oddsmith.storage.model_file import write_model
 
     inputs = replace(columns.inputs(source), offset=method.offset, group=method.cluster)
-    inputs = replace(inputs, sets=method.sets)
+    inputs = rule.priced(replace(inputs, sets=method.sets), source)
     options = replace(columns.options(source), formula=method.formula)
     # So that fitting the saved model again leaves these out too.
     for column in filter(None, (method.cluster, None if method.sets else method.groups)):

@@ -144,7 +144,7 @@ class CostFlags:
         flag(
             "LABEL=N",
             "The cost of getting this class wrong, or ACTUAL:PREDICTED=N for one error. "
-            "Others cost 1. Repeatable.",
+            "N may name a column of each row's cost. Others cost 1. Repeatable.",
             panel=_DECISION,
         ),
     ] = None
@@ -153,10 +153,22 @@ class CostFlags:
         flag("LABEL=P", "The class's rate where the model is used. Repeatable.", panel=_DECISION),
     ] = None
 
-    def costs(self, classes: "Labels") -> dict[Any, float] | None:
+    def costs(self, classes: "Labels") -> dict[Any, float | str] | None:
         labels = [str(label).lower() for label in classes.tolist()]
-        costs = _assignments("--cost", self.cost, "5")
+        costs = _assignments("--cost", self.cost, "5", or_column=True)
         return {_cost_key(key, labels): cost for key, cost in costs.items()} or None
+
+    def priced(self, inputs: "Inputs", source: "DataFile") -> "Inputs":
+        """The inputs with the columns that hold costs, which the file must have."""
+        from oddsmith.models.decision import cost_columns
+
+        columns = cost_columns(_assignments("--cost", self.cost, "5", or_column=True))
+        for name in (name for name in columns if not source.header.has(name)):
+            raise ParameterError(
+                "--cost needs a label and a number or a column, as in --cost yes=5, and there is "
+                f"no column `{name}`. {source.header.hint(name, source.header.names)}"
+            )
+        return replace(inputs, amounts=columns)
 
     def priors(self) -> dict[str, float] | None:
         return _assignments("--prior", self.prior, "0.05") or None
@@ -226,16 +238,19 @@ def check_report(path: str | None) -> None:
         import_module("oddsmith.reporting")
 
 
-def _assignments(name: str, typed: list[str] | None, example: str) -> dict[str, float]:
-    values: dict[str, float] = {}
+def _assignments(
+    name: str, typed: list[str] | None, example: str, *, or_column: bool = False
+) -> dict[str, Any]:
+    values: dict[str, Any] = {}
     for item in (part for text in typed or () for part in _listed_assignments(text)):
         label, _, number = item.rpartition("=")  # A label may hold "=", as in <=50K.
         try:
-            value = float(number if label else "")
+            value: float | str = float(number if label else "")
         except ValueError:
-            raise ParameterError(
-                f"{name} needs a label and a number, as in {name} yes={example}, not `{item}`."
-            ) from None
+            if not (or_column and label and (value := number) and re.match(r"[^\W\d]", number)):
+                raise ParameterError(
+                    f"{name} needs a label and a number, as in {name} yes={example}, not `{item}`."
+                ) from None
         if label in values:
             raise ParameterError(f"In {name}, `{label}` is given twice. Keep one.")
         values[label] = value
@@ -244,7 +259,7 @@ def _assignments(name: str, typed: list[str] | None, example: str) -> dict[str, 
 
 def _listed_assignments(text: str) -> list[str]:
     """The parts of "a=1,b=2". Any other comma belongs to a label, or is a mistake."""
-    return re.sub(r"(=[\d.]+) *, *(?=.+=)", "\\1\0", text).split("\0")
+    return re.sub(r"(=[\w.]+) *, *(?=.+=)", "\\1\0", text).split("\0")
 
 
 def _cost_key(typed: str, labels: list[str]) -> str | tuple[str, str]:

@@ -1,6 +1,6 @@
 """The columns or vectors that are no features: target, weight, offset and group."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,6 +33,7 @@ class Cases:
     offset: Floats | None
     group: Indices | None
     sets: Indices | None
+    amounts: Floats | None
     kept: Indices | None = None  # Their positions in the table that was given, if not all.
     without_target: int = 0
     incomplete: int = 0
@@ -91,7 +92,8 @@ class Cases:
         return replace(self, table=self.table.take(rows), weight=self.weight.take(rows))
 
     def block(self, x: Design, y: Codes | None = None, missing: Mask | None = None) -> Block:
-        return Block(x, y, self.weight, self.offset, self.group, 0, missing, self.sets, self.tally)
+        rest = self.sets, self.tally, self.amounts
+        return Block(x, y, self.weight, self.offset, self.group, 0, missing, *rest)
 
 
 def _incomplete(table: Table, inputs: Inputs, features: Iterable[Feature]) -> Mask:
@@ -104,7 +106,7 @@ def _incomplete(table: Table, inputs: Inputs, features: Iterable[Feature]) -> Ma
 
 def _vectors(
     table: Table, part: Part, kept: Indices | None
-) -> tuple[Floats | None, Floats | None, Indices | None, Indices | None]:
+) -> tuple[Floats | None, Floats | None, Indices | None, Indices | None, Floats | None]:
     inputs, rows = part.inputs, table if kept is None else table.take(kept)
 
     def column(value: object, role: str, *, as_text: bool = False) -> Column:
@@ -140,7 +142,24 @@ def _vectors(
         numbers(inputs.offset, "offset", -np.inf),
         group,
         sets,
+        amounts_in(rows, inputs.amounts),
     )
+
+
+def amounts_in(table: Table, names: Sequence[str]) -> Floats | None:
+    """Cost columns × rows. If one is absent, it is for the decision to say that it needs it."""
+    if not (names and all(map(table.has, names))):
+        return None
+    amounts = np.array([_numbers(table, name, name) for name in names])
+    for name, values in zip(names, amounts, strict=True):
+        if not (usable := np.isfinite(values) & (values >= 0)).all():
+            row = int(usable.argmin())
+            found = "a gap" if np.isnan(values[row]) else f"{values[row]:g}"
+            raise DataError(
+                f"`{name}` has {found} at {table.place(row)}. It is that row's cost, so "
+                "give it a finite value of 0 or more, or remove the row."
+            )
+    return amounts
 
 
 def _numbers(table: Table, value: object, role: str) -> Floats:

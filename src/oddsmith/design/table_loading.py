@@ -103,7 +103,7 @@ def scoring_table(schema: Schema, part: Part) -> Block:
     """Every row, in order."""
     inputs = part.inputs
     alone = inputs.weight is None and inputs.offset is None and inputs.group is None
-    alone = alone and inputs.sets is None
+    alone = alone and inputs.sets is None and not inputs.amounts
     if alone and (values := plain_numbers(schema, inputs.X)) is not None:
         return Block(Dense.of(values))
     table = matched_table(schema, inputs)

@@ -125,7 +125,8 @@ class Classifier(
         model = self.model_
         if type(X) is np.ndarray and X.size < _FEW_CELLS:
             return model.action_labels.take(model.actions(self.predict_proba(X, offset=offset)))
-        return model.predictions(self._rows(X, offset))
+        inputs = model.with_costs(Inputs(X, offset=offset))
+        return model.predictions(model.rows(inputs, thread_count(self.n_jobs)))
 
     @lazy_on_dask
     def decision_function(self, X: Data, *, offset: Vector | None = None) -> Floats:

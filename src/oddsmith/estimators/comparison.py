@@ -30,7 +30,7 @@ from oddsmith.model_selection.compare import (
     without_time,
 )
 from oddsmith.model_selection.validation import Candidate
-from oddsmith.models.decision import DecisionOptions
+from oddsmith.models.decision import DecisionOptions, cost_columns
 from oddsmith.notices import warn
 from oddsmith.options import TermOptions, with_options
 from oddsmith.resampling.loop import Fold
@@ -108,7 +108,7 @@ def compare(
     """
     chosen, inputs = (
         _by_name(usual_names(options.get("formula")) if models is None else models),
-        Inputs(X, y, sample_weight, None, groups, trials=trials),
+        Inputs(X, y, sample_weight, None, groups, trials=trials, amounts=cost_columns(costs)),
     )
     terms = without_time(TermSettings.of(SimpleNamespace(**options)), time)
     if terms.formula and not any(isinstance(model, str) for model in chosen.values()):
@@ -117,7 +117,7 @@ def compare(
             "to each estimator, as in LogisticRegression(formula=...)."
         )
     is_own = [isinstance(m, str) or foreign.is_own(m) for m in chosen.values()]
-    if not (any(is_own) or terms.exclude or terms.features):
+    if not (any(is_own) or inputs.amounts or terms.exclude or terms.features):
         # X need mean nothing to oddsmith then: the folds come from the labels alone.
         labels = foreign.without_names(inputs)
         if not isinstance(labels.y, str):

@@ -19,7 +19,7 @@ from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.io.inputs import Inputs, as_vector, is_unread
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, shifted
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import Fit, Model, amounts_of
 from oddsmith.typedefs import Costs, Data, Floats, Label, Labels, Priors, Probabilistic, Vector
 
 if TYPE_CHECKING:
@@ -87,7 +87,8 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         Any that has `predict_proba`. `fit` fits a clone of it.
     costs : mapping, optional
         `{actual: cost of getting it wrong}` or `{(actual, predicted): cost}`. Unless listed,
-        mistakes cost 1 and right answers nothing.
+        mistakes cost 1 and right answers nothing. A cost may be the name of a column that holds
+        each row's own. That column stays a feature, unless the estimator excludes it.
     priors : mapping or sequence, optional
         The class rates to correct the probabilities to. Classes that are left out share the rest
         in their training proportions.
@@ -204,7 +205,9 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     @property
     def threshold_(self) -> float:
         if (cutoff := self.decision_.cutoff) is None:
-            raise AttributeError("Only a decision between two classes has a `threshold_`.")
+            raise AttributeError(
+                "Only a decision of two classes and fixed costs has a `threshold_`."
+            )
         return cutoff
 
     @property
@@ -280,7 +283,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         """
         if own := self._fitted.own:
             return own.predict(X, offset=offset)  # type: ignore[no-any-return]
-        return self.actions_.take(self.decision_.actions(self.predict_proba(X, offset=offset)))
+        return self.actions_.take(self.decision_.actions(*self._to_weigh(X, offset)))
 
     @lazy_on_dask
     def expected_cost(self, X: Data, *, offset: Vector | None = None) -> Floats:
@@ -295,7 +298,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         -------
         ndarray of shape (rows, actions)
         """
-        return self.decision_.expected_costs(self.predict_proba(X, offset=offset))
+        return self.decision_.expected_costs(*self._to_weigh(X, offset))
 
     @available_if(_inner_has("flags"))
     def flags(self, X: Data) -> "pl.DataFrame":
@@ -419,6 +422,14 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             carried = own.model_.fit.class_rates if carried is None else carried
         self._state = _Fitted(fitted, decision, carried, own, named)
         return self
+
+    def _to_weigh(self, X: Data, offset: Vector | None) -> tuple[Floats, Floats | None]:
+        """The probabilities, and any costs that the rows hold."""
+        if not (self.decision_.columns and self._fitted.own):
+            return self.predict_proba(X, offset=offset), foreign.amounts(X, self.decision_.columns)
+        model = self.model_
+        rows = model.rows(model.with_costs(Inputs(X, offset=offset)), self._threads)
+        return model.probabilities(rows), amounts_of(rows)
 
     def _ask(self, method: str, X: Data, offset: Vector | None) -> Floats:
         X = foreign.without_columns(X, self._fitted.named)

@@ -184,6 +184,8 @@ def probability_rows(estimator: Probabilistic, inputs: Inputs) -> MemoryRows:
     inputs = foreign.without_names(inputs)
     probabilities = estimator.predict_proba(inputs.X, **foreign.offset_argument(inputs.offset))
     block = foreign.probability_block(probabilities, np.asarray(estimator.classes_), inputs)
+    if isinstance(last := foreign.final_step(estimator), BayesDecision):
+        block = replace(block, amounts=foreign.amounts(inputs.X, last.decision_.columns))
     if inputs.strata is not None:
         block = replace(block, group=with_strata(None, Part(inputs), block.n_rows, None))
     return MemoryRows.of(block, thread_count())

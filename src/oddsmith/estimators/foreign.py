@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from oddsmith.design.arrays import as_weights
 from oddsmith.design.labels import class_order, codes_in, event_position
 from oddsmith.errors import DataError, ParameterError, suggestion
-from oddsmith.io.inputs import Inputs, as_vector
+from oddsmith.io.inputs import Inputs, as_vector, is_table
 from oddsmith.io.order import declared_order
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
@@ -187,6 +187,16 @@ def without_names(inputs: Inputs) -> Inputs:
             raise DataError(f"There is no column `{name}`. {suggestion(name, table.columns)}")
     vectors: dict[str, Any] = {role: table[name].to_numpy() for role, name in names.items()}
     return replace(inputs, X=without_columns(inputs.X, [*names.values()]), **vectors)
+
+
+def amounts(X: Any, columns: Sequence[str]) -> Floats | None:
+    """The columns of X that hold a decision's costs, × rows."""
+    if not (columns and is_table(X)):
+        return None
+    from oddsmith.design.roles import amounts_in
+    from oddsmith.io.sources import whole_table
+
+    return amounts_in(whole_table(X), columns)
 
 
 def without_columns(X: Any, names: Sequence[str]) -> Any:

@@ -12,10 +12,12 @@ import polars as pl
 from oddsmith.checks import check_count
 from oddsmith.errors import ParameterError
 from oddsmith.explain.contributions import Explainer
+from oddsmith.explain.sums import TermSum
+from oddsmith.kernels.reasons import strongest
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
 from oddsmith.matrix.rows import Rows
-from oddsmith.models.model import fill_rows
+from oddsmith.models.model import fill_rows, finite_scores
 from oddsmith.typedefs import Indices
 
 MOST_REASONS = 100
@@ -44,18 +46,26 @@ def reasons(explainer: Explainer, rows: Rows, top: int) -> pl.DataFrame:
 
 
 def _write(explainer: Explainer, block: Block, out: Indices) -> None:
-    count = len(explainer.sum.names)
-    out[:] = count
-    for run in slices(block.n_rows, count + 1, shortest=1) if count else ():
-        keys = explainer.split(block.cut(run.start, run.stop)).parts
-        keys *= TICKS
-        keys += 0.5
-        np.floor(keys.clip(0, most_ticks(count), out=keys), out=keys)
-        keys *= count
-        keys -= np.arange(count, dtype=np.float64)[:, None]
-        rows = np.arange(keys.shape[1])
-        for places in out[run].T[:count]:
-            best = keys.max(axis=0)
-            variables = (np.ceil(best / count) * count - best).astype(np.intp)
-            places[:] = np.where(best > 0, variables, count)
-            keys[variables, rows] = 0
+    own, model, count = explainer.sum, explainer.model, len(explainer.sum.names)
+    if not count:
+        out[:] = 0
+    elif _is_direct(explainer, block):
+        assert isinstance(own, TermSum)
+        for run in slices(block.n_rows, count, shortest=1):
+            part = block.cut(run.start, run.stop)
+            finite_scores(model.fit, part)
+            ticks = own.slopes[0] * (TICKS if model.event else -TICKS)
+            strongest(part.x.array(), own.mean, ticks, most_ticks(count), out[run])
+    else:
+        for run in slices(block.n_rows, count, shortest=1):
+            parts = explainer.split(block.cut(run.start, run.stop)).parts
+            strongest(parts.T, np.zeros(count), np.full(count, TICKS), most_ticks(count), out[run])
+
+
+def _is_direct(explainer: Explainer, block: Block) -> bool:
+    """Whether each contribution is a column's deviation times its slope, and need not be stored."""
+    own = explainer.sum
+    if not isinstance(own, TermSum) or own.transform or own.curvatures is not None:
+        return False
+    is_binary = len(own.slopes) == 1 and explainer.ordinal is None
+    return is_binary and own.schema.is_plain and block.missing is None

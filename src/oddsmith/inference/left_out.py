@@ -17,7 +17,7 @@ from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows
 from oddsmith.metrics.evaluation import Evaluation, evaluate_scored
 from oddsmith.metrics.totals import Scored, given_forecast
-from oddsmith.models.model import Model
+from oddsmith.models.model import Model, amounts_of
 from oddsmith.typedefs import Codes, Floats
 
 
@@ -33,7 +33,9 @@ class LeaveOneOut(Result):
             posteriors *= np.exp(decision.shift - decision.shift.max())
             posteriors /= posteriors.sum(axis=1, keepdims=True)
         codes, weights = map(np.concatenate, zip(*data.rows.map(_labels), strict=True))
-        rows = MemoryRows.of(Block(as_design(posteriors), codes, weights))
+        rows = MemoryRows.of(
+            Block(as_design(posteriors), codes, weights, amounts=amounts_of(data.rows))
+        )
         scored = Scored(rows, given_forecast, decision)
         sample = data.counts if data.has_sampling_weights else None
         judged = evaluate_scored(scored, model.classes, model.event, sample)

@@ -48,6 +48,7 @@ class Inputs:
     strata: Any = None  # For a summary. They may be a feature too.
     trials: Any = None  # With them, `y` is a count of events, or a proportion.
     sets: Any = None  # The matched sets of a conditional model.
+    amounts: Any = ()  # The names of columns that hold costs. They may be features too.
     strata_gaps: str | None = (
         None  # With "keep", the rows with a gap are a stratum, which has no name.
     )

@@ -20,6 +20,7 @@ class Block:
     missing: Mask | None = None  # The schema's raw columns × rows. None stands for no gap.
     sets: Indices | None = None  # The matched set of each row.
     tally: Floats | None = None  # Weight, events and trials × rows; see `design.trials`.
+    amounts: Floats | None = None  # A decision's cost columns × rows.
 
     @property
     def n_rows(self) -> int:
@@ -47,20 +48,20 @@ class Block:
 
     def cut(self, start: int, stop: int) -> "Block":
         vectors = (v if v is None else v[..., start:stop] for v in self._vectors)
-        y, weight, offset, group, sets, tally = vectors
+        y, weight, offset, group, *others = vectors
         missing = None if self.missing is None else self.missing[:, start:stop]
         x, first = self.x.cut(start, stop), self.start + start
-        return Block(x, y, weight, offset, group, first, missing, sets, tally)
+        return Block(x, y, weight, offset, group, first, missing, *others)
 
     def take(self, rows: Indices) -> "Block":
         vectors = (None if v is None else v.take(rows, -1) for v in self._vectors)
-        y, weight, offset, group, sets, tally = vectors
+        y, weight, offset, group, *others = vectors
         missing = None if self.missing is None else self.missing.take(rows, -1)
-        return Block(self.x.take(rows), y, weight, offset, group, self.start, missing, sets, tally)
+        return Block(self.x.take(rows), y, weight, offset, group, self.start, missing, *others)
 
     @property
     def _vectors(self) -> tuple[np.ndarray | None, ...]:
-        return self.y, self.weight, self.offset, self.group, self.sets, self.tally
+        return self.y, self.weight, self.offset, self.group, self.sets, self.tally, self.amounts
 
 
 def value_keys(bounds: Bounds, block: Block) -> Floats:
@@ -78,9 +79,9 @@ def stack(blocks: Sequence[Block]) -> Block:
         return first
     vectors = zip(*(block._vectors for block in blocks), strict=True)
     joined = (None if v[0] is None else np.concatenate(v, -1) for v in vectors)
-    y, weight, offset, group, sets, tally = joined
+    y, weight, offset, group, *rest = joined
     x = first.x.stack([block.x for block in others])
-    return Block(x, y, weight, offset, group, first.start, _stacked_gaps(blocks), sets, tally)
+    return Block(x, y, weight, offset, group, first.start, _stacked_gaps(blocks), *rest)
 
 
 def _stacked_gaps(blocks: Sequence[Block]) -> Mask | None:

@@ -58,6 +58,7 @@ class Totals:
     squared_error: float  # Over all classes.
     confusion: Floats  # actual classes × actions
     tallies: dict[int, RankTally]  # By class: the event alone of two classes, or else all.
+    amounts: Floats | float = 0.0  # For each cost column, a confusion table of its sums.
 
     def __add__(self, other: Self) -> "Totals":
         return Totals(
@@ -65,7 +66,22 @@ class Totals:
             self.squared_error + other.squared_error,
             self.confusion + other.confusion,
             {position: tally + other.tallies[position] for position, tally in self.tallies.items()},
+            self.amounts + other.amounts,
         )
+
+    def costs(self, decision: Decision) -> Floats:
+        """What the actions cost in all, for each actual class."""
+        table = self.confusion * decision.costs.T
+        if decision.cells is not None:
+            table += (self.amounts * decision.cells.mT).sum(axis=0)
+        return np.asarray(table.sum(axis=1))
+
+    def blanket_costs(self, decision: Decision) -> Floats:
+        """What each action would cost in all, were it taken in every row."""
+        costs: Floats = decision.costs @ self.confusion.sum(axis=1)
+        if decision.cells is not None:
+            costs += np.einsum("cak,ckb->a", decision.cells, self.amounts)
+        return costs
 
     @property
     def accuracy(self) -> float:
@@ -141,15 +157,22 @@ def judge(
     given = None if block.weight is None and scale is None else weight
     n_classes = probabilities.shape[1]
     n_actions = n_classes if decision is None else len(decision.costs)
-    actions = most_probable(probabilities) if decision is None else decision.actions(probabilities)
-    confusion = np.bincount(y.astype(np.intp) * n_actions + actions, weight, n_classes * n_actions)
+    amounts = block.amounts if decision and decision.columns else None
+    actions = decision.actions(probabilities, amounts) if decision else most_probable(probabilities)
+    cells = y.astype(np.intp) * n_actions + actions
+
+    def summed(values: Floats) -> Floats:
+        sums = np.bincount(cells, values, n_classes * n_actions)
+        return sums.reshape(n_classes, n_actions).astype(np.float64)
+
     errors = probabilities.copy()
     errors.ravel()[_own_cells(probabilities, y)] -= 1
     totals = Totals(
         float(weight @ forecast.losses),
         float((weight @ np.square(errors, out=errors)).sum()),
-        confusion.reshape(n_classes, n_actions).astype(np.float64),
+        summed(weight),
         {k: RankTally.of(probabilities[:, k], y == k, given, ranked[k], squares) for k in ranked},
+        0.0 if amounts is None else np.array([summed(weight * own) for own in amounts]),
     )
     return totals, actions
 

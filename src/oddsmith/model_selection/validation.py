@@ -174,7 +174,7 @@ class Trial:
         totals, actions = judge(block, forecast, scored.decision, ranked, sampling, scale)
         losses = {"log_loss": forecast.losses}
         if scored.decision is not None:
-            losses["cost"] = scored.decision.costs[actions, block.codes]
+            losses["cost"] = scored.decision.incurred(actions, block.codes, block.amounts)
         return totals, losses
 
 
@@ -186,7 +186,8 @@ def _binned_losses(forecaster: Forecaster, decision: Decision | None, block: Blo
     """Each bin's weight, log loss and cost."""
     forecast, weight, costs = forecaster(block), block.weights(), np.zeros(block.n_rows)
     if decision is not None:
-        costs = decision.costs[decision.actions(forecast.probabilities), block.codes]
+        actions = decision.actions(forecast.probabilities, block.amounts)
+        costs = decision.incurred(actions, block.codes, block.amounts)
     bins = (block.start + np.arange(block.n_rows) if block.group is None else block.group) % _BINS
     return np.array([np.bincount(bins, weight * v, _BINS) for v in (1.0, forecast.losses, costs)])
 

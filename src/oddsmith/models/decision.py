@@ -8,11 +8,12 @@ error and reject tradeoff, IEEE Transactions on Information Theory 16.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +28,7 @@ from oddsmith.typedefs import Costs, Floats, Indices, Label, Labels, Priors
 
 _PRIOR_SLACK = 1e-6
 _FEW_ROWS = 2000
+_NUMBER = re.compile(r"[\s\d.,+\-$%]*(e[+\-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,10 @@ class Decision:
     shift: Floats | None = None  # log(π / r), added to the log posteriors; None with no priors.
     threshold: float | None = None
     abstain_label: Label = None  # It names the last row of `costs`, when that row is no class.
+    # The columns that hold a cost for each row, in sorted order, and columns × actions × classes:
+    # 1 where each is the cost. `costs` has 0 there.
+    columns: tuple[str, ...] = ()
+    cells: Floats | None = None
 
     @property
     def abstains(self) -> bool:
@@ -51,30 +57,52 @@ class Decision:
     @cached_property
     def has_costs(self) -> bool:
         """Whether the costs are more than a count of errors."""
-        return not np.array_equal(self.costs, error_costs(self.costs.shape[1]))
+        is_count = np.array_equal(self.costs, error_costs(self.costs.shape[1]))
+        return bool(self.columns) or not is_count
 
     @property
     def cutoff(self) -> float | None:
         """For two classes, the event's probability above which it beats the other class."""
-        if self.threshold is not None or self.costs.shape[1] > 2:
+        if self.threshold is not None or self.costs.shape[1] > 2 or self.columns:
             return self.threshold
         event, other = self.event, 1 - self.event
         false_alarm = max(self.costs[event, other] - self.costs[other, other], 0.0)
         miss = max(self.costs[other, event] - self.costs[event, event], 0.0)
         return float(false_alarm / (false_alarm + miss))
 
-    def expected_costs(self, probabilities: Floats) -> Floats:
-        """Rows × actions, from rows × classes corrected probabilities."""
-        return probabilities @ self.costs.T
+    def expected_costs(self, probabilities: Floats, amounts: Floats | None = None) -> Floats:
+        """Rows × actions, from rows × classes corrected probabilities and columns × rows costs."""
+        expected: Floats = probabilities @ self.costs.T
+        for cells, values in self._by_column(amounts):
+            expected += probabilities @ cells.T * values[:, None]
+        return expected
 
-    def actions(self, probabilities: Floats) -> Indices:
+    def incurred(self, actions: Indices, y: Indices, amounts: Floats | None) -> Floats:
+        """What each row's action costs, given its true class."""
+        costs: Floats = self.costs[actions, y]
+        for cells, values in self._by_column(amounts):
+            costs += cells[actions, y] * values
+        return costs
+
+    def _by_column(self, amounts: Floats | None) -> Iterable[tuple[Floats, Floats]]:
+        if self.cells is None:
+            return ()
+        if amounts is None:
+            raise DataError(
+                f"The decision takes each row's cost from {listed(self.columns)}, which the data "
+                "lacks. Pass a table that has it, or give the cost as a number. Probabilities do "
+                "not need it."
+            )
+        return zip(self.cells, amounts, strict=True)
+
+    def actions(self, probabilities: Floats, amounts: Floats | None = None) -> Indices:
         """The position of each row's action."""
         if self.threshold is not None:
             is_event = probabilities[:, self.event] >= self.threshold
             return (is_event if self.event else ~is_event).astype(np.intp)
         if not self.has_costs:
             return most_probable(probabilities)
-        return most_probable(probabilities @ -self.costs.T)
+        return most_probable(-self.expected_costs(probabilities, amounts))
 
     def labels(self, classes: Labels) -> Labels:
         """The actions' labels. Objects hold them where one type would change a value."""
@@ -89,6 +117,8 @@ class Decision:
         rule = "Predict the most probable class"
         if self.has_costs:
             rule = "Take the action of least expected cost"
+        if self.columns:
+            rule += f", with each row's own cost from {listed(self.columns)}"
         if self.abstains:
             rule += f", or answer `{self.abstain_label}` at a cost of {self.costs[-1, 0]:g}"
         elif self.cutoff is not None:
@@ -115,7 +145,11 @@ class DecisionOptions:
         """The options that make this decision again."""
         labels, costs = classes.tolist(), decision.costs
         unusual = np.argwhere(costs[: len(labels)] != error_costs(len(labels)))
-        pairs = {(labels[k], labels[a]): float(costs[a, k]) for a, k in unusual}
+        pairs: dict[Label, float | str] = {
+            (labels[k], labels[a]): float(costs[a, k]) for a, k in unusual
+        }
+        for column, a, k in () if decision.cells is None else np.argwhere(decision.cells):
+            pairs[labels[k], labels[a]] = decision.columns[column]
         priors = None
         if decision.priors is not None:
             priors = dict(zip(labels, decision.priors.tolist(), strict=True))
@@ -125,16 +159,21 @@ class DecisionOptions:
     def decision(self, classes: Labels, event: int, carried: Floats, shares: Floats) -> Decision:
         """The rule for a model that carries the rates `carried` and was trained on `shares`."""
         threshold = self._checked_threshold(len(classes))
-        costs, label = cost_matrix(self.costs, classes), None
+        (costs, named), label = cost_matrices(self.costs, classes), None
         if self.abstain_cost is not None:
             costs = np.vstack([costs, np.full(len(classes), self._checked_abstain_cost(classes))])
             label = self.abstain_label
             label = label.item() if isinstance(label, np.generic) else label
+        rule = Decision(event, costs, threshold=threshold, abstain_label=label)
+        if columns := cost_columns(self.costs):
+            cells = np.zeros((len(columns), *costs.shape))
+            cells[:, : len(classes)] = named == np.arange(len(columns))[:, None, None]
+            rule = replace(rule, columns=columns, cells=cells)
         if self.priors is None:
-            return Decision(event, costs, threshold=threshold, abstain_label=label)
+            return rule
         check_carried(classes, carried)
         priors = complete_priors(self.priors, classes, shares)
-        return Decision(event, costs, priors, np.log(priors) - np.log(carried), threshold, label)
+        return replace(rule, priors=priors, shift=np.log(priors) - np.log(carried))
 
     def before_fitting(self, data: Dataset, event: int) -> Decision:
         """The rule at the rows' own class rates. It finds a mistake before the long part."""
@@ -188,34 +227,44 @@ def error_costs(n_classes: int) -> Floats:
     return 1 - np.eye(n_classes)
 
 
-def cost_matrix(by_label: Costs | None, classes: Labels) -> Floats:
-    """Predicted × actual costs. A listed pair overrides the cost of its actual class."""
+def cost_columns(by_label: object) -> tuple[str, ...]:
+    """The columns that some costs name. What is written as a number names none."""
+    values = by_label.values() if isinstance(by_label, Mapping) else ()
+    return tuple(sorted({v for v in values if isinstance(v, str) and not _NUMBER.fullmatch(v)}))
+
+
+def cost_matrices(by_label: Costs | None, classes: Labels) -> tuple[Floats, Indices]:
+    """Predicted × actual costs, and likewise positions among `cost_columns`, or −1. A listed pair
+    overrides the cost of its actual class."""
     name, costs = option("costs", "--cost"), error_costs(len(classes))
+    columns, named = cost_columns(by_label), np.full(costs.shape, -1)
     if by_label is None:
-        return costs
+        return costs, named
     if not isinstance(by_label, Mapping):
         raise ParameterError(
             f"{name} must be a mapping, {{actual: cost}} or {{(actual, predicted): cost}}, "
             f"not a {type(by_label).__name__}."
         )
     for key, value in sorted(by_label.items(), key=lambda item: isinstance(item[0], tuple)):
-        cost = _finite(value, f"The cost of `{key}`")
+        column = columns.index(value) if isinstance(value, str) and value in columns else -1
+        cost = 0.0 if column >= 0 else _finite(value, f"The cost of `{key}`")
         if not isinstance(key, tuple):
             actual = _position(classes, key, name)
-            costs[np.arange(len(classes)) != actual, actual] = cost
+            cells: tuple[Any, int] = np.arange(len(classes)) != actual, actual
         elif len(key) == 2:
-            costs[_position(classes, key[1], name), _position(classes, key[0], name)] = cost
+            cells = _position(classes, key[1], name), _position(classes, key[0], name)
         else:
             raise ParameterError(f"In {name}, the key {key!r} must be a pair (actual, predicted).")
+        costs[cells], named[cells] = cost, column
     regret = costs - costs.diagonal()
     if (rewarded := ((costs < 0) & (regret < 0)).any(axis=0)).any():
         raise ParameterError(
             f"In {name}, getting {listed(classes[rewarded])} wrong has a negative cost, which "
             "rewards the error. Give a cost of 0 or more."
         )
-    if not (regret > 0).any():
+    if not ((regret > 0) | (named >= 0)).any():
         raise ParameterError(f"In {name}, no error costs more than a right answer. Raise one.")
-    return costs
+    return costs, named
 
 
 def complete_priors(stated: Priors, classes: Labels, shares: Floats, name: str = "") -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -154,7 +155,13 @@ class Model(Weighted, Generic[F]):
         """The rows to judge the model on. The target's name is remembered from `fit`."""
         if inputs.y is None:
             inputs = replace(inputs, y=self.encoding.roles.target)
-        return self.encoding.labelled(self._with_offset(inputs), threads, as_fitted=as_fitted)
+        inputs = self.with_costs(self._with_offset(inputs))
+        return self.encoding.labelled(inputs, threads, as_fitted=as_fitted)
+
+    def with_costs(self, inputs: Inputs) -> Inputs:
+        """For rows that are to be decided on: any columns that hold the decision's costs."""
+        columns = self.decision.columns if self.decision else ()
+        return replace(inputs, amounts=columns) if columns else inputs
 
     def is_fitted_on(self, data: Dataset) -> bool:
         return not (self.count_mismatch(data) or self.fit.mismatch(data))
@@ -189,10 +196,12 @@ class Model(Weighted, Generic[F]):
         write = partial(_write_predictions, self)
         return fill_rows(rows, 1, write, self.action_labels.dtype, len(self.classes)).reshape(-1)
 
-    def actions(self, probabilities: Floats) -> Indices:
+    def actions(self, probabilities: Floats, amounts: Floats | None = None) -> Indices:
         """The position in `action_labels` of the action for each row of `probabilities`."""
         decision = self.decision
-        return decision.actions(probabilities) if decision else most_probable(probabilities)
+        return (
+            decision.actions(probabilities, amounts) if decision else most_probable(probabilities)
+        )
 
     @property
     def action_labels(self) -> Labels:
@@ -223,6 +232,12 @@ def refuse_other_rows(mismatch: str | None) -> None:
             "training data again, with the same weights and offset. To judge the model on "
             f"other rows, use {option('`evaluate`', '`oddsmith evaluate`')}."
         )
+
+
+def amounts_of(rows: Rows) -> Floats | None:
+    """Cost columns × rows, if the rows were read `with_costs`."""
+    found = list(rows.map(attrgetter("amounts")))
+    return None if found[0] is None else np.hstack(found)
 
 
 def finite_scores(fit: Scorer, block: Block) -> Floats:
@@ -273,7 +288,8 @@ def _filled(n_columns: int, dtype: Any, write: Callable[[Block, Any], None], blo
 def _write_predictions(model: Model[Fit], block: Block, out: Labels) -> None:
     probabilities = np.empty((block.n_rows, len(model.classes)))
     _write_probabilities(model.scorer, block, probabilities)
-    model.action_labels.take(model.actions(probabilities), out=out[:, 0], mode="clip")
+    actions = model.actions(probabilities, block.amounts)
+    model.action_labels.take(actions, out=out[:, 0], mode="clip")
 
 
 def _write_scores(fit: Scorer, block: Block, out: Floats) -> None:

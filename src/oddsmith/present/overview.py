@@ -99,11 +99,22 @@ class Overview(Result):
                 yield f"{role}: `{name}`."
 
 
+def _costs(decision: Decision) -> list[list[float | str]]:
+    """With its name where a column holds the cost."""
+    costs: list[list[float | str]] = decision.costs.tolist()
+    for name, cells in zip(
+        decision.columns, () if decision.cells is None else decision.cells, strict=True
+    ):
+        for action, actual in zip(*cells.nonzero(), strict=True):
+            costs[action][actual] = name
+    return costs
+
+
 def _decision(decision: Decision, model: Model[Fit]) -> dict[str, Any]:
     return {
         "rule": decision.describe(model.classes),
         "threshold": decision.cutoff,
         "actions": decision.labels(model.classes).tolist(),
-        "costs": decision.costs.tolist(),
+        "costs": _costs(decision),
         "priors": None if decision.priors is None else decision.priors.tolist(),
     }

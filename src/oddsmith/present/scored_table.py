@@ -13,7 +13,7 @@ from oddsmith.glm import LogisticFit
 from oddsmith.glm.within_groups import WithinGroups
 from oddsmith.io.inputs import Inputs
 from oddsmith.io.table import Table
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import Fit, Model, amounts_of
 from oddsmith.notices import progress
 from oddsmith.present.views import view_of
 from oddsmith.typedefs import Labels
@@ -48,9 +48,9 @@ def scored_table(
         within = WithinGroups.of(cast("Model[LogisticFit]", model), inputs, threads)
         numbers, actions = [*np.exp(within.log_probabilities).T], within.actions
     else:
-        rows = model.rows(inputs, threads)
+        rows = model.rows(model.with_costs(inputs), threads)
         probabilities = model.probabilities(rows)
-        numbers, actions = [*probabilities.T], model.actions(probabilities)
+        numbers, actions = [*probabilities.T], model.actions(probabilities, amounts_of(rows))
         if projection is not None:
             numbers += [*projection.project(rows).T]
         if explainer is not None:

@@ -143,7 +143,7 @@ class Fold:
         """Each side as a user would pass it. `take` gives the rows of X at some positions."""
         data, split = self.resampling.data, self.resampling.splits[self.index]
         assert isinstance(split, ListedSplit)
-        whole = whole_block(data.rows)
+        whole, amounts = whole_block(data.rows), data.source.inputs.amounts if data.source else ()
 
         def as_given(side: Side) -> Inputs:
             vectors = whole.offset, whole.group, whole.sets
@@ -151,7 +151,7 @@ class Fold:
             group = group if side.group is None else side.group
             X = take(side.rows if data.kept is None else data.kept[side.rows])
             labels = data.encoding.classes[whole.codes[side.rows]]
-            return Inputs(X, labels, side.weight, offset, group, sets=sets)
+            return Inputs(X, labels, side.weight, offset, group, sets=sets, amounts=amounts)
 
         return as_given(split.training_side(whole)), as_given(split.test)
 

@@ -41,3 +41,12 @@ def test_ties_go_to_the_earlier_column_and_places_may_stay_empty(database):
     own = model.reasons(X, 4).rows()
     assert set(own) == {("z's", "a", "m", None), (None,) * 4}
     assert [row[-4:] for row in _run(database, model, X, reasons=4)[1]] == own
+
+
+@pytest.mark.parametrize("column", ["amount", "income"])
+def test_a_column_of_costs_decides_alike(engine, agrees, column):
+    X = loans(80, 6).with_columns(amount=pl.col("exposure").exp())
+    rule = fitted("logistic").decide(costs={"bad": column}, abstain_cost=0.35)
+    assert len(set(agrees(rule, X))) == 3
+    lacking = X[:2].with_columns(pl.Series(column, [None, -1.0]))
+    assert not {*engine.score(rule, lacking)[0]} & {*rule.actions_}

@@ -84,7 +84,9 @@ def baseline(evaluation: Evaluation) -> Baseline:
         accuracy=float(rates.max()),
         log_loss=evaluation.metrics["base_rate_log_loss"],
         brier=float(1 - rates @ rates) / (2 if len(rates) == 2 else 1),
-        cost=None if decision is None else float(decision.expected_costs(rates).min()),
+        cost=None
+        if decision is None
+        else float(evaluation.totals.blanket_costs(decision).min()) / evaluation.total_weight,
     )
 
 

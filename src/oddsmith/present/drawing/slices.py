@@ -238,4 +238,7 @@ def leads(model: Model[Fit], posteriors: Floats) -> dict[int, Floats]:
 
 
 def _decision(model: Model[Fit]) -> Decision:
-    return model.decision or Decision(model.event, error_costs(len(model.classes)))
+    """Costs that vary by row make no one boundary, so that of the probabilities is drawn."""
+    if model.decision and not model.decision.columns:
+        return model.decision
+    return Decision(model.event, error_costs(len(model.classes)))

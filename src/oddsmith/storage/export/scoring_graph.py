@@ -57,6 +57,8 @@ def described(model: Model[Fit], target: Format) -> Described:
     inputs, scores = list(terms.inputs.values()), _scores(linear, terms, target, coverage)
     if (note := coverage.note if coverage else "") and model.encoding.schema.has_gaps:
         warn(note)
+    amounts = [_amount(name, terms) for name in (model.decision.columns if model.decision else ())]
+    inputs += [step for step in amounts if step not in inputs]
     if model.fit.has_offset:
         inputs.append(NumberInput(model.encoding.roles.offset or unused("offset", terms.inputs)))
         scores[-1] = call("add", scores[-1], inputs[-1])
@@ -72,11 +74,16 @@ def described(model: Model[Fit], target: Format) -> Described:
         scores = [Named(f"score_{c}", (score,)) for c, score in zip(classes, scores, strict=True)]
     probabilities = _softmax(scores, classes.tolist())
     labels = _alike((decision.labels(classes) if decision else classes).tolist())
-    choices = _choices(decision, labels, probabilities)
+    choices = _choices(decision, labels, probabilities, amounts)
     graph = ScoringGraph(
         inputs, terms.matrix, classes.tolist(), labels, probabilities, choices, note
     )
     return Described(graph, terms, offset, predictors, scores)
+
+
+def _amount(name: str, terms: Terms) -> NumberInput:
+    own = terms.inputs.get(name)
+    return own if isinstance(own, NumberInput) else NumberInput(name)
 
 
 def _warn_of_notation(model: Model[Fit]) -> None:
@@ -194,7 +201,10 @@ def _softmax(scores: Sequence[Node], classes: Sequence[Label]) -> list[Node]:
 
 
 def _choices(
-    decision: Decision | None, labels: Sequence[Label], probabilities: Sequence[Node]
+    decision: Decision | None,
+    labels: Sequence[Label],
+    probabilities: Sequence[Node],
+    amounts: Sequence[Node],
 ) -> list[Choice]:
     if decision is not None and decision.threshold is not None:
         compared = probabilities[decision.event], Constant(decision.threshold)
@@ -203,6 +213,14 @@ def _choices(
     merits = probabilities
     if decision is not None and decision.has_costs:
         merits = [Sum(probabilities, -costs) for costs in decision.costs]
+    if decision is not None and decision.cells is not None:
+        for amount, cells in zip(amounts, decision.cells, strict=True):
+            # A row whose cost is missing, infinite or negative gets no prediction.
+            usable = call("unless", call("provided", amount, amount), call("less", amount, 0))
+            merits = [
+                call("subtract", merit, call("multiply", usable, Sum(probabilities, own)))
+                for merit, own in zip(merits, cells, strict=True)
+            ]
     best = call("largest", *merits)
     return [Choice(label, merit, best) for label, merit in zip(labels, merits, strict=True)]
 

@@ -20,7 +20,7 @@ from oddsmith.io.inputs import Inputs
 from oddsmith.io.notation import parse_numbers
 from oddsmith.io.sources import whole_table
 from oddsmith.io.table import Table
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import Fit, Model, amounts_of
 from oddsmith.storage.export.dialects import DIALECTS
 from oddsmith.storage.export.marginal import Coverage
 from oddsmith.storage.export.onnx_graph import ONNX, input_names
@@ -96,12 +96,13 @@ def _verified(
     schema = model.encoding.schema
     offset = scoring.inputs[-1].name if model.fit.has_offset else None
     inputs = Inputs(whole_table(data), offset=offset)
-    table, rows = matched_table(schema, inputs), model.rows(inputs)
+    table, rows = matched_table(schema, inputs), model.rows(model.with_costs(inputs))
     expected = model.probabilities(rows)
     if not table.n_rows:
         raise DataError("The data has no rows, so it can verify nothing. Give a file with some.")
-    labels = np.array(scoring.labels, object).take(model.actions(expected)).tolist()
-    if schema.width or offset:
+    actions = model.actions(expected, amounts_of(rows))
+    labels = np.array(scoring.labels, object).take(actions).tolist()
+    if schema.width or offset or (model.decision and model.decision.columns):
         feed = {step: _column(step, schema.named.get(step.name), table) for step in scoring.inputs}
     else:  # The intercept alone reads no column.
         feed = dict.fromkeys(scoring.inputs or [NumberInput("rows")], np.zeros(table.n_rows))

@@ -77,14 +77,17 @@ class DecisionRecord(Record, frozen=True):
     shift: FloatArray | None
     threshold: float | None
     abstain_label: Value
+    columns: tuple[str, ...] = ()
+    cells: FloatArray | None = None
 
     @classmethod
     def of(cls, rule: Decision) -> Self:
-        return cls(rule.costs, rule.priors, rule.shift, rule.threshold, Value(rule.abstain_label))
+        rest = Value(rule.abstain_label), rule.columns, rule.cells
+        return cls(rule.costs, rule.priors, rule.shift, rule.threshold, *rest)
 
     def restored(self, event: int) -> Decision:
-        label = self.abstain_label.value
-        return Decision(event, self.costs, self.priors, self.shift, self.threshold, label)
+        rest = self.abstain_label.value, self.columns, self.cells
+        return Decision(event, self.costs, self.priors, self.shift, self.threshold, *rest)
 
     def check(self, n_classes: int) -> None:
         shapes = (n_classes, n_classes), (n_classes + 1, n_classes)
@@ -97,7 +100,14 @@ class DecisionRecord(Record, frozen=True):
         if self.threshold is not None:
             need(n_classes == 2 and 0 <= self.threshold <= 1, "threshold", "is out of range")
         regret = self.costs[:n_classes] > self.costs.diagonal()
-        need(regret.any(), "costs", "makes no error cost more than a right answer")
+        need(bool(self.columns) == (self.cells is not None), "cells", "goes with `columns`")
+        if self.cells is not None:
+            check_shape("cells", (len(self.columns), *self.costs.shape), self.cells)
+            need(np.isin(self.cells, (0, 1)).all() and self.threshold is None, "cells", "is amiss")
+            need(
+                [*self.columns] == sorted({*self.columns}), "columns", "is not sorted and distinct"
+            )
+        need(regret.any() or self.columns, "costs", "makes no error cost more than a right answer")
 
 
 class ModelRecord(Record, frozen=True):
@@ -171,6 +181,9 @@ class ModelRecord(Record, frozen=True):
             self.fit.transform.check(model.encoding.schema)
         if isinstance(model.fit, LogisticFit) and model.fit.fills is not None:
             check_fills(model.fit.fills, model.encoding.schema)
+        if isinstance(model.fit, LogisticFit) and (moments := model.fit.term_moments):
+            n_numbers = len(model.encoding.schema.layout.number_terms)
+            check_shape("term_moments", (n_numbers, n_numbers), moments.covariance)
         if self.decision is not None:
             self.decision.check(len(labels))
 
