@@ -112,4 +112,4 @@ def _saved(
     if not (target or model.encoding.roles.target):
         raise ParameterError("The model does not know its target's column. Name it with --target.")
     inputs = named_as_fitted(model, Inputs(source, target or None, group=groups))
-    return model.spec, inputs
+    return model.spec, model.with_costs(inputs)

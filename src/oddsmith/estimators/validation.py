@@ -24,7 +24,7 @@ from oddsmith.model_selection.optimism import (
     rows_to_resample,
     validate_spec,
 )
-from oddsmith.models.decision import DecisionOptions
+from oddsmith.models.decision import DecisionOptions, cost_columns
 from oddsmith.resampling.loop import Fold, Resampling
 from oddsmith.resampling.splits import ListedSplit, Side, whole_block
 from oddsmith.typedefs import Data, Probabilistic, Vector
@@ -84,6 +84,7 @@ def validate(
         options = {name: getattr(rule, name) for name in DecisionOptions.__dataclass_fields__}
         event = spec.event if rule.event is None else rule.event
         spec = replace(spec, decision=DecisionOptions(**options), event=event)
+        inputs = replace(inputs, amounts=cost_columns(rule.costs))
     if fitted := foreign.inner_model(estimator):
         inputs = named_as_fitted(fitted, inputs)
     with printing_progress(inner.verbose):

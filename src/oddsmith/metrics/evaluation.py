@@ -239,7 +239,7 @@ class Evaluation(Result):
         if self.decision is None:
             return {}
         confusion = self.totals.confusion
-        by_class = (confusion * self.decision.costs.T).sum(axis=1)
+        by_class = self.totals.costs(self.decision)
         metrics = {"cost": float(by_class.sum()) / self.total_weight}
         if self.decision.priors is not None:
             metrics["cost_at_priors"] = float(self.decision.priors @ _ratio(by_class, self._sizes))
@@ -311,7 +311,8 @@ class Evaluation(Result):
         costs: Floats | None = error_costs(2)
         if self.decision is not None and self.decision.has_costs:
             order = [1 - self.event_position, self.event_position]
-            costs = self.decision.costs[np.ix_(order, order)] if len(self.classes) == 2 else None
+            is_fixed = len(self.classes) == 2 and not self.decision.columns
+            costs = self.decision.costs[np.ix_(order, order)] if is_fixed else None
         return self._ranking.sweep(costs)
 
     @property

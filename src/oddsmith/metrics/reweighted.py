@@ -21,7 +21,8 @@ class Reweighted:
             errors = np.square(probabilities - np.eye(probabilities.shape[1])[self.y]).sum(axis=1)
         self.by_row = {"brier": errors, "log_loss": forecast.losses}
         if (decision := scored.decision) is not None:
-            self.by_row["cost"] = decision.costs[decision.actions(probabilities), self.y]
+            actions = decision.actions(probabilities, block.amounts)
+            self.by_row["cost"] = decision.incurred(actions, self.y, block.amounts)
         self.odds, self.order = log_odds(risks), np.empty(len(risks), np.int64)
         if not descending_order(risks, self.odds, self.order):
             self.order = np.argsort(-risks)
