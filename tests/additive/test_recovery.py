@@ -67,6 +67,14 @@ def test_a_pair_without_main_effects_is_found_and_no_other():
     assert set(np.argsort(model.feature_importances_)[-3:]) == {0, 1, 4}
 
 
+def test_pairs_that_only_echo_a_strong_one_are_removed():
+    def truth(X):
+        return np.sin(2 * X).sum(axis=1) + 1.5 * X[:, 0] * X[:, 1]
+
+    model = AdditiveLogisticRegression().fit(*simulated(truth, 40_000, 4, 0))
+    assert model.interactions_ == [("x0", "x1")]
+
+
 def test_a_repeated_column_does_not_repeat_its_pair():
     X, y = simulated(lambda X: X[:, 0] * X[:, 1], 3000, 3, 0)
     X[:, 2] = 3 * X[:, 1] + 1
@@ -93,6 +101,19 @@ def test_several_classes():
     assert model.converged_
     assert model.interactions_ == [("x1", "x2")]
     assert np.abs(model.predict_proba(X) - truth).mean() < 0.02
+
+
+def test_many_classes_do_as_well_as_the_true_linear_model():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(6000, 3)) @ [[1, 0.8, 0], [0, 0.6, 0], [0, 0, 1]]
+    truth = softmax(X @ generator.normal(size=(3, 45)) * 0.6, axis=1)
+    y = (generator.random((6000, 1)) > truth.cumsum(axis=1)).sum(axis=1)
+    ours, plain = AdditiveLogisticRegression().fit(X, y), LogisticRegression().fit(X, y)
+    assert ours.converged_
+    errors = [np.abs(model.predict_proba(X) - truth).mean() for model in (ours, plain)]
+    assert errors[0] < 1.05 * errors[1]
+    _, _, effect, low, high, _ = ours.shape(2).to_numpy().T
+    assert ((low < effect) & (effect < high) & (high - low < 3)).all()
 
 
 def test_many_levels_are_shrunk_as_the_true_prior_would():

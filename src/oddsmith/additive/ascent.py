@@ -52,7 +52,7 @@ class Ascent:
         self.point = self._penalised(self._latest)
 
     def posterior_at(self, prior: Floats) -> Posterior:
-        return Posterior.of(self.frame.diagonal, self.core, self.information, prior)
+        return self.frame.posterior(self.core, self.information, prior)
 
     def objective(self, likelihood: Likelihood, coef: Floats) -> Point:
         return self._penalised(self._unpenalised(likelihood, coef))

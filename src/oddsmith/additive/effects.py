@@ -67,14 +67,12 @@ def _errors(ascent: Ascent) -> Floats:
     floors = np.minimum(floors / np.maximum(strongest, 1e-300), 1.0)
     posterior = ascent.posterior_at(np.maximum(ascent.prior, floors[frame.owners]))
     outside = posterior.variances.copy()
-    outside[posterior.core] = 0
-    variances = frame.matrix.power(2) @ (contrasts**2 @ outside.reshape(frame.diagonal.shape)).T
-    roots = posterior.root.reshape(len(posterior.root), len(frame.diagonal), -1)
+    outside[:, posterior.core] = 0
+    variances = frame.matrix.power(2) @ (contrasts**2 @ outside).T
     tables = np.r_[-1, frame.tables[frame.owners[ascent.core[1:]]]]
     for at in np.unique(tables[1:]).tolist():
         mine, span = np.flatnonzero(tables == at), frame.grid.spans[at]
         columns = frame.columns(ascent.core[mine], span.stop - span.start)
-        root = np.moveaxis(contrasts @ roots[:, :, mine], 1, 0)
-        variances[span] += ((columns.T @ (root.mT @ root)) * columns.T).sum(axis=2).T
+        variances[span] += posterior.core_variances(mine, columns, contrasts)
     errors: Floats = np.sqrt(np.maximum(variances.T, 0))
     return errors

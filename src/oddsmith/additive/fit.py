@@ -31,8 +31,9 @@ _FIRST_VARIANCES = (4.0, 0.7, 0.5)  # By kind, to be shared out among the column
 _DECAYS = (4.0, 2.0, 1.0)
 _ROUGH, _SETTLED = 0.1, 0.01  # Before the choice of pairs, and after.
 _AUTO_PAIRS = 20
+_WORTH = 1.0  # The gain that a pair needs, once all are fitted together.
 _STRAIGHT = 2.0  # The gain, in log marginal likelihood, that wiggles need between them.
-_SLIGHT = 0.05  # A variance that is small enough for evidence so weak to rule it out.
+_SLIGHT = 0.1  # A variance that is small enough for evidence so weak to rule it out.
 
 
 @within_memory
@@ -55,7 +56,7 @@ def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> Add
             progress("Choosing pairs")
             pairing = Pairing(search, shares)
             search.add(pairing.listed(listed) if listed else pairing.chosen(most))
-        search.settle(_SETTLED, _DECAYS)
+        search.settle(_SETTLED, _DECAYS, -np.inf if listed else _WORTH)
         search.drop(_idle(search, null_loglik, keeps_pairs=bool(listed)))
         ascent, contrasts = search.ascent, search.likelihood.contrasts
         if signs:
@@ -119,11 +120,9 @@ def _started(data: Dataset, reader: Reader, has_offset: bool) -> tuple[Search, l
 def _idle(search: Search, null_loglik: float, *, keeps_pairs: bool) -> list[Component]:
     """The components for which there is too little evidence."""
     components = search.components
-    if search.ascent.point.loglik - null_loglik < sum(each.edf for each in components):
+    if search.ascent.point.loglik - null_loglik < sum(each.edf for each in components) + 1:
         return [each for each in components if not (keeps_pairs and each.kind == Kind.PAIR)]
-    idle = [each for each in components if each.kind == Kind.PAIR and each.edf < 0.5]
-    idle = [] if keeps_pairs else idle
     wiggles = [each for each in components if each.kind == Kind.WIGGLE]
     if sum(e.gain for e in wiggles) < _STRAIGHT and sum(e.variance for e in wiggles) < _SLIGHT:
-        return idle + wiggles
-    return idle + [each for each in wiggles if each.gain < 0 and each.variance < _SLIGHT / 10]
+        return wiggles
+    return [each for each in wiggles if each.gain < 0 and each.variance < _SLIGHT / 20]

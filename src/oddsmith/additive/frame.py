@@ -19,7 +19,7 @@ from oddsmith.kernels import tables
 from oddsmith.linalg import cholesky
 from oddsmith.typedefs import Floats, Indices
 
-_MOST_CORE = 2500  # Coefficients.
+_MOST_CORE, _MOST_COUPLED = 2100, 800  # Coefficients in the core; those of lines, by class.
 _WEAK = 0.1  # Information over prior precision. Below it, a direction stays out of the core.
 
 
@@ -90,16 +90,22 @@ class Frame:
         coef[:, 0] = intercept + coef @ self.means
         return coef
 
+    @property
+    def is_factored(self) -> bool:
+        """Whether the classes are so many that the core's information is taken as one matrix,
+        times each predictor's share."""
+        n_predictors, n_singles = len(self.diagonal), int(np.count_nonzero(self.sizes == 1))
+        return n_predictors > 2 and n_predictors * max(n_singles, 20) > _MOST_COUPLED
+
     def core(self, variances: Floats, size: int) -> Indices:
         """The intercept, the components of one direction, and about `size` of the strongest."""
-        n_predictors = len(self.diagonal)
+        copies = 1 if self.is_factored else len(self.diagonal)
         strengths = self.diagonal.mean(axis=0) * variances * ~self._is_sparse[self.owners]
         singles = self.firsts[self.sizes == 1]
         strengths[singles] = (strengths[singles] + 1) * 1e20 * (variances[singles] > 0)
         strengths[0] = np.inf
-        wanted = int(size / n_predictors**0.5) + len(singles)
-        count = max(min(wanted, _MOST_CORE // n_predictors), 1)
-        least = _WEAK
+        most = _MOST_COUPLED if self.is_factored else _MOST_CORE // copies
+        count, least = min(int(size / copies**0.5) + len(singles), most), _WEAK
         if count < len(strengths):  # Directions that tie stay together, as rounding picks them.
             least = max(least, np.partition(strengths, -count - 1)[-count - 1] * (1 + 1e-6))
         return np.flatnonzero(strengths > least)
@@ -107,31 +113,57 @@ class Frame:
     def information(self, likelihood: Likelihood, values: Floats, core: Indices) -> Floats:
         lines = np.column_stack([self.tables[self.owners[core]], self.matrix.indptr[core]])
         functions = Functions(lines, self._values, self.means[core])
-        return likelihood.information(self.grid, values, functions)
+        return likelihood.information(self.grid, values, functions, summed=self.is_factored)
+
+    def posterior(self, core: Indices, information: Floats, prior: Floats) -> "Posterior":
+        """`prior` has each direction's variance, which may be 0."""
+        variances = prior / (1 + prior * self.diagonal)
+        scales = np.tile(np.sqrt(prior[core]), len(information) // len(core))
+        scaled = information * scales
+        scaled *= scales[:, None]
+        if self.is_factored:
+            values, vectors = np.linalg.eigh(scaled)
+            shares = self.diagonal[:, :1] / self.diagonal[:, 0].sum()
+            root, factors = vectors.T * scales, 1 / (1 + shares * np.maximum(values, 0))
+            variances[:, core] = factors @ root**2
+            return Posterior(core, root, factors, variances)
+        scaled.flat[:: len(scaled) + 1] += 1
+        root = cholesky(scaled).inverse_lower * scales
+        variances[:, core] = np.einsum("ij,ij->j", root, root).reshape(-1, len(core))
+        return Posterior(core, root, None, variances)
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """The inverse of the approximate Hessian, priors included."""
+    """The inverse of the approximate Hessian, priors included.
 
-    core: Indices  # In the flattened coefficients.
-    root: Floats  # R, for a core covariance of RᵀR.
-    variances: Floats  # Of all the flattened coefficients.
+    The core's covariance is RᵀR over all predictors, or else Rᵀ·diag(factors)·R for each.
+    """
 
-    @classmethod
-    def of(cls, diagonal: Floats, core: Indices, information: Floats, prior: Floats) -> "Posterior":
-        """`prior` has each direction's variance, which may be 0."""
-        flat = (core + diagonal.shape[1] * np.arange(len(diagonal))[:, None]).ravel()
-        scales = np.tile(np.sqrt(prior[core]), len(diagonal))
-        scaled = information * scales
-        scaled *= scales[:, None]
-        scaled.flat[:: len(flat) + 1] += 1
-        root = cholesky(scaled).inverse_lower * scales
-        variances = (prior / (1 + prior * diagonal)).ravel()
-        variances[flat] = np.einsum("ij,ij->j", root, root)
-        return cls(flat, root, variances)
+    core: Indices
+    root: Floats
+    factors: Floats | None
+    variances: Floats  # Predictors × directions.
 
     def times(self, vectors: Floats) -> Floats:
-        out = vectors * self.variances
-        out[..., self.core] = vectors[..., self.core] @ self.root.T @ self.root
-        return out
+        """For one flat vector of coefficients, or for each of several."""
+        shaped = vectors.reshape(-1, *self.variances.shape)
+        out: Floats = shaped * self.variances
+        inner = shaped[..., self.core]
+        if self.factors is None:
+            moved = inner.reshape(len(inner), len(self.root)) @ self.root.T @ self.root
+        else:
+            moved = (inner @ self.root.T * self.factors) @ self.root
+        out[..., self.core] = moved.reshape(inner.shape)
+        return out.reshape(vectors.shape)
+
+    def core_variances(self, among: Indices, columns: Floats, contrasts: Floats) -> Floats:
+        """Slots × scores, of the sum of some of the core's directions, which have these columns."""
+        found: Floats
+        if self.factors is not None:
+            found = (columns.T @ self.root[:, among].T) ** 2 @ (contrasts**2 @ self.factors).T
+            return found
+        roots = self.root.reshape(len(self.root), len(self.variances), -1)[:, :, among]
+        root = np.moveaxis(contrasts @ roots, 1, 0)
+        found = ((columns.T @ (root.mT @ root)) * columns.T).sum(axis=2).T
+        return found

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
 
 from oddsmith.additive.axes import Axis
 from oddsmith.kernels import tables
 from oddsmith.typedefs import Floats, Indices, Matrix
+
+_MANY = 12  # Predictors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,8 @@ class Grid:
 
     def scores(self, positions: Matrix, values: Floats) -> Floats:
         """From predictors × slots values, predictors × rows scores."""
+        if self._is_wide(positions, values):
+            return np.ascontiguousarray((self._design(positions) @ values.T).T)
         out = np.zeros((len(values), len(positions)))
         for k in range(len(values)):
             tables.add_scores(positions, *self._layout, values[k], out[k])
@@ -69,8 +74,26 @@ class Grid:
 
     def add_sums(self, positions: Matrix, values: Floats, out: Floats) -> None:
         """The transpose of `scores`."""
+        if self._is_wide(positions, values):
+            out += (self._design(positions).T @ values.T).T
+            return
         for k in range(len(values)):
             tables.add_sums(positions, *self._layout, values[k], out[k])
+
+    def _is_wide(self, positions: Matrix, values: Floats) -> bool:
+        """Whether so many predictors share each row's slots that it pays to write those out."""
+        return len(values) >= _MANY and not self.pairs and self.size < positions.size // 2
+
+    def _design(self, positions: Matrix) -> Any:
+        from scipy import sparse
+
+        n_rows, width = len(positions), 2 * len(self.columns) + 1
+        slots, shares = np.zeros((n_rows, width), np.int32), np.ones((n_rows, width))
+        whole = np.floor(positions)
+        slots[:, 1::2], shares[:, 2::2] = whole.astype(np.uint64) + self.starts, positions - whole
+        slots[:, 2::2], shares[:, 1::2] = slots[:, 1::2] + 1, 1 - shares[:, 2::2]
+        pointers = np.arange(0, slots.size + 1, width, dtype=np.int32)
+        return sparse.csr_array((shares.ravel(), slots.ravel(), pointers), (n_rows, self.size))
 
     def add_bands(self, positions: Matrix, weights: Floats, out: Floats) -> None:
         slots, fractions = self.coarse.locate(positions)

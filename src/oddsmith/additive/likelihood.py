@@ -24,7 +24,9 @@ from oddsmith.typedefs import Floats, Indices, Matrix
 
 _SMALL_BYTES = 16 << 20
 _KEPT_SHARE = 0.55  # Of the design's memory, which positions may take.
-_SHORTEST_RUN = 256
+_SHORTEST_RUN = 768
+_MOST_OVERLAPPED = 9  # Predictors.
+_MANY_CLASSES = 12
 
 
 class Functions(NamedTuple):
@@ -65,7 +67,10 @@ class Likelihood:
 
     def gradient(self, grid: Grid, values: Floats) -> tuple[float, Floats]:
         """The log-likelihood, and its gradient in the predictors × slots `values`."""
-        return self._sum(_gradient, grid, values)
+        if len(self.contrasts) < _MANY_CLASSES:
+            return self._sum(_gradient, grid, values)
+        loglik, gradient = self._sum(_gradient, grid, self.contrasts @ values)
+        return loglik, self.contrasts.T @ gradient
 
     def bands(self, grid: Grid, values: Floats, of: Grid) -> tuple[float, Floats, Floats, Floats]:
         """The log-likelihood and, for the tables `of` some grid: the gradient, the bands of their
@@ -77,9 +82,13 @@ class Likelihood:
         """The bands under the rows' own weights."""
         return self._sum(_row_bands, grid)
 
-    def information(self, grid: Grid, values: Floats, functions: Functions) -> Floats:
-        """The negative Hessian in the coefficients of some functions, predictor by predictor."""
-        return self._sum(_information, grid, values, functions)
+    def information(
+        self, grid: Grid, values: Floats, functions: Functions, *, summed: bool
+    ) -> Floats:
+        """The negative Hessian in the coefficients of some functions, predictor by predictor; or
+        the sum of each predictor's own."""
+        is_one = summed or len(values) == 1
+        return self._sum(_summed_information if is_one else _information, grid, values, functions)
 
     def overlaps(self, grid: Grid, values: Floats, of: Grid, fitted: Floats) -> Floats:
         """The Gram matrix, under the working weights, of the pairs' `fitted` tables."""
@@ -126,14 +135,16 @@ class _Source:
         scores = grid.scores(positions, values)
         if run.offset is not None:
             scores += run.offset
-        return scores if len(self.contrasts) == 1 else self.contrasts @ scores
+        return scores if len(scores) == len(self.contrasts) else self.contrasts @ scores
 
-    def residuals(self, scores: Floats, run: Block) -> tuple[float, Floats]:
+    def residuals(
+        self, scores: Floats, run: Block, *, by_class: bool = False
+    ) -> tuple[float, Floats]:
         """The log-likelihood, and each predictor's weighted residuals. It uses up `scores`."""
         if len(scores) == 1:
             return logit.binary_link(scores[0], run.codes, optional(run.weight)), scores
         loglik = logit.softmax_link(scores, run.codes, optional(run.weight))
-        return loglik, self.contrasts.T @ scores
+        return loglik, scores if by_class else self.contrasts.T @ scores
 
     def curvatures(self, scores: Floats, run: Block) -> Floats:
         """Each predictor's own weighted curvature, row by row."""
@@ -147,9 +158,11 @@ class _Source:
 
 
 def _gradient(source: _Source, grid: Grid, values: Floats, block: Block) -> Sums[float, Floats]:
+    """`values` may be those of each class, which spares turning every row's scores."""
     loglik, gradient = 0.0, np.zeros(values.shape)
     for run, positions in source.runs(block, 0):
-        part, residuals = source.residuals(source.scores(grid, values, run, positions), run)
+        scores = source.scores(grid, values, run, positions)
+        part, residuals = source.residuals(scores, run, by_class=len(values) == len(scores))
         grid.add_sums(positions, residuals, gradient)
         loglik += part
     return Sums((loglik, gradient))
@@ -178,6 +191,22 @@ def _row_bands(source: _Source, grid: Grid, block: Block) -> Floats:
     return bands
 
 
+def _evaluated(grid: Grid, positions: Matrix, functions: Functions, weights: Floats) -> Floats:
+    located = *grid.coarse.locate(positions), grid.pair_lines
+    return tables.evaluate(positions, *located, *functions, np.sqrt(weights))
+
+
+def _summed_information(
+    source: _Source, grid: Grid, values: Floats, functions: Functions, block: Block
+) -> Floats:
+    out = np.zeros((len(functions.lines),) * 2)
+    for run, positions in source.runs(block, len(out)):
+        weights = source.curvatures(source.scores(grid, values, run, positions), run).sum(axis=0)
+        columns = _evaluated(grid, positions, functions, weights)
+        out += columns @ columns.T
+    return out
+
+
 def _information(
     source: _Source, grid: Grid, values: Floats, functions: Functions, block: Block
 ) -> Floats:
@@ -185,21 +214,13 @@ def _information(
     size = len(values) * width
     out, by_class = np.zeros((size, size)), np.zeros((len(contrasts) * width, width))
     for run, positions in source.runs(block, size):
-        scores = source.scores(grid, values, run, positions)
-        weights = source.curvatures(scores, run)[0] if len(scores) == 1 else run.weights()
-        located = *grid.coarse.locate(positions), grid.pair_lines
-        columns = tables.evaluate(positions, *located, *functions, np.sqrt(weights))
-        if len(scores) == 1:
-            out += columns @ columns.T
-            continue
-        logit.softmax(scores)
-        by_class += (scores[:, None] * columns).reshape(-1, run.n_rows) @ columns.T
-        means = ((contrasts.T @ scores)[:, None] * columns).reshape(size, -1)
+        logit.softmax(shares := source.scores(grid, values, run, positions))
+        columns = _evaluated(grid, positions, functions, run.weights())
+        by_class += (shares[:, None] * columns).reshape(-1, run.n_rows) @ columns.T
+        means = ((contrasts.T @ shares)[:, None] * columns).reshape(size, -1)
         out -= means @ means.T
-    if len(contrasts) > 1:
-        grams = by_class.reshape(-1, width, 1, width) * contrasts[:, None, :, None]
-        out += (contrasts.T @ grams.reshape(len(contrasts), -1)).reshape(size, size)
-    return out
+    grams = by_class.reshape(-1, width, 1, width) * contrasts[:, None, :, None]
+    return out + (contrasts.T @ grams.reshape(len(contrasts), -1)).reshape(size, size)
 
 
 def _overlaps(
@@ -209,10 +230,9 @@ def _overlaps(
     lines = np.array([(0, 0), *enumerate(span.start for span in of.spans)], np.intp)
     lines, out = lines[-n_pairs - 1 :].copy(), np.zeros((n_pairs + 1, n_pairs + 1))
     for run, positions in source.runs(block, n_pairs):
-        roots = np.sqrt(source.curvatures(source.scores(grid, values, run, positions), run))
-        located = *of.coarse.locate(positions), of.pair_lines, lines
-        for own, root in zip(fitted, roots, strict=True):
-            columns = tables.evaluate(positions, *located, own, np.zeros(len(lines)), root)
+        weights = source.curvatures(source.scores(grid, values, run, positions), run)
+        for own, weight in zip(fitted[:_MOST_OVERLAPPED], weights, strict=False):
+            columns = _evaluated(of, positions, Functions(lines, own, np.zeros(len(lines))), weight)
             out += columns @ columns.T
     return out[1:, 1:]
 

@@ -21,6 +21,7 @@ from oddsmith.typedefs import Floats
 _DOF = np.array([3.0, 2.0, 1.0])  # For each predictor.
 _LIFT = np.array([1.0, 0.5, 0.0])
 
+_AMPLE = 4.0  # The variance of all of a kind, past which the lift fades.
 _LEAST, _MOST = 1e-9, 400.0  # Variances, in squared log-odds.
 _INTERCEPT = 25.0
 _UPDATES = 3  # Of the variances, for each Hessian.
@@ -29,6 +30,7 @@ _NEAR, _NEARER = 2.0, 0.3  # Newton decrements: for an update, and for a new Hes
 _MOST_ROUNDS = 4
 _CORE = 128  # Directions, besides the lines.
 _FAINT = 0.5  # Information over prior precision. With less, any directions will do.
+_MUCH = 0.02  # Of the log-likelihood.
 _CLEAR = 3.0  # The gain from which a wiggle chooses its decay.
 
 
@@ -49,9 +51,8 @@ class Search:
     def values(self) -> Floats:
         """Predictors × slots. Pairs that have just been added are 0."""
         values = np.zeros((len(self.intercept), self.grid.size))
-        if self._frame is not None:
-            known = self._frame.values(self.ascent.point.coef)
-            values[:, : known.shape[1]] = known
+        if (frame := self._frame) is not None:
+            values[:, : frame.grid.size] = frame.values(frame.read(self.intercept))
         values[:, 0] = self.intercept
         return values
 
@@ -69,14 +70,28 @@ class Search:
             self.components += pairs
             self.typical[Kind.PAIR] = np.median([each.variance for each in pairs])
 
-    def settle(self, tolerance: float, decays: Sequence[float] = ()) -> None:
+    def _remove(self, pairs: Sequence[Component]) -> None:
+        self.components = [each for each in self.components if each not in pairs]
+        gone = {each.axes for each in pairs}
+        self.grid = Grid(self.grid.columns, [axes for axes in self.grid.pairs if axes not in gone])
+        self._frame = Frame(self.grid, self.components)
+
+    def settle(
+        self, tolerance: float, decays: Sequence[float] = (), least_gain: float = -np.inf
+    ) -> None:
         """Tune, with a new Hessian each round, until one changes the log-likelihood by under a
-        share of it. At the first the directions turn, and curves may take one of some `decays`."""
+        share of it. At the first the directions turn, and curves may take one of some `decays`.
+
+        Pairs that gain under `least_gain` beside the others are removed on the way.
+        """
         for done in range(_MOST_ROUNDS):
             self._renew(_CORE, None if done else decays)
             before = self.ascent.point.loglik
             self._tune()
-            if abs(self.ascent.point.loglik - before) < tolerance * abs(before):
+            idle = [c for c in self.components if c.kind == Kind.PAIR and c.gain < least_gain]
+            if idle and done < _MOST_ROUNDS - 1:
+                self._remove(idle)
+            elif abs(self.ascent.point.loglik - before) < tolerance * abs(before):
                 break
 
     def _renew(self, core_size: int, decays: Sequence[float] | None = None) -> None:
@@ -105,8 +120,9 @@ class Search:
             ascent.climb(_STEPS, _NEAR)
             squares, edf = self._evidence().moments(ascent.prior)
             squares *= 1 + self._flattening()
+            lift = _LIFT / (1 + np.bincount(kinds, variances[1:], len(Kind)) / _AMPLE)
             fresh, self.typical = pooled_update(
-                squares[1:], edf[1:], kinds, self.typical, _DOF * len(self.intercept), _LIFT
+                squares[1:], edf[1:], kinds, self.typical, _DOF * len(self.intercept), lift
             )
             self.typical = self.typical.clip(_LEAST, _MOST)
             variances[1:] = fresh.clip(_LEAST, _MOST) * (variances[1:] > 0)
@@ -115,9 +131,13 @@ class Search:
         self.record(variances)
 
     def drop(self, components: Iterable[Component]) -> None:
+        """Hold them at 0. If they did much, the others are tuned again."""
         for each in components:
             each.variance = 0.0
+        before = self.ascent.point.loglik
         self.ascent.set_prior(self._variances[self.ascent.frame.owners])
+        if before - self.ascent.point.loglik > _MUCH * abs(before):
+            self._tune()
 
     def record(self, variances: Floats | None = None) -> None:
         """Write the ascent's state to the components."""
@@ -152,5 +172,4 @@ class Search:
         ascent = self.ascent
         move = ascent.direction(ascent.point)
         mode = ascent.point.coef + move.change * (move.ascent_slope < _NEAR)
-        posterior = ascent.posterior.variances.reshape(mode.shape)
-        return Evidence.of(mode, posterior, ascent.prior, ascent.frame.firsts)
+        return Evidence.of(mode, ascent.posterior.variances, ascent.prior, ascent.frame.firsts)

@@ -26,22 +26,28 @@ def locate(
 
     A row of `sources` has a column of `x`, one of `out`, and whether to interpolate.
     """
-    finite = True
+    finite, values, found = True, np.empty(_TILE), np.empty(_TILE, np.uint64)
     for tile in range(0, len(out), _TILE):
+        size = min(_TILE, len(out) - tile)
         for j in range(len(sources)):
-            source, target, is_linear = sources[j, 0], sources[j, 1], sources[j, 2]
-            low, count = np.uint64(spans[j]), np.uint64(spans[j + 1] - spans[j])
-            last = low + count - _ONE
-            for i in range(tile, min(tile + _TILE, len(out))):
-                value, at, left = np.float64(x[first + i, source]), low, count
-                finite &= bool(abs(value) < np.inf)
-                while left > _ONE:
-                    half = left >> _ONE
-                    at += half * np.uint64(knots[at + half] <= value)
-                    left -= half
-                fraction = (value - knots[at]) / (knots[min(at + _ONE, last)] - knots[at])
-                inside = (is_linear > 0) & (at < last) & (fraction > 0)
-                out[i, target] = np.int32(at - low) + (fraction if inside else 0.0)
+            source, target, is_linear = sources[j, 0], sources[j, 1], sources[j, 2] > 0
+            own = knots[spans[j] : spans[j + 1]]
+            left, last = np.uint64(len(own)), np.uint64(len(own) - 1)
+            for i in range(size):
+                values[i], found[i] = x[first + tile + i, source], 0
+                finite &= bool(abs(values[i]) < np.inf)
+            while left > _ONE:  # The rows' searches go in step, so that none waits for a load.
+                half = left >> _ONE
+                for i in range(size):
+                    found[i] += half * np.uint64(own[found[i] + half] <= values[i])
+                left -= half
+            for i in range(size):
+                at = found[i]
+                fraction = (values[i] - own[at]) / (own[min(at + _ONE, last)] - own[at])
+                inside = is_linear & (at < last) & (fraction > 0)
+                values[i] = np.int32(at) + (fraction if inside else 0.0)
+            for i in range(size):
+                out[tile + i, target] = values[i]
     return finite
 
 

@@ -21,7 +21,7 @@ from oddsmith.matrix.rows import Rows
 from oddsmith.typedefs import Floats, Indices, Matrix
 
 _MOST_PASSES = 12
-_MOST_BINS = 1 << 15  # In the roots of all columns together.
+_MOST_BINS = 1 << 14  # In the roots of all columns together.
 _NO_GAPS = np.empty((0, 0), bool)
 
 
@@ -49,7 +49,9 @@ def histograms(rows: Rows, sources: Indices, ranges: Bounds, resolution: int) ->
     n_columns = len(sources)
     if not n_columns:
         return []
-    n_bins = int(np.clip(_MOST_BINS // n_columns, 8, 8 * resolution))
+    n_bins = 4 * resolution  # Then one pass is enough for most columns.
+    if n_bins * n_columns > _MOST_BINS:
+        n_bins = int(2.5 * resolution**0.5)
     owners, frames = np.arange(n_columns), _frames(ranges.low, ranges.high, n_bins)
     children = np.zeros((n_columns, n_bins), np.uint32)
     for remaining in reversed(range(_MOST_PASSES)):
@@ -88,7 +90,7 @@ class _Leaves:
         return cls(bins)
 
     def __add__(self, other: Self) -> "_Leaves":
-        bins = self.bins + np.where([True, False, False], other.bins, 0.0)
-        np.minimum(bins[..., 1], other.bins[..., 1], out=bins[..., 1])
-        np.maximum(bins[..., 2], other.bins[..., 2], out=bins[..., 2])
+        bins = np.empty(self.bins.shape)
+        for at, merge in enumerate((np.add, np.minimum, np.maximum)):
+            merge(self.bins[..., at], other.bins[..., at], out=bins[..., at])
         return _Leaves(bins)
