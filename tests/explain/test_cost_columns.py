@@ -36,7 +36,7 @@ def test_each_row_is_decided_and_judged_at_its_own_cost(tmp_path):
             assert twin.predict(rows).tolist() == actions
             assert od.evaluate(twin, rows).metrics["cost"] == pytest.approx(cost)
     assert rule.actions_[rule.expected_cost(X).argmin(axis=1)].tolist() == actions
-    assert od.load(tmp_path / "rule.json").costs["bad", "good"] == "amount"
+    assert od.load(tmp_path / "rule.json").costs == COSTS
     assert not hasattr(rule, "threshold_")
 
 

@@ -21,6 +21,7 @@ from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Floats
 
 _FALSE_NAMING = 0.01  # The chance that any column of noise is named.
+_MINOR = 0.1  # Of the top importance. Near separation, noise grows with the strongest slope.
 _DRAWN_CELLS, _DRAWS = 1 << 18, (64, 4096)
 
 
@@ -52,8 +53,9 @@ def clear_columns(model: Model[Fit]) -> list[str]:
     level = _FALSE_NAMING / max(len(found.columns), 1)
     bars = found.by_chance * chdtri(scores * np.maximum(found.freedom, 1), level) / scores
     clear = {at for v in np.flatnonzero(found.variances > bars).tolist() for at in found.columns[v]}
-    order = np.argsort(-column_deviations(model, found), kind="stable").tolist()
-    return [names[at] for at in order if at in clear]
+    sizes = column_deviations(model, found)
+    order, least = np.argsort(-sizes, kind="stable").tolist(), _MINOR * sizes.max(initial=0)
+    return [names[at] for at in order if at in clear and sizes[at] >= least]
 
 
 def column_deviations(model: Model[Fit], found: Spreads) -> Floats:
@@ -167,5 +169,5 @@ def _by_chance(model: Model[Fit], loglik: float | None) -> float:
     variance = 2 * np.mean(1 / cases)
     if _has_one_score(model):
         variance = 3 / cases.sum() / max(1 - (shares**3).sum(), 1e-300)
-    gain = 1 if not loglik else np.clip(weights @ np.log(shares) / loglik, 1, 10)
+    gain = 1 if not loglik else np.clip(weights @ np.log(shares) / loglik, 1, 300)
     return float(variance * gain)
