@@ -139,7 +139,8 @@ def cost(
     tables = {name: curves.cost_curve(evaluation) for name, evaluation in evaluations.items()}
     if not (found := {name: table for name, table in tables.items() if table is not None}):
         raise ParameterError(
-            "With more than two classes, no threshold expresses the costs. Use `plot.confusion`."
+            "With more than two classes, or a cost for each row, no threshold expresses the costs. "
+            "Use `plot.confusion`."
         )
     ax, first = style.axes(ax), evaluations[next(iter(found))]
     key: style.Key = []
