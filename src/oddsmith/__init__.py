@@ -29,8 +29,10 @@ if TYPE_CHECKING:
     from oddsmith.estimators.gaussian import GaussianDiscriminantAnalysis
     from oddsmith.estimators.gaussian_tuning import GaussianDiscriminantAnalysisCV
     from oddsmith.estimators.logistic import LogisticRegression
+    from oddsmith.estimators.monitoring import monitor
     from oddsmith.estimators.persistence import load, save
     from oddsmith.estimators.report import report
+    from oddsmith.estimators.screening import screen
     from oddsmith.estimators.tuning import LogisticRegressionCV, logistic_path
     from oddsmith.estimators.validation import validate
     from oddsmith.io.data_file import DataFile
@@ -53,6 +55,8 @@ _HOMES = {
     "estimate_priors": "estimators.evaluation",
     "evaluate": "estimators.evaluation",
     "load": "estimators.persistence",
+    "monitor": "estimators.monitoring",
+    "screen": "estimators.screening",
     "report": "estimators.report",
     "save": "estimators.persistence",
     "to_onnx": "estimators.export",
@@ -87,8 +91,10 @@ __all__ = [
     "evaluate",
     "load",
     "logistic_path",
+    "monitor",
     "report",
     "save",
+    "screen",
     "to_onnx",
     "to_sql",
     "validate",

@@ -14,6 +14,7 @@ from oddsmith.cli.console import conversation
 from oddsmith.cli.evaluate import evaluate
 from oddsmith.cli.export import export
 from oddsmith.cli.fit import fit
+from oddsmith.cli.monitor import monitor
 from oddsmith.cli.predict import predict
 from oddsmith.cli.scorecard import scorecard
 from oddsmith.cli.screen import screen
@@ -73,5 +74,16 @@ def _register(command: Callable[..., None]) -> None:
     app.command(no_args_is_help=True)(run)
 
 
-for _command in (screen, fit, predict, evaluate, validate, compare, show, scorecard, export):
+for _command in (
+    screen,
+    fit,
+    predict,
+    evaluate,
+    validate,
+    compare,
+    monitor,
+    show,
+    scorecard,
+    export,
+):
     _register(_command)

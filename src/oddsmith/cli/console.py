@@ -28,6 +28,7 @@ class _Voice:
         self.warnings: dict[str, None] = {}
         self.notes: list[str] = []
         self.status: Any = None
+        self.ending = 0  # The exit status of a command that makes no mistake.
         self.stack = ExitStack()  # What is undone when the command ends.
 
     def say(self, line: str) -> None:
@@ -64,6 +65,10 @@ _voice = _Voice()
 
 def note(line: str) -> None:
     _voice.notes.append(line)
+
+
+def end_with(status: int) -> None:
+    _voice.ending = status
 
 
 def leave_unsaid(notes: Iterable[str]) -> None:
@@ -132,8 +137,8 @@ def conversation() -> Iterator[None]:
     lines = [*(f"Warning: {text}" for text in _voice.warnings), *_voice.notes]
     for line in ["", *lines] if lines and not status and sys.stdout.isatty() else lines:
         _voice.say(line)
-    if status:
-        raise typer.Exit(status)
+    if status or _voice.ending:
+        raise typer.Exit(status or _voice.ending)
 
 
 def _cause(error: Exception) -> str:
@@ -147,7 +152,7 @@ def _cause(error: Exception) -> str:
 
 @contextmanager
 def _listening() -> Iterator[None]:
-    _voice.warnings, _voice.notes = {}, []
+    _voice.warnings, _voice.notes, _voice.ending = {}, [], 0
     with _voice.stack as stack:
         stack.callback(_voice.pause)
         stack.enter_context(warnings.catch_warnings())

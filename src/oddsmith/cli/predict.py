@@ -45,12 +45,14 @@ def predict(
     model = rule.applied(start_with_model(model_path, "present.scored_table", reading=source))
     from oddsmith.io.warning_log import warning_once
     from oddsmith.kernels.threads import thread_count
+    from oddsmith.models.gross_shifts import unwatched, watched_tables
     from oddsmith.present.scored_table import scored_table
 
     kept, threads = column_names(keep, source), thread_count()
     score = partial(scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads)
     is_matched = getattr(model.fit.settings, "key", None) == "conditional"  # Groups stay whole.
-    blocks = warning_once(score, [source.table] if is_matched else source.tables())
+    tables = watched_tables(model, [source.table] if is_matched else source.tables())
+    blocks = warning_once(unwatched()(score), tables)
     if file is None:
         print_table(console.between_progress(blocks))
     else:

@@ -21,9 +21,11 @@ from oddsmith.estimators.decision import Deciding, shallow_copy
 from oddsmith.estimators.explaining import Explaining
 from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.io.inputs import Inputs, is_unread
+from oddsmith.io.parts import OnePart
 from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.fitting import fit, partial_fit
+from oddsmith.models.gross_shifts import FEWEST_ROWS, watch_array, watched_rows
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import Run, Spec
 from oddsmith.notices import showing_progress, warn
@@ -91,7 +93,10 @@ class Classifier(
         model = self.model_
         is_plain = model.encoding.schema.takes_arrays and not model.fit.has_offset
         if is_plain and offset is None and type(X) is np.ndarray and X.size < _FEW_CELLS:
-            return model.few_probabilities(X)
+            probabilities = model.few_probabilities(X)
+            if len(X) >= FEWEST_ROWS:
+                watch_array(model, X)
+            return probabilities
         return model.probabilities(self._rows(X, offset))
 
     @lazy_on_dask
@@ -126,7 +131,7 @@ class Classifier(
         if type(X) is np.ndarray and X.size < _FEW_CELLS:
             return model.action_labels.take(model.actions(self.predict_proba(X, offset=offset)))
         inputs = model.with_costs(Inputs(X, offset=offset))
-        return model.predictions(model.rows(inputs, thread_count(self.n_jobs)))
+        return model.predictions(watched_rows(model, inputs, thread_count(self.n_jobs)))
 
     @lazy_on_dask
     def decision_function(self, X: Data, *, offset: Vector | None = None) -> Floats:
@@ -256,7 +261,7 @@ class Classifier(
         return shallow_copy(self)
 
     def _rows(self, X: Data, offset: Vector | None = None) -> Rows:
-        return self.model_.rows(Inputs(X, offset=offset), thread_count(self.n_jobs))
+        return watched_rows(self.model_, Inputs(X, offset=offset), thread_count(self.n_jobs))
 
     @property
     @abstractmethod
@@ -292,6 +297,8 @@ class Classifier(
         data = self.model_.labelled(inputs, thread_count(self.n_jobs), as_fitted=True)
         if data.dropped:
             warn(f"Dropped {counted(data.dropped, 'row')} of the batch, for gaps.")
+        if not data.encoding.schema.is_raw:  # The profile reads the columns behind the terms.
+            data = replace(data, source=OnePart(inputs, data.threads))
         return replace(data, encoding=data.encoding.widened(data.rows))
 
 

@@ -19,6 +19,7 @@ from oddsmith.estimators.lazy import lazy_on_dask
 from oddsmith.io.inputs import Inputs, as_vector, is_unread
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, shifted
+from oddsmith.models.gross_shifts import watched_rows
 from oddsmith.models.model import Fit, Model, amounts_of
 from oddsmith.typedefs import Costs, Data, Floats, Label, Labels, Priors, Probabilistic, Vector
 
@@ -428,7 +429,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if not (self.decision_.columns and self._fitted.own):
             return self.predict_proba(X, offset=offset), foreign.amounts(X, self.decision_.columns)
         model = self.model_
-        rows = model.rows(model.with_costs(Inputs(X, offset=offset)), self._threads)
+        rows = watched_rows(model, model.with_costs(Inputs(X, offset=offset)), self._threads)
         return model.probabilities(rows), amounts_of(rows)
 
     def _ask(self, method: str, X: Data, offset: Vector | None) -> Floats:

@@ -21,6 +21,7 @@ from oddsmith.metrics.evaluation import Evaluation, evaluate_model, evaluate_row
 from oddsmith.metrics.risks import evaluate_risks
 from oddsmith.metrics.totals import Scored, given_forecast
 from oddsmith.models.decision import complete_priors
+from oddsmith.models.gross_shifts import unwatched
 from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Data, Label, Priors, Probabilistic, Vector
 
@@ -182,7 +183,8 @@ def own_model(estimator: Any) -> Model[Fit] | None:
 def probability_rows(estimator: Probabilistic, inputs: Inputs) -> MemoryRows:
     """Another library's probabilities as rows, with the labels and weights that were given."""
     inputs = foreign.without_names(inputs)
-    probabilities = estimator.predict_proba(inputs.X, **foreign.offset_argument(inputs.offset))
+    with unwatched():
+        probabilities = estimator.predict_proba(inputs.X, **foreign.offset_argument(inputs.offset))
     block = foreign.probability_block(probabilities, np.asarray(estimator.classes_), inputs)
     if isinstance(last := foreign.final_step(estimator), BayesDecision):
         block = replace(block, amounts=foreign.amounts(inputs.X, last.decision_.columns))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from oddsmith.io.inputs import Inputs, is_dask
 from oddsmith.io.parts import Part
+from oddsmith.models.gross_shifts import unwatched
 
 M = TypeVar("M", bound=Callable[..., Any])
 
@@ -30,4 +31,5 @@ def lazy_on_dask(method: M) -> M:
 def _on_partition(model: Any, name: str, args: Any, options: Any, part: Part) -> Any:
     inputs = part.inputs
     offset = {} if inputs.offset is None else {"offset": inputs.offset}
-    return getattr(model, name)(inputs.X, *args, **options, **offset)
+    with unwatched():  # A partition of sorted rows is unlike the whole.
+        return getattr(model, name)(inputs.X, *args, **options, **offset)

@@ -12,6 +12,7 @@ from oddsmith.glm.result import LogisticFit
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.models.gross_shifts import watched_rows
 from oddsmith.models.model import Model
 from oddsmith.typedefs import Floats, Indices
 
@@ -25,7 +26,7 @@ class WithinGroups:
     def of(cls, model: Model[LogisticFit], inputs: Inputs, threads: int = 1) -> Self:
         if inputs.sets is None:
             inputs = replace(inputs, sets=model.encoding.roles.sets)
-        whole = whole_sets(rows := model.rows(inputs, threads))
+        whole = whole_sets(rows := watched_rows(model, inputs, threads))
         if whole.missing is not None:  # A set's gaps damp all its rows.
             rows = MemoryRows([whole])
         sets = whole.sets

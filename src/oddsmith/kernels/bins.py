@@ -4,8 +4,6 @@ A fine bin is the exponent and the first bits of a value's distance from an anch
 point of the column's range that is nearest 0. So skewed columns and far-out codes lose no detail.
 """
 
-import math
-
 import numpy as np
 
 from oddsmith.kernels.compiled import kernel
@@ -13,8 +11,10 @@ from oddsmith.typedefs import Codes, Floats, Indices, Matrix
 
 _STEPS, _OCTAVES = 32, 24
 _SIDE = _STEPS * _OCTAVES
-_FIRST = (1023 - _OCTAVES) * _STEPS
+_FIRST = (127 - _OCTAVES) * _STEPS
 _SHRINK = 0.98713  # No round value then lies on an edge, where rounding would decide.
+_UPPER = np.ldexp(1 + np.arange(_SIDE) % _STEPS / _STEPS, np.arange(_SIDE) // _STEPS - _OCTAVES)
+_BORDERS = np.r_[-1, -_UPPER[:0:-1], 0, _UPPER[1:]]  # Where each fine bin begins.
 
 N_FINE = 2 * _SIDE  # One more place holds the gaps.
 N_BINS = 10
@@ -26,20 +26,24 @@ def add_fine(
     values: Floats, weight: Floats, codes: Codes, low: Floats, high: Floats, out: Floats
 ) -> None:
     """Add columns × rows values to columns × classes × fine bins. NaN is a gap."""
-    scaled = np.empty(values.shape[1])
-    bits = scaled.view(np.int64)
+    places = np.empty(values.shape[1], np.uint32)
     for j in range(len(values)):
-        anchor = min(max(0.0, low[j]), high[j])
+        anchor, column = min(max(0.0, low[j]), high[j]), values[j]
         scale = _SHRINK / max(high[j] - anchor, anchor - low[j], 1e-300)
-        for i in range(len(scaled)):
-            scaled[i] = (values[j, i] - anchor) * scale
-        for i in range(len(scaled)):
-            step = min(max(((bits[i] >> 47) & 0xFFFF) - _FIRST, 0), _SIDE - 1)
-            at = _SIDE + (step ^ -np.int64(scaled[i] < 0))
-            bits[i] = at if scaled[i] == scaled[i] else N_FINE
-        for i in range(len(scaled)):
-            code = codes[i] if codes.size else 0
-            out[j, np.uint32(code), np.uint32(bits[i])] += weight[i] if weight.size else 1.0
+        for i in range(len(places)):
+            scaled = np.float32((column[i] - anchor) * scale)
+            bits = np.float32(scaled).view(np.int32).item()
+            step = min(max(((bits >> 18) & 0x1FFF) - _FIRST, 0), _SIDE - 1)
+            at = _SIDE - 1 - step if scaled < 0 else _SIDE + step
+            places[i] = at if scaled == scaled else N_FINE
+        if codes.size or weight.size:
+            for i in range(len(places)):
+                code = codes[i] if codes.size else 0
+                out[j, np.uint32(code), places[i]] += weight[i] if weight.size else 1.0
+        else:
+            counts = out[j, 0]
+            for i in range(len(places)):
+                counts[places[i]] += 1.0
 
 
 @kernel
@@ -54,9 +58,14 @@ def cut_fine(
     used = np.empty(N_FINE + 1, np.int64)
     for j in range(len(fine)):
         weights, n_used, total, most = fine[j, 0], 0, 0.0, 0.0
-        for at in range(N_FINE):
-            used[np.uint32(n_used)] = at
-            n_used += weights[at] > 0
+        bits = weights.view(np.int64)
+        for start in range(0, N_FINE, 8):  # Most are empty.
+            any_used = 0
+            for k in range(8):
+                any_used |= bits[np.uint32(start + k)]
+            for k in range(8 if any_used else 0):
+                used[np.uint32(n_used)] = start + k
+                n_used += bits[np.uint32(start + k)] != 0
         for k in range(n_used):
             total, most = total + weights[used[k]], max(most, weights[used[k]])
         whole = max(total + weights[N_FINE], 1e-300)
@@ -67,23 +76,16 @@ def cut_fine(
             edges[j, k] = high[j] + 1e-7 * abs(high[j])
         edges[j, 0] = low[j] - 1e-7 * abs(low[j])
         size = min(total / count, (total - most) / max(count - 1, 1)) * (1 + 1e-9)
-        cell, filled, last = 1, 0.0, 0.0
+        cell, filled = 1, 0.0
         for k in range(n_used):
-            weight, step = weights[used[k]], max(used[k] - _SIDE, _SIDE - 1 - used[k])
-            middle = math.ldexp(1 + (step % _STEPS + 0.5) / _STEPS, step // _STEPS - _OCTAVES)
-            middle = middle if used[k] >= _SIDE else -middle
+            weight = weights[used[k]]
             if k and cell < count and filled + min(weight, size) / 2 > cell * size:
-                edges[j, cell] = anchor + reach * _boundary(last, middle)
+                edges[j, cell] = anchor + reach * _BORDERS[(used[k - 1] + used[k] + 1) // 2]
                 cell += 1
-            shares[j, cell] += weight / whole
-            filled, last = filled + min(weight, size), middle
-
-
-@kernel
-def _boundary(below: float, above: float) -> float:
-    """A point between the fine bins that have these middles."""
-    fraction, exponent = math.frexp((below + above) / 2)
-    return math.ldexp(np.floor(2 * _STEPS * fraction + 0.5) / (2 * _STEPS), exponent)
+            shares[j, cell] += weight
+            filled += min(weight, size)
+        for k in range(1, cell + 1):
+            shares[j, k] /= whole
 
 
 @kernel
@@ -91,26 +93,26 @@ def add_cells(values: Floats, weight: Floats, edges: Floats, out: Floats) -> Non
     """Add columns × rows values to the cells that `edges` bound."""
     cells = np.empty(values.shape[1], np.int64)
     for j in range(len(values)):
+        column = values[j]
+        e0, e1, e2, e3, e4, e5, e6, e7, e8, e9, e10 = edges[j]  # In registers, the loop vectorises.
         for i in range(len(cells)):
-            cells[i] = (values[j, i] >= edges[j, 0]) + (N_CELLS - 1) * np.isnan(values[j, i])
-        for k in range(1, N_BINS + 1):
-            edge = edges[j, k]
-            for i in range(len(cells)):
-                cells[i] += values[j, i] > edge
+            v = column[i]
+            cell = (v >= e0) + (v > e1) + (v > e2) + (v > e3) + (v > e4) + (v > e5) + (v > e6)
+            cells[i] = cell + (v > e7) + (v > e8) + (v > e9) + (v > e10) if v == v else N_CELLS - 1
         for i in range(len(cells)):
             out[j, np.uint32(cells[i])] += weight[i] if weight.size else 1.0
 
 
 @kernel
 def largest_surprise(values: Floats, edges: Floats, shares: Floats) -> float:
-    """The greatest of the columns' Pearson statistics, with 1 added to each expected count."""
+    """The greatest of the columns' Pearson statistics, with ¼ added to each expected count."""
     counts, largest = np.zeros(shares.shape), 0.0
     add_cells(values, np.empty(0), edges, counts)
     for j in range(len(values)):
         total = 0.0
         for k in range(N_CELLS):
             expected = shares[j, k] * values.shape[1]
-            total += (counts[j, k] - expected) ** 2 / (expected + 1)
+            total += (counts[j, k] - expected) ** 2 / (expected + 0.25)
         largest = max(largest, total)
     return largest
 

@@ -22,7 +22,10 @@ _FOLDED_ROWS = 20_000  # On more, one fit flatters itself too little to pay for 
 def leak_notes(model: Model[Fit], data: Dataset, inputs: Inputs | None = None) -> list[Note]:
     """A caution, or none. Pass the `inputs` of rows that were not loaded for training."""
     inputs = data.source.inputs if data.source else inputs
-    schema = data.encoding.schema
+    schema, roles = data.encoding.schema, model.encoding.roles
+    if inputs is not None:
+        named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
+        inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
     if len(schema.columns) > _MOST_COLUMNS:
         return []
     with collecting(), showing_progress(None):
@@ -55,11 +58,9 @@ def _without(model: Model[Fit], inputs: Inputs, data: Dataset, suspects: Collect
     from oddsmith.models.spec import Run
     from oddsmith.resampling.loop import Resampling
 
-    names, spec, roles = data.encoding.schema.column_names, model.spec, model.encoding.roles
+    names, spec = data.encoding.schema.column_names, model.spec
     if not (kept := tuple(name for name in names if name not in suspects)):
         return "no column is left"
-    named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
-    inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
     inputs, terms = model.encoding.with_trials(inputs), replace(spec.terms, formula=None)
     if terms.missing == "multiple":
         terms = replace(terms, missing="auto")

@@ -27,6 +27,7 @@ from oddsmith.matrix.rows import Rows, Sums
 from oddsmith.models import posterior
 from oddsmith.models.decision import DecisionOptions, check_carried
 from oddsmith.models.model import Fit, Model, Recalibration, finite_scores
+from oddsmith.models.profile import rescored
 from oddsmith.models.spec import F
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats
@@ -53,7 +54,8 @@ def recalibrated(model: Model[F], inputs: Inputs, threads: int, *, slope: bool) 
         fit = replace(cast("Any", fit), class_rates=data.counts.shares)
     factor *= model.recalibration.slope if model.recalibration else 1
     record = Recalibration(factor, data.counts.table_rows or int(data.counts.rows.sum()))
-    moved = replace(model, fit=cast("F", fit), recalibration=record)
+    profile = model.profile and rescored(model.profile, data, fit)
+    moved = replace(model, fit=cast("F", fit), recalibration=record, profile=profile)
     if model.decision is None:
         return moved
     return moved.decide(DecisionOptions.of(model.decision, model.classes))

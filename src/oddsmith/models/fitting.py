@@ -6,6 +6,7 @@ from oddsmith.design.dataset import Dataset, training_data
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Inputs
 from oddsmith.models.model import Fit, Model
+from oddsmith.models.profile import profile_of
 from oddsmith.models.spec import F, Method, Run, Spec
 
 _PLAIN = Run()
@@ -26,7 +27,8 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
         tuned = spec.tuning.tune(method, data, event)
         method, run = cast("Method[F]", tuned.method), run._replace(start=tuned.start)
     fitted = method.fit(data, run if spec.event is None else run._replace(event=event))
-    model = Model(data.encoding, data.counts, event, fitted, None, spec.tuning, tuned)
+    profile = None if run.in_fold else profile_of(data, fitted)
+    model = Model(data.encoding, data.counts, event, fitted, None, spec.tuning, tuned, profile)
     return model if spec.decision is None else model.decide(spec.decision)
 
 
@@ -42,4 +44,7 @@ def partial_fit(spec: Spec[F], batch: Dataset, earlier: Model[Fit] | None, run: 
     """The model after one more batch."""
     event = batch.encoding.event(spec.event)
     counts = batch.counts if earlier is None else earlier.counts + batch.counts
-    return Model(batch.encoding, counts, event, spec.method.partial_fit(batch, earlier, run))
+    fitted, profile = spec.method.partial_fit(batch, earlier, run), None
+    if earlier is None or earlier.profile is not None:
+        profile = profile_of(batch, fitted, earlier.profile if earlier else None)
+    return Model(batch.encoding, counts, event, fitted, profile=profile)

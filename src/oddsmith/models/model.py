@@ -19,6 +19,7 @@ from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
 from oddsmith.models.power import PowerTransform
+from oddsmith.models.profile import Profile
 from oddsmith.models.spec import Method, Spec, Tuned, Tuning
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Labels, Matrix
@@ -122,6 +123,7 @@ class Model(Weighted, Generic[F]):
     decision: Decision | None = None
     tuning: Tuning | None = None
     tuned: Tuned | None = None  # The record of the search, which a model file leaves out.
+    profile: Profile | None = None  # Folds have none, and nor have files of format 1.
     recalibration: Recalibration | None = field(default=None, kw_only=True)
 
     @property

@@ -36,6 +36,7 @@ from oddsmith.storage.records.base import (
 from oddsmith.storage.records.fills import check_fills
 from oddsmith.storage.records.gaussian import GaussianRecord
 from oddsmith.storage.records.logistic import LogisticRecord
+from oddsmith.storage.records.profile import ProfileRecord
 from oddsmith.storage.records.schema import SchemaRecord
 
 FitRecord: TypeAlias = LogisticRecord | GaussianRecord | AdditiveRecord
@@ -120,6 +121,7 @@ class ModelRecord(Record, frozen=True):
     fit: FitRecord
     decision: DecisionRecord | None
     order: tuple[Count, ...] = ()  # The classes' positions, if the target declared an order.
+    profile: ProfileRecord | None = None
     recalibration: tuple[float, Count] | None = None  # Its slope, and its rows.
 
     @classmethod
@@ -140,6 +142,7 @@ class ModelRecord(Record, frozen=True):
             fit=_RECORDS[type(model.fit)].of(cast("Any", model.fit)),
             decision=None if model.decision is None else DecisionRecord.of(model.decision),
             order=encoding.order,
+            profile=None if model.profile is None else ProfileRecord.of(model.profile),
             recalibration=model.recalibration,
         )
 
@@ -159,6 +162,7 @@ class ModelRecord(Record, frozen=True):
             fit,
             None if self.decision is None else self.decision.restored(self.event),
             None if spec.tuning is None else _search(spec.tuning, fit),
+            profile=None if self.profile is None else self.profile.restored(),
             recalibration=Recalibration(*self.recalibration) if self.recalibration else None,
         )
 
@@ -184,6 +188,8 @@ class ModelRecord(Record, frozen=True):
         if isinstance(model.fit, LogisticFit) and (moments := model.fit.term_moments):
             n_numbers = len(model.encoding.schema.layout.number_terms)
             check_shape("term_moments", (n_numbers, n_numbers), moments.covariance)
+        if self.profile is not None:
+            self.profile.check(model.encoding.schema, len(labels))
         if self.decision is not None:
             self.decision.check(len(labels))
 
