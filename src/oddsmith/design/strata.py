@@ -53,14 +53,15 @@ class _Names:
 def _words(part: Part, n_rows: int | None) -> Words:
     require_polars("Grouping rows")
     value, X = part.inputs.strata, part.inputs.X
+    role = "strata" if part.inputs.strata_gaps is None else "by"
     if isinstance(value, str):
         if not is_table(X):
-            as_vector(value, "strata", 0)  # Refuses a name.
+            as_vector(value, role, 0)  # Refuses a name.
         return as_words(as_table(X).column(value, as_text=True))
     n_rows = len(value) if n_rows is None else n_rows
     if getattr(value, "shape", None) != (n_rows,):  # A series keeps its own type.
-        value = as_vector(value, "strata", n_rows)
-    return as_words(column_of(value, "strata"))
+        value = as_vector(value, role, n_rows)
+    return as_words(column_of(value, role))
 
 
 def _hashes(words: Words) -> Indices:

@@ -54,7 +54,7 @@ def calibration_table(ranking: Ranking) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "from": probabilities[starts],
-            "to": probabilities[np.r_[starts[1:], len(probabilities)] - 1],
+            "to": probabilities[np.append(starts[1:], len(probabilities)) - 1],
             "rows": rows,
             "predicted": predicted,
             "observed": observed,
@@ -93,11 +93,15 @@ def _bins(ranking: Ranking) -> tuple[Indices, Floats, Floats, Floats, Floats]:
 def observed_expected(ranking: Ranking) -> Estimate:
     """Events over the sum of their probabilities, with the linearised interval of its logarithm."""
     risks, observed = ranking.probabilities, float(ranking.hits[-1])
-    expected = float(ranking.events @ risks + ranking.others @ risks)
+    at_events = float(ranking.events @ risks)
+    expected = at_events + float(ranking.others @ risks)
     if not (expected and ranking.has_both):
         return Estimate(observed / expected if expected else math.nan)
     ratio, (of_events, of_others), squared = observed / expected, ranking.squares, risks**2
-    variance = of_events.sum() - 2 * ratio * (of_events @ risks)
+    if ranking.event_squares is None:
+        variance = observed - 2 * ratio * at_events
+    else:
+        variance = float(of_events.sum() - 2 * ratio * (of_events @ risks))
     variance += ratio * ratio * (of_events @ squared + of_others @ squared)
     spread = math.exp(min(Z_95 * math.sqrt(max(variance, 0)) / observed, 700))
     return Estimate(ratio, ratio / spread, ratio * spread)
@@ -117,8 +121,10 @@ def _ends(held: Mask) -> tuple[int, int]:
 
 
 def log_odds(probabilities: Floats) -> Floats:
-    probabilities = probabilities.clip(_NEAREST, 1 - _NEAREST)
-    return np.log(probabilities / (1 - probabilities))
+    odds = np.maximum(probabilities, _NEAREST)
+    np.minimum(odds, 1 - _NEAREST, out=odds)
+    odds /= 1 - odds
+    return np.log(odds, out=odds)
 
 
 def calibration_line(ranking: Ranking) -> tuple[Estimate, Estimate]:
@@ -126,29 +132,36 @@ def calibration_line(ranking: Ranking) -> tuple[Estimate, Estimate]:
     if not ranking.has_both:
         return Estimate(), Estimate()
     outcomes = _Outcomes.of(ranking)
-    coef, error = outcomes.maximize(np.array([0.0, 1.0]), free=1)
-    return _slope(ranking, outcomes, coef[0]), Estimate.wald(coef[0], error)
+    start = np.array([0.0, 1.0])
+    coef, error = outcomes.maximize(start, known := outcomes.derivatives(start), free=1)
+    if abs(coef[0]) > 1:
+        start, known = coef, outcomes.derivatives(coef)
+    return _slope(ranking, outcomes, start, known), Estimate.wald(coef[0], error)
 
 
 def calibration_slope(ranking: Ranking, odds: Floats, is_event: Codes, weight: Floats) -> float:
     """The slope alone, to about six digits, from the rows behind a ranking in any order."""
-    total = float(ranking.hits[-1] + ranking.alarms[-1])
-    return _slope(ranking, _Outcomes(odds, is_event, weight / total, None, total, 1e-3), 0.0).value
+    total, start = float(ranking.hits[-1] + ranking.alarms[-1]), np.array([0.0, 1.0])
+    outcomes = _Outcomes(odds, is_event, weight / total, None, total, 1e-3)
+    return _slope(ranking, outcomes, start, outcomes.derivatives(start)).value
 
 
-def _slope(ranking: Ranking, outcomes: "_Outcomes", intercept: float) -> Estimate:
+def _slope(
+    ranking: Ranking, outcomes: "_Outcomes", start: Floats, known: "_Derivatives"
+) -> Estimate:
     if not has_slope(ranking):
         return Estimate()
-    high, middle, low = log_odds(ranking.probabilities[[0, len(ranking.events) // 2, -1]]).tolist()
-    span = high - low
-    outcomes = replace(outcomes, odds=(outcomes.odds - middle) / span)
     hits, alarms = ranking.hits[-1] / outcomes.total, ranking.alarms[-1] / outcomes.total
-    start = np.array([intercept + middle, span])
-    known: _Derivatives | None = outcomes.derivatives(start)
-    # Overconfident probabilities leave no curvature at slope 1, so they start from slope 0.
-    if known and not known[0] >= hits * math.log(hits) + alarms * math.log(alarms):
-        start, known = np.array([math.log(hits / alarms), 0]), None
-    coef, error = outcomes.maximize(start, 2, known)
+    is_useful = known[0] >= hits * math.log(hits) + alarms * math.log(alarms)
+    (level, across, along), span = known[2], 1.0
+    if not (is_useful and level * along - across**2 > 1e-4 * (level + along) ** 2):
+        ends = ranking.probabilities[[0, len(ranking.events) // 2, -1]]
+        high, middle, low = log_odds(ends).tolist()
+        outcomes = replace(outcomes, odds=(outcomes.odds - middle) / (span := high - low))
+        # Overconfident probabilities leave no curvature at slope 1, so they start from slope 0.
+        start = np.array([start[0] + middle, span] if is_useful else [math.log(hits / alarms), 0])
+        known = outcomes.derivatives(start)
+    coef, error = outcomes.maximize(start, known, free=2)
     return Estimate.wald(coef[1] / span, error / span)
 
 
@@ -180,14 +193,12 @@ class _Outcomes:
             joined(odds, odds), y, joined(ranking.others, ranking.events) / total, squares, total
         )
 
-    def maximize(
-        self, coef: Floats, free: int, known: "_Derivatives | None" = None
-    ) -> tuple[Floats, float]:
+    def maximize(self, coef: Floats, known: "_Derivatives", free: int) -> tuple[Floats, float]:
         """Newton's method with step halving on the first `free` of (intercept, slope). It also
         gives the standard error of the last of those. `known` are the derivatives at `coef`."""
         best, step = -math.inf, np.zeros(2)
-        for _ in range(_MOST_STEPS):
-            (loglik, gradient, hessian), known = known or self.derivatives(coef + step), None
+        for taken in range(_MOST_STEPS):
+            loglik, gradient, hessian = self.derivatives(coef + step) if taken else known
             if loglik < best - 1e-13 * abs(best):
                 step /= 2
                 continue

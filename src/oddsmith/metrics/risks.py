@@ -54,6 +54,8 @@ def _as_matrix(risks: Any) -> Any:
         values = risks if is_dask(risks) else np.asarray(risks, np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"The probabilities must be numbers: {error}.") from None
+    if isinstance(values, np.ndarray) and (gaps := np.argwhere(np.isnan(values))).size:
+        raise DataError(f"Row {gaps[0, 0]} has no probability. Remove it, with its label.")
     if values.ndim != 1:
         return values
     return values.to_frame() if hasattr(values, "to_frame") else values[:, None]
