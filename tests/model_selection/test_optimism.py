@@ -113,3 +113,12 @@ def test_what_cannot_be_validated_is_refused():
         validate(LogisticRegression(), X, y, groups=np.arange(150) % 3)
     with pytest.raises(ParameterError, match="recalibrated"):
         validate(LogisticRegression().fit(X, y).recalibrate(X[:99], y[:99]), X, y)
+
+
+def test_the_start_from_the_original_hessian_changes_no_figure(monkeypatch):
+    X, y = simulated(1000, classes=3)
+    quick = validate(LogisticRegression(), X, y, resamples=3).figures
+    monkeypatch.setattr("oddsmith.glm.nearby._CASES", 10**6)
+    np.testing.assert_allclose(
+        quick, validate(LogisticRegression(), X, y, resamples=3).figures, 1e-6
+    )

@@ -102,7 +102,7 @@ def observed_expected(ranking: Ranking) -> Estimate:
         variance = observed - 2 * ratio * at_events
     else:
         variance = float(of_events.sum() - 2 * ratio * (of_events @ risks))
-    variance += ratio * ratio * (of_events @ squared + of_others @ squared)
+    variance += ratio * ratio * float(of_events @ squared + of_others @ squared)
     spread = math.exp(min(Z_95 * math.sqrt(max(variance, 0)) / observed, 700))
     return Estimate(ratio, ratio / spread, ratio * spread)
 

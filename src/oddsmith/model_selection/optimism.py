@@ -27,6 +27,7 @@ from oddsmith.errors import DataError, OddsmithWarning, ParameterError, counted
 from oddsmith.forks import require_polars
 from oddsmith.glm.designs import ConditionalSettings
 from oddsmith.glm.families.conditional import only_within_groups
+from oddsmith.glm.nearby import Nearby
 from oddsmith.io.inputs import Inputs, is_dask, is_table
 from oddsmith.io.sources import as_file, whole_table
 from oddsmith.metrics.evaluation import needs_weighting
@@ -62,7 +63,8 @@ def validate_spec(spec: Spec[Fit], data: Dataset, resamples: int, seed: int | No
     parcels, tuning = 0, spec.tuning and spec.tuning.for_other_rows()
     if tuning is not None:
         parcels = max(_PARCELS, getattr(tuning, "cv", None) or 0)
-    refit = partial(_refitted, replace(spec, terms=data.encoding.options, tuning=tuning), model)
+    spec = replace(spec, terms=data.encoding.options, tuning=tuning)
+    refit = partial(_refitted, spec, model, Nearby.of(model.fit, data))
     scored = Scored.of(model, data.rows)
     return bootstrap(data, scored, model.event, refit, resamples, seed, parcels=parcels)
 
@@ -98,11 +100,13 @@ def check_request(resamples: int, seed: int | None, spec: Spec[Fit] | None = Non
         raise ParameterError(f"{name} must be a whole number of 0 or more, not {seed!r}.")
 
 
-def _refitted(spec: Spec[Fit], original: Model[Fit], fold: Fold) -> Scored:
+def _refitted(spec: Spec[Fit], original: Model[Fit], nearby: Nearby | None, fold: Fold) -> Scored:
     data, test = fold.relearnt(spec.terms) if spec.tuning else fold.encoded()
     if test is fold.resampling.data.rows and not holds_every_level(data.encoding.schema, data.rows):
         data, test = fold.relearnt(spec.terms)
     start = original.fit.warm_start if data.names == original.encoding.schema.names else None
+    if nearby is not None and test is fold.resampling.data.rows:
+        start = nearby.start(data.rows)
     return Scored.of(fit(spec, data, Run(start=start, in_fold=True)), test)
 
 
@@ -178,7 +182,7 @@ def _notes(outcomes: Sequence[_Outcome], apparent: dict[str, float]) -> Iterator
         for notice in outcome.notices:
             by_kind.setdefault(type(notice), {}).setdefault(index, notice)
     for found in by_kind.values():
-        yield f"In {counted(len(found), 'resample')}, as here: {next(iter(found.values()))}"
+        yield f"In {counted(len(found), 'resample')}: {next(iter(found.values()))}"
     if apparent["auc"] > _NEARLY_PERFECT:
         yield (
             "The fit is nearly perfect on its own rows. The bootstrap corrects too little for a "
