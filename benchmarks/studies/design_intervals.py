@@ -43,6 +43,16 @@ def clustered(random, n_clusters):
     return *covers(summary.terms, 0, 1.96), summary.tests()["p_value"][1] >= 0.05
 
 
+def assigned(random, n_clusters, n_treated):
+    """Whole clusters get a treatment that has no effect."""
+    ward = np.arange(40 * n_clusters) // 40
+    X = np.c_[ward < n_treated, random.normal(size=len(ward))]
+    y = random.logistic(size=len(ward)) < random.normal(0, 0.7, n_clusters)[ward]
+    model = LogisticRegression().fit(X, y)
+    kinds = (model.summary(X, y, cluster=ward, interval=kind) for kind in ("wald", "satterthwaite"))
+    return [(summary.terms["p_value"][1] or 0) >= 0.05 for summary in kinds]
+
+
 def main(runs):
     random = np.random.default_rng(0)
 
@@ -59,6 +69,9 @@ def main(runs):
     for heavy in (5, 10, 25):
         weights = np.where(np.arange(500) < heavy, 500 / heavy, 1.0)
         show(f"{heavy} of 500 rows hold half the weight", lambda w=weights: weighted(random, w))
+    print(f"{'':40}     wald satterthwaite")
+    for sizes in [(6, 3), (10, 5), (10, 2), (20, 3)]:
+        show(f"{sizes[1]} of {sizes[0]} clusters treated", lambda s=sizes: assigned(random, *s))
 
 
 if __name__ == "__main__":

@@ -139,8 +139,12 @@ class MethodFlags:
         float | None, flag("P", "The intervals' level. By default 0.95.", panel=_INFERENCE)
     ] = None
     interval: Annotated[
-        Literal["wald", "profile"] | None,
-        flag("KIND", "wald or profile. By default wald, but profile for Firth.", panel=_INFERENCE),
+        Literal["wald", "profile", "satterthwaite"] | None,
+        flag(
+            "KIND",
+            "wald, profile (the default for Firth), or satterthwaite for few clusters.",
+            panel=_INFERENCE,
+        ),
     ] = None
     robust: Annotated[
         bool, flag(None, "Sandwich (HC0) standard errors.", "--robust", panel=_INFERENCE)

@@ -106,8 +106,9 @@ def compare(
     --------
     >>> verdict = compare("examples/penguins.csv", "sex", costs={"male": 5}).verdict
     """
+    usual = usual_names(options.get("formula"), options.get("missing"))
     chosen, inputs = (
-        _by_name(usual_names(options.get("formula")) if models is None else models),
+        _by_name(usual if models is None else models),
         Inputs(X, y, sample_weight, None, groups, trials=trials, amounts=cost_columns(costs)),
     )
     terms = without_time(TermSettings.of(SimpleNamespace(**options)), time)

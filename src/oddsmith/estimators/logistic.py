@@ -91,8 +91,9 @@ class FittedLogistic(Classifier[LogisticFit]):
             As given to `fit`. Column names that were given there need not be repeated.
         level : float, default=0.95
             The coverage of every interval.
-        interval : {"wald", "profile"}, optional
-            By default "wald", and "profile" for Firth's method.
+        interval : {"wald", "profile", "satterthwaite"}, optional
+            By default "wald", and "profile" for Firth's method. "satterthwaite" is for few
+            clusters.
         robust : bool, default=False
             Use sandwich (HC0) errors. Class weights imply them.
         cluster : vector or column name, optional

@@ -9,15 +9,18 @@ from functools import partial
 
 import numpy as np
 
+from oddsmith.design.terms.plain import Linear
 from oddsmith.design.trials import table_rows
+from oddsmith.errors import listed
 from oddsmith.inference.fitted import Fitted, LinearPredictor
 from oddsmith.inference.wald import chi_square_tail
 from oddsmith.matrix.block import Block
 from oddsmith.models import posterior
 from oddsmith.notices import option
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, Indices
 
 _UNLIKELY = 0.01
+_ROUNDED = 0.0051  # A proportion to two decimals.
 _MOST_SUMMED = 10_000  # Degrees of freedom. Past it, Wilson and Hilferty's cube root is as good.
 
 
@@ -50,6 +53,33 @@ def share_gaps(fitted: Fitted) -> bool:
     """Whether some rows have gaps. A row's trials share the unknown value, and are dependent."""
     counts = fitted.data.counts
     return 0 < counts.table_rows < counts.trials and fitted.data.encoding.schema.has_gaps
+
+
+def restated_counts(fitted: Fitted) -> str | None:
+    """Such tables often hold the non-events, or the proportion, beside the events and trials."""
+    schema = fitted.data.encoding.schema
+    numbers = np.array([span.start for term, span in schema.spans if isinstance(term, Linear)])
+    if not (fitted.data.counts.table_rows and len(numbers)):
+        return None
+    is_same = (fitted.data.rows.sum(partial(_unlike_counts, numbers)) == 0).any(axis=0)
+    if not is_same.any():
+        return None
+    names = listed(schema.names[at] for at in numbers[is_same])
+    return (
+        f"The outcome is among the predictors: {names} holds the non-events or the proportion, "
+        f"which biases every estimate. Leave it out with {option('exclude=', '--exclude')}."
+    )
+
+
+def _unlike_counts(numbers: Indices, block: Block) -> Indices:
+    """For each column, the rows where it is not the non-events, and not the proportion."""
+    rows = table_rows(block)
+    assert rows.tally is not None
+    (_, events, trials), x = rows.tally, rows.x.choose(numbers).array().T
+    is_used, shares = rows.weights() > 0, events / np.maximum(trials, 1)
+    unlike = x != trials - events, np.abs(x - shares) > np.minimum(_ROUNDED, shares / 2)
+    counted: Indices = np.count_nonzero(np.array(unlike) & is_used, axis=-1)
+    return counted
 
 
 def overdispersion(statistics: Mapping[str, float]) -> str | None:

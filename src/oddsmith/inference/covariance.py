@@ -103,7 +103,7 @@ class CoefCovariance:
 
 def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     if kind == "model":
-        return _with_fills_and_prior(fitted, CoefCovariance(fitted.whitener, kind))
+        return with_fills_and_prior(fitted, CoefCovariance(fitted.whitener, kind))
     score = _Score(fitted.predictor, fitted.class_factors, fitted.weight_kind == "sampling")
     meat, df, n_clusters, n_strata = _MEATS[kind](fitted, score)
     meat = meat if fitted.is_delicate else fitted.whitener @ meat @ fitted.whitener.T
@@ -112,7 +112,7 @@ def covariance(fitted: Fitted, kind: Errors) -> CoefCovariance:
     # A sandwich sees almost no scatter along a separated term, even under Firth's method.
     untested = fitted.separated
     found = CoefCovariance(root, kind, n_clusters, df, untested, n_strata, trusts_likelihood=False)
-    return _with_fills_and_prior(fitted, found)
+    return with_fills_and_prior(fitted, found)
 
 
 def _with_curves(fitted: Fitted, found: CoefCovariance, ridge: Floats) -> CoefCovariance:
@@ -136,7 +136,7 @@ def _with_curves(fitted: Fitted, found: CoefCovariance, ridge: Floats) -> CoefCo
     return replace(found, untested=separated, open_root=opened * (is_open | decided))
 
 
-def _with_fills_and_prior(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
+def with_fills_and_prior(fitted: Fitted, found: CoefCovariance) -> CoefCovariance:
     if fitted.fit.damped_at is not None:
         root = allowing_for_fills(fitted, found.root, found.n_clusters)
         found = replace(found, root=root, notes=(FILLS_NOTE,))

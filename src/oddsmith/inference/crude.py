@@ -11,27 +11,53 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import plain_terms
 from oddsmith.inference.covariance import covariance
+from oddsmith.inference.few_clusters import restored
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.odds_ratios import OddsRatios
+from oddsmith.inference.pooling import PooledFitted, about, rubin
 from oddsmith.inference.predictors import Predictors, Reader, rebuilt, stored
-from oddsmith.inference.uneven_weights import allowing_for_weights
+from oddsmith.inference.uneven_weights import allowing_for_weights, with_fewer_degrees
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import changed
+from oddsmith.matrix.rows import Rows, changed
 from oddsmith.models.model import Model
 from oddsmith.models.spec import Run
 from oddsmith.notices import collecting
 
 
 def crude(adjusted: OddsRatios, feature: Feature) -> OddsRatios | None:
-    """From the model's rows in which the column is known, if those hold every class. It keeps its
-    own curve or transform, and any offset, but no penalty."""
+    """Pooled over the column's imputations, or else from the rows in which it is known."""
+    whole = adjusted.fitted
+    if not (isinstance(whole, PooledFitted) and feature.name in whole.imputations.cases.gaps):
+        assert adjusted.known.rows is not None
+        return _on_rows(adjusted, feature, adjusted.known.rows)
+    cases, draws = whole.imputations.cases, whole.imputations.draws
+    origin, estimates, fits = None, [], []
+    for draw in draws:
+        one = _on_rows(adjusted, feature, cases.stacked([draw], cases.schema.raw), is_pooled=True)
+        assert one is not None
+        origin = one.fitted.problem.origin if origin is None else origin
+        fits.append(one.fitted.fit)
+        estimates += [about(origin, one.fitted, one.covariance)] if one.covariance else []
+    assert one is not None
+    separated = tuple(sorted({term for fit in fits for term in fit.separated}))
+    fit = replace(fits[-1], coef=np.mean([fit.coef for fit in fits], axis=0), separated=separated)
+    fitted = replace(one.fitted, fit=fit, model=replace(one.fitted.model, fit=fit))
+    df = max(cases.block.n_rows - int(one.fitted.free.sum()), 1)
+    errors = rubin(estimates, df) if len(estimates) == len(draws) else None
+    return replace(one, fitted=fitted, covariance=errors)
+
+
+def _on_rows(
+    adjusted: OddsRatios, feature: Feature, given: Rows, *, is_pooled: bool = False
+) -> OddsRatios | None:
+    """None if they lack a class. It keeps its own curve or transform, and any offset, but no
+    penalty."""
     whole, known = adjusted.fitted, adjusted.known
     model, own = whole.model, [t for t, _ in known.spans if {*t.columns} == {feature.name}]
     alone = (replace(feature, n_missing=0),)
     schema = Schema(alone, tuple(own or plain_terms(alone)))
-    assert known.rows is not None
-    rows = changed(known.rows, partial(_alone, schema, known.reader(feature.name)))
+    rows = changed(given, partial(_alone, schema, known.reader(feature.name)))
     counts = rows.sum(partial(ClassCounts.of, n_classes=len(model.classes)))
     if not counts.rows.all():
         return None
@@ -46,7 +72,9 @@ def crude(adjusted: OddsRatios, feature: Feature) -> OddsRatios | None:
         fitted = Fitted(fit, data, Model(encoding, counts, model.event, fit), whole.weight_kind)
         errors = None
         if adjusted.covariance and not fitted.without_errors:
-            errors = allowing_for_weights(fitted, covariance(fitted, adjusted.covariance.kind))
+            allowing = with_fewer_degrees if is_pooled else allowing_for_weights
+            errors = allowing(fitted, covariance(fitted, adjusted.covariance.kind))
+            errors = restored(fitted, errors) if adjusted.interval == "satterthwaite" else errors
     return OddsRatios(fitted, errors, adjusted.level, adjusted.interval, Predictors(schema))
 
 

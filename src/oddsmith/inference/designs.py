@@ -7,8 +7,9 @@ import polars as pl
 from oddsmith.document.formats import p_value
 from oddsmith.errors import counted, listed
 from oddsmith.glm.matched import matched_as_levels, set_counts, whole_sets
-from oddsmith.inference.counts import overdispersion, share_gaps
+from oddsmith.inference.counts import overdispersion, restated_counts, share_gaps
 from oddsmith.inference.covariance import CoefCovariance
+from oddsmith.inference.few_clusters import too_narrow
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.notes import Note
 from oddsmith.inference.proportional_odds import why_untested
@@ -28,8 +29,12 @@ def design_notes(
     is_trusted = errors is not None and errors.kind == "model"
     if "dispersion" in statistics and is_trusted and (spread := overdispersion(statistics)):
         yield Note(spread, is_caution=True)
+    if restated := restated_counts(fitted):
+        yield Note(restated, is_caution=True)
     if errors is not None and share_gaps(fitted):
         yield Note("A row's trials share its gaps, so the errors take the row as their unit.")
+    if errors is not None and (narrow := too_narrow(fitted, errors)):
+        yield Note(narrow, is_caution=True)
     if matched := matched_as_levels(data, fitted.fit.settings):
         yield Note(matched, is_caution=True)
     if family.couples_rows:

@@ -304,6 +304,7 @@ def _p_value(value: float) -> str | None:
 def _reading_notes(adjusted: OddsRatios, table: OddsTable, lines: Sequence[Line]) -> Iterator[str]:
     fitted, known = adjusted.fitted, adjusted.known
     where = ", on the rows where it is known" * any(f.n_missing for f in known.features.values())
+    where = ", pooled over the imputations" if fitted.fit.imputed else where
     classes, base = fitted.model.classes, adjusted.equations.base
     if base is not None:
         yield f"Odds ratios are of each class against `{classes[base]}`."

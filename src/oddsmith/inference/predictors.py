@@ -90,7 +90,10 @@ class Predictors:
         return self.features[column]
 
     def setting(self, role: str, given: object) -> Setting:
-        pairs = ((self.feature(name), value) for name, value in _mapping(role, given).items())
+        """A whole row may hold other columns too, as it may when it is scored."""
+        values = _mapping(role, given)
+        names = self.features if self.features.keys() <= values.keys() else values
+        pairs = ((self.feature(name), values[name]) for name in names)
         return {feature.name: coded(feature, value) for feature, value in pairs}
 
     def choices(self, role: str, given: object) -> dict[str, list[float]]:
@@ -285,6 +288,8 @@ def _days(feature: Number, value: object) -> float:
 
 
 def _mapping(role: str, given: object) -> Mapping[Any, object]:
+    if getattr(given, "ndim", 0) == 1 and hasattr(given, "to_dict"):  # A row of a pandas frame.
+        given = given.to_dict()
     if given is not None and not isinstance(given, Mapping):
         raise ParameterError(
             f'{role} maps columns to values, as in {{"age": 50}}, and is no {type(given).__name__}.'

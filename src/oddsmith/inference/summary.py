@@ -34,6 +34,7 @@ from oddsmith.inference.estimates import (
     title,
     without_bases,
 )
+from oddsmith.inference.few_clusters import restored
 from oddsmith.inference.fitted import Fitted
 from oddsmith.inference.goodness import fit_statistics
 from oddsmith.inference.joint_tests import printed_tests, variable_tests
@@ -71,7 +72,7 @@ class Summary(Result):
         table's rows, with `n_trials` and Pearson's `dispersion`. A conditional model adds
         `null_loglik` and `n_groups`.
     level : float
-    interval : {"wald", "profile"}
+    interval : {"wald", "profile", "satterthwaite"}
     weight_kind : {"frequency", "sampling"} or None
         What the weights were taken as. None if there are none, or nothing depended on it.
 
@@ -516,6 +517,8 @@ def summarize(
     analysed = pooled if model.encoding.options.missing == "multiple" else _analysed
     with _naming_strata(inputs, threads):
         fitted, errors, statistics = analysed(fitted, kind)
+    if errors and interval == "satterthwaite":
+        errors = restored(fitted, errors)
     terms = term_table(fitted, errors, level, interval)
     return Summary(terms, statistics, float(level), interval, fitted, errors)
 
@@ -549,7 +552,12 @@ def _interval(chosen: str | None, fit: LogisticFit, kind: Errors) -> str:
     if chosen is None:
         is_profiled = fit.method == "firth" and kind == "model" and not fit.imputed
         return "profile" if is_profiled else "wald"
-    check_choice("interval", chosen, ("wald", "profile"))
+    check_choice("interval", chosen, ("wald", "profile", "satterthwaite"))
+    if chosen == "satterthwaite" and (kind != "cluster" or fit.imputed):
+        raise ParameterError(
+            f"Satterthwaite's intervals need {option('cluster=', '--cluster')}, with no strata and "
+            "no multiple imputation. Use Wald intervals."
+        )
     if chosen == "profile" and fit.imputed:
         raise ParameterError(
             "Profile intervals need one likelihood, and multiple imputation has one for each "

@@ -83,7 +83,7 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
     if fit.method == "shrunk":
         firth = f"For inference, use Firth's method ({option('firth=True', '--firth')})."
         return [firth if isinstance(fit.family, Binomial) else "For inference, use fewer terms."]
-    if interval == "wald":
+    if interval != "profile":
         notes.append("Intervals (of the odds ratio) and p-values are Wald's.")
     elif fit.method == "firth":
         notes.append(
@@ -94,7 +94,7 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
     if covariance.untested and fit.method == "firth":
         names = listed(fitted.data.names[term] for term in covariance.untested)
         notes.append(f"A separated term has no error, interval or p-value: {names}.")
-    notes += [*_sandwich_notes(covariance), *covariance.notes]
+    notes += [*_sandwich_notes(covariance, interval), *covariance.notes]
     if fit.method == "limit":
         notes.append("The likelihood is its limit, in which the separated rows are certain.")
     if fitted.weight_kind == "sampling":
@@ -107,9 +107,14 @@ def error_notes(fitted: Fitted, covariance: CoefCovariance | None, interval: str
     return notes
 
 
-def _sandwich_notes(covariance: CoefCovariance) -> Iterator[str]:
+def _sandwich_notes(covariance: CoefCovariance, interval: str) -> Iterator[str]:
     if covariance.kind == "robust":
         yield "Errors are robust (HC0)."
+    elif interval == "satterthwaite":
+        yield (
+            f"Errors allow for dependence within {covariance.n_clusters:,} clusters, with Bell and "
+            "McCaffrey's correction (CR2), and Student's t on Satterthwaite's degrees of freedom."
+        )
     elif covariance.kind != "model":
         n_clusters, n_strata, how = covariance.n_clusters, covariance.n_strata, "are design-based"
         if n_clusters is not None:

@@ -39,8 +39,11 @@ SPECS: Mapping[str, Callable[[TermSettings], Spec[Fit]]] = {
 }
 
 
-def usual_names(formula: object) -> list[str]:
-    """The additive model learns its own terms, so it does not go with a formula."""
+def usual_names(formula: object, missing: object) -> list[str]:
+    """The additive model learns its own terms, so it does not go with a formula. Only logistic
+    regressions are pooled over imputations."""
+    if missing == "multiple":
+        return [BASE_RATE, "logistic", "ridge"]
     return [name for name in SPECS if formula is None or name != "additive"]
 
 

@@ -82,7 +82,8 @@ def compare_models(
     data = resampling.data
     if models is None:
         terms = data.encoding.options
-        models = {name: candidate_named(name, terms) for name in usual_names(terms.formula)}
+        names = usual_names(terms.formula, terms.missing)
+        models = {name: candidate_named(name, terms) for name in names}
     if not models:
         raise ParameterError("There are no models to compare. Name at least one.")
     position, options, target = data.encoding.event(event), None, None

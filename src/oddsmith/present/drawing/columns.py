@@ -124,6 +124,11 @@ class RawColumns:
         kind = "numeric column" if numeric else "column"
         usable = [name for name in self.ranked if name in self.positions or not numeric]
         if named is None:
+            if not self.ranked:
+                raise ParameterError(
+                    "No column of the model varies, so every row has the same probability, and "
+                    "there is nothing to draw it against. Add a column to the model."
+                )
             if len(usable) < count:
                 raise ParameterError(
                     f"This plot needs {counted(count, f'varying {kind}')}, and the model has "
