@@ -1,13 +1,16 @@
 """`monitor`, the profile behind it, and the warning that scoring gives. All rows are simulated."""
 
 import pickle
+import runpy
 import warnings
+from pathlib import Path
 from dataclasses import replace
 
 import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 
 import oddsmith
@@ -105,6 +108,45 @@ def test_levels_that_a_small_training_set_missed_raise_no_alert():
 def test_a_recalibrated_model_is_judged_on_its_new_scores(model):
     rows = loans(1000, 1).with_columns(bad=pl.col("bad") | (pl.int_range(1000) % 2))
     assert monitor(model.recalibrate(rows, "bad"), loans(1000, 2)).score_psi < 0.05
+
+
+def test_gaps_that_the_fit_dropped_raise_no_alert():
+    model, rows = LogisticRegression(missing="drop").fit(loans(2000), "bad"), loans(1000, 1)
+    assert monitor(model, rows).alerts == []
+    assert monitor(model, rows.with_columns(income=None)).alerts == ["income"]
+
+
+def test_a_weighted_fit_scores_its_own_rows_quietly():
+    rows = loans(2000).with_columns(n=1 + 14 * (pl.col("age") > 55))
+    model = LogisticRegression().fit(rows, "bad", "n")
+    assert said(model.predict, rows) == monitor(model, rows).alerts == []
+    assert "`income`" in said(model.predict, rows.with_columns(pl.col("income") * 12))[0]
+
+
+def test_the_plot_marks_the_alerts(model):
+    found = monitor(model, loans(500, 1).with_columns(pl.col("income") * 12))
+    ax = oddsmith.plot.shifts(found, ax=Figure().subplots())
+    assert ax.get_yticklabels()[0].get_text() == "income"
+    assert ax.lines[1].get_xdata().tolist() == [found.table["psi"].max()]
+
+
+def test_a_column_of_one_level_is_watched_by_its_gaps():
+    rows = loans(500).with_columns(ticked=pl.when(owner=1).then(pl.lit("yes"))).drop("owner")
+    model = LogisticRegression().fit(rows, "bad")
+    assert monitor(model, rows).alerts == []
+    assert monitor(model, rows.with_columns(ticked=None)).alerts == ["ticked"]
+    assert oddsmith.screen(rows.with_columns(bad=pl.col("ticked").is_null()), "bad")[0, "gives_away"]
+
+
+def test_a_model_of_no_columns():
+    model = LogisticRegression(formula="1").fit(loans(300), "bad")
+    assert said(model.predict, loans(300)) == monitor(model, loans(300)).alerts == []
+
+
+def test_few_false_alerts_and_no_gross_shift_missed():
+    study = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/studies/monitoring.py"))
+    found = study["study"](300, 9, repeats=1, batches=[200], like=30)
+    assert found.select("rows", "alerts").rows() == [("like", 0), ("shifted", 1)]
 
 
 def test_dates_move_on():

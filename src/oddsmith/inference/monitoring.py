@@ -101,6 +101,8 @@ def monitor_model(model: Model[Fit], inputs: Inputs, threads: int = 1) -> Monito
         from oddsmith.io.sources import as_file
 
         inputs = replace(inputs, X=as_file(inputs.X))
+    if inputs.weight is None and (trials := encoding.with_trials(inputs).trials) is not None:
+        inputs, kind = replace(inputs, weight=trials), "sampling"  # A row's trials come together.
     if schema.on_gap == "raise":  # Here gaps are to be counted, not refused.
         encoding = replace(encoding, schema=replace(schema, on_gap="mean"))
     reference, notes = Reference.of(model), []
@@ -123,6 +125,8 @@ def monitor_model(model: Model[Fit], inputs: Inputs, threads: int = 1) -> Monito
         notes.append(
             "The model keeps no bins of its numbers, so they are judged on range and gaps."
         )
+    if inputs.weight is None and (model.counts.weighted or model.counts.table_rows):
+        notes.append("The training rows were weighted, and these are not. That can look like a shift.")
     if size < _FEW_ROWS:
         notes.append("In so few rows the PSI is large by chance, and only a great shift can show.")
     return Monitoring(

@@ -135,12 +135,12 @@ def _line(labels: list[Any], unit: float, name: str, table: Floats, *, is_number
     judged = np.flatnonzero((totals > 0) & (totals < totals.sum()))[
         : 1 if len(labels) == 2 else None
     ]
-    by_class = []
+    by_class, sizes, level_sizes = [], table.sum(axis=0), levels.sum(axis=0)
     for k in judged:
-        events, others = levels[k], np.delete(levels, k, 0).sum(axis=0)
+        events, others = levels[k], level_sizes - levels[k]
         auc = _held_out_auc(events, others)
         if is_number:
-            ranked = _ranked_auc(table[k], np.delete(table, k, 0).sum(axis=0))
+            ranked = _ranked_auc(table[k], sizes - table[k])
             is_curved = auc > ranked + _CLEARLY + 2 * _chance(totals[k], others.sum())
             auc = auc if is_curved else ranked
         by_class.append((auc, _information_value(events, others)))

@@ -18,10 +18,11 @@ from oddsmith.io.inputs import Inputs, is_unread, rows_of
 from oddsmith.kernels.bins import largest_surprise
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.matrix.sparse import Sparse
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.profile import MOST_BINNED, effective_size
-from oddsmith.models.raw_columns import RawColumns, raw_encoding
-from oddsmith.models.shifts import GROSS, Counts, Reference, shifts_in
+from oddsmith.models.raw_columns import raw_encoding
+from oddsmith.models.shifts import GROSS, GROSS_FOR_WEIGHTED, Counts, Reference, shifts_in
 from oddsmith.notices import collecting, option, warn
 from oddsmith.typedefs import Indices, Matrix
 
@@ -121,16 +122,18 @@ def _picks(n_rows: int, count: int) -> Indices:
 
 
 def _passes(model: Model[Fit], whole: Block) -> bool:
-    profile = model.profile
-    if profile is None or (bins := profile.numbers) is None:
-        return False
-    raw = RawColumns.of(model.encoding.schema)
-    block = whole.take(_picks(whole.n_rows, min(max(whole.n_rows // 64, 2 * _GLANCE), _LOOK // 4)))
+    reference, n_rows = Reference.of(model), whole.n_rows
+    raw, bins = reference.raw, reference.numbers
+    block = whole.take(_picks(n_rows, min(max(n_rows // 128, 2 * _GLANCE), _LOOK // 4)))
     if raw.categories and block.missing is not None:
         gaps = block.missing[[at for at, _, _ in raw.categories]].mean(axis=1)
-        usual = np.array([shares[-1] for shares in profile.levels])
+        usual = np.array([shares[-1] for shares in reference.levels])
         if ((gaps - usual > GROSS.rise / 2) | (gaps == 1)).any():
             return False
+    if isinstance(block.x, Sparse):
+        expected = bins.shares * block.n_rows
+        errors = reference.counts(block)[1] - expected
+        return bool((errors**2 / (expected + 0.25)).sum(axis=1).max() < _SURPRISE)
     return largest_surprise(raw.values(block), bins.edges, bins.shares) < _SURPRISE
 
 
@@ -145,8 +148,9 @@ def _scaled(reference: Reference, weight: float, block: Block) -> Counts:
 
 def _finding(model: Model[Fit], reference: Reference, counts: Counts) -> str:
     cells = reference.cells(counts, effective_size(counts[0]))
+    standard = GROSS_FOR_WEIGHTED if model.counts.weighted or model.counts.table_rows else GROSS
     # Unseen levels have a warning of their own.
-    shifts = [str(s) for s in shifts_in(model, *cells, GROSS) if s.kind != "unseen"]
+    shifts = [str(s) for s in shifts_in(model, *cells, standard) if s.kind != "unseen"]
     if len(shifts) > _MOST_NAMED:
         shifts[_MOST_NAMED:] = [f"and so on in {counted(len(shifts) - _MOST_NAMED, 'more column')}"]
     if not shifts:

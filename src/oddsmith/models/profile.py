@@ -63,6 +63,8 @@ def profile_of(data: Dataset, fit: "Scorer", earlier: Profile | None = None) -> 
     if (rows := raw_rows(data)) is None:
         return None
     raw, size = RawColumns.of(data.encoding.schema), cases_in(data)
+    if not size:
+        return earlier
     sample, n_sampled = _sample(rows, len(raw.numbers))
     n_sampled, numbers = min(n_sampled, size), None
     if earlier is not None and earlier.numbers is not None:
@@ -133,7 +135,7 @@ def score_values(fit: "Scorer", block: Block, _chosen: slice = slice(None)) -> F
 
 
 def number_counts(raw: RawColumns, bins: Bins, block: Block) -> Floats:
-    pieces = runs(block, block.x.n_terms, shortest=64)
+    pieces = runs(block, block.x.n_terms + 1, shortest=64)
     return sum((bins.counts(raw.values(run), run.weight) for run in pieces), np.zeros(1))
 
 

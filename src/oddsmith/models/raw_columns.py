@@ -11,6 +11,7 @@ from oddsmith.design.dataset import Dataset, Encoding
 from oddsmith.design.schema import Schema
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded
+from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import Rows
 from oddsmith.notices import collecting
@@ -35,8 +36,9 @@ class RawColumns:
         for at, column in enumerate(schema.columns):
             if not isinstance(column, Category):
                 numbers.append(at)
-            elif len(column.levels) > 1:
-                categories.append((at, next(factors).first_term, len(column.levels)))
+            else:  # A lone level has no term. Only its gaps tell anything.
+                first = next(factors).first_term if len(column.levels) > 1 else -1
+                categories.append((at, first, len(column.levels)))
         low, high = [n.low for n in schema.numbers], [n.high for n in schema.numbers]
         return cls(
             Bounds(np.array(low, float), np.array(high, float)),
@@ -47,23 +49,28 @@ class RawColumns:
 
     def values(self, block: Block, chosen: slice = slice(None)) -> Floats:
         """A new array of numbers × rows, with NaN for a gap."""
-        x = (block.x.numbers if isinstance(block.x, Coded) else block.x).array().T
-        values = np.array(x[chosen if self.places is None else self.places[chosen]], order="C")
+        x = block.x.numbers if isinstance(block.x, Coded) else block.x
+        table = x.values[x.start : x.stop] if isinstance(x, Dense) else x.array()
+        columns = table.T[chosen if self.places is None else self.places[chosen]]
+        values = np.array(columns, np.float64, order="C")
         if block.missing is not None:
             values[block.missing[self.numbers[chosen]]] = np.nan
         return values
 
     def codes(self, block: Block) -> Iterator[Indices]:
         """For each category: 0 to L − 1 for its levels, L for an unseen one, L + 1 for a gap."""
-        if not isinstance(x := block.x, Coded):
-            return
-        slots = x.levels.columns[x.levels.stored].reshape(x.n_rows, len(self.categories))
-        for index, (at, first, n_levels) in enumerate(self.categories):
+        x, index = block.x, 0
+        for at, first, n_levels in self.categories:
+            gaps = np.zeros(block.n_rows, bool) if block.missing is None else block.missing[at]
+            if n_levels == 1:
+                yield 2 * gaps.astype(np.intp)
+                continue
+            assert isinstance(x, Coded)
             by_slot = np.zeros(x.levels.n_terms, np.intp)
             by_slot[first : first + n_levels - 1] = np.arange(1, n_levels)
             by_slot[x.n_terms + index] = n_levels
-            codes = by_slot.take(slots[:, index])
-            yield codes if block.missing is None else codes + block.missing[at]
+            yield by_slot.take(x.levels.columns[x.levels.stored][index :: len(x.averages)]) + gaps
+            index += 1
 
 
 def raw_encoding(encoding: Encoding) -> Encoding:

@@ -42,6 +42,8 @@ class Standard(NamedTuple):
 
 ALERT = Standard(psi=0.2, rise=0.05, level=2e-3)
 GROSS = Standard(psi=1.0, rise=0.4, level=1e-6, is_gross=True)
+# Scoring takes no weights, and they alone can move the same rows' shares a long way.
+GROSS_FOR_WEIGHTED = GROSS._replace(psi=2.5)
 
 
 class Cells(NamedTuple):
@@ -58,10 +60,11 @@ class Cells(NamedTuple):
     def psi(self) -> Floats:
         return stability_index(self.then, self.now, self.size_then, self.size_now)
 
-    def unexpected(self) -> "Cells":
-        """Without the rows of unseen levels that were to be expected."""
+    def unexpected(self, dropped: float) -> "Cells":
+        """Without the unseen levels that were to be expected, or gaps as the fit `dropped`."""
         now = self.now.copy()
-        now[:, -2] -= np.minimum(now[:, -2], self.expected_new) * (now[:, -2] < 1 - 1e-9)
+        for cell, allowed in ((-2, self.expected_new), (-1, dropped)):
+            now[:, cell] -= np.minimum(now[:, cell], allowed) * (now[:, cell] < 1 - 1e-9)
         return self._replace(now=now / now.sum(axis=1, keepdims=True))
 
     def parts(self) -> tuple[Floats, Floats]:
@@ -115,7 +118,7 @@ class Reference:
         shares[:, 1] = 1 - shares[:, -1]
         if profile is not None:
             return cls(raw, Bins(edges, shares, size), profile.levels, profile.size, False)
-        levels = tuple(_level_shares(c, size) for c in schema.categories if len(c.levels) > 1)
+        levels = tuple(_level_shares(c, size) for c in schema.categories)
         return cls(raw, Bins(edges, shares, size), levels, size, has_bins=False)
 
     def counts(self, block: Block) -> Counts:
@@ -172,7 +175,10 @@ def shifts_in(model: Model[Fit], numbers: Cells, levels: Cells, standard: Standa
     is_date = np.zeros(len(raw.numbers), bool)
     if not schema.takes_arrays:
         is_date[:] = [isinstance(n, Number) and n.source == "date" for n in schema.numbers]
-    found = partial(_findings, standard, level)
+    # Under missing="drop", any column may have held the gaps of the rows that were dropped.
+    n_rows = schema.rows_incomplete + int(model.counts.rows.sum())
+    error = (schema.rows_incomplete / n_rows * (1 / n_rows + 1 / numbers.size_now)) ** 0.5
+    found = partial(_findings, standard, level, schema.rows_incomplete / n_rows + 2 * error)
     by_position = {raw.numbers[i]: rest for i, *rest in found(numbers, "outside", is_date)}
     none = np.zeros(len(raw.categories), bool)
     by_position |= {raw.categories[i][0]: rest for i, *rest in found(levels, "unseen", none)}
@@ -180,9 +186,9 @@ def shifts_in(model: Model[Fit], numbers: Cells, levels: Cells, standard: Standa
 
 
 def _findings(
-    standard: Standard, level: float, cells: Cells, new: str, is_date: Mask
+    standard: Standard, level: float, dropped: float, cells: Cells, new: str, is_date: Mask
 ) -> Iterator[tuple[int, str, float, float]]:
-    (_, shown), psi, cells = cells.parts(), cells.psi, cells.unexpected()
+    (_, shown), psi, cells = cells.parts(), cells.psi, cells.unexpected(dropped)
     sizes, (then, now) = (cells.size_then, cells.size_now), cells.parts()
 
     def moved(part: int) -> Mask:

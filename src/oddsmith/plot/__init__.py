@@ -26,6 +26,7 @@ from oddsmith.plot.performance import (
 from oddsmith.plot.regions import boundaries, boundary
 from oddsmith.plot.solvers import convergence, solver_paths
 from oddsmith.plot.waterfall import contributions
+from oddsmith.plot.watching import shifts
 
 __all__ = [
     "bayes_rule",
@@ -51,6 +52,7 @@ __all__ = [
     "roc",
     "segments",
     "shapes",
+    "shifts",
     "solver_paths",
     "validation",
 ]
