@@ -3,8 +3,8 @@
 import pickle
 import runpy
 import warnings
-from pathlib import Path
 from dataclasses import replace
+from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
@@ -135,7 +135,9 @@ def test_a_column_of_one_level_is_watched_by_its_gaps():
     model = LogisticRegression().fit(rows, "bad")
     assert monitor(model, rows).alerts == []
     assert monitor(model, rows.with_columns(ticked=None)).alerts == ["ticked"]
-    assert oddsmith.screen(rows.with_columns(bad=pl.col("ticked").is_null()), "bad")[0, "gives_away"]
+    assert oddsmith.screen(rows.with_columns(bad=pl.col("ticked").is_null()), "bad")[
+        0, "gives_away"
+    ]
 
 
 def test_a_model_of_no_columns():

@@ -126,7 +126,9 @@ def monitor_model(model: Model[Fit], inputs: Inputs, threads: int = 1) -> Monito
             "The model keeps no bins of its numbers, so they are judged on range and gaps."
         )
     if inputs.weight is None and (model.counts.weighted or model.counts.table_rows):
-        notes.append("The training rows were weighted, and these are not. That can look like a shift.")
+        notes.append(
+            "The training rows were weighted, and these are not. That can look like a shift."
+        )
     if size < _FEW_ROWS:
         notes.append("In so few rows the PSI is large by chance, and only a great shift can show.")
     return Monitoring(

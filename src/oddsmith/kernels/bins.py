@@ -80,7 +80,8 @@ def cut_fine(
         for k in range(n_used):
             weight = weights[used[k]]
             if k and cell < count and filled + min(weight, size) / 2 > cell * size:
-                edges[j, cell] = anchor + reach * _BORDERS[(used[k - 1] + used[k] + 1) // 2]
+                between = (_BORDERS[used[k - 1] + 1] + _BORDERS[used[k]]) / 2
+                edges[j, cell] = anchor + reach * between
                 cell += 1
             shares[j, cell] += weight
             filled += min(weight, size)

@@ -25,8 +25,8 @@ from oddsmith.plot.performance import (
 )
 from oddsmith.plot.regions import boundaries, boundary
 from oddsmith.plot.solvers import convergence, solver_paths
-from oddsmith.plot.waterfall import contributions
 from oddsmith.plot.watching import shifts
+from oddsmith.plot.waterfall import contributions
 
 __all__ = [
     "bayes_rule",
