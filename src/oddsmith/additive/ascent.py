@@ -18,7 +18,7 @@ from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Move, Outcome, Point, Step
 from oddsmith.typedefs import Floats
 
-_MEMORY = 12
+_MEMORY = 24
 _MOST_STEPS = 500
 _TOLERANCE = 1e-6  # Of the objective: twice what may remain to be gained.
 

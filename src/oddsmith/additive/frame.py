@@ -148,14 +148,14 @@ class Posterior:
     def times(self, vectors: Floats) -> Floats:
         """For one flat vector of coefficients, or for each of several."""
         shaped = vectors.reshape(-1, *self.variances.shape)
-        out: Floats = shaped * self.variances
-        inner = shaped[..., self.core]
+        out, inner = shaped * self.variances, shaped[..., self.core]
         if self.factors is None:
             moved = inner.reshape(len(inner), len(self.root)) @ self.root.T @ self.root
         else:
             moved = (inner @ self.root.T * self.factors) @ self.root
         out[..., self.core] = moved.reshape(inner.shape)
-        return out.reshape(vectors.shape)
+        flat: Floats = out.reshape(vectors.shape)
+        return flat
 
     def core_variances(self, among: Indices, columns: Floats, contrasts: Floats) -> Floats:
         """Slots × scores, of the sum of some of the core's directions, which have these columns."""

@@ -24,10 +24,17 @@ def spread(weights: Floats, count: int) -> Indices:
     others = weights.sum() - heaviest.cumsum() + heaviest
     capped = np.minimum(weights, (others / np.arange(count - 1, 0, -1)).min())
     ranks = capped.cumsum() - capped / 2
+    aims = ranks[0] + _inner_shares(count) * (ranks[-1] - ranks[0])
+    is_chosen = np.zeros(len(weights), bool)
+    is_chosen[(ranks[1:] + ranks[:-1]).searchsorted(2 * aims)] = is_chosen[0] = is_chosen[-1] = True
+    return is_chosen.nonzero()[0]
+
+
+@lru_cache(maxsize=256)
+def _inner_shares(count: int) -> Floats:
     even = np.arange(1, count - 1) / (count - 1) + _OFF_CENTRE
-    shares = (1 - _TAILS) * even + _TAILS * (1 - np.cos(np.pi * even)) / 2
-    inner = np.searchsorted((ranks[1:] + ranks[:-1]) / 2, ranks[0] + shares * np.ptp(ranks))
-    return np.unique(np.concatenate(([0], inner, [len(weights) - 1])))
+    shares: Floats = (1 - _TAILS) * even + _TAILS * (1 - np.cos(np.pi * even)) / 2
+    return shares
 
 
 def knots_of(histogram: Histogram, count: int) -> Floats:

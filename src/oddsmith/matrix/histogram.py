@@ -22,6 +22,7 @@ from oddsmith.typedefs import Floats, Indices, Matrix
 
 _MOST_PASSES = 12
 _MOST_BINS = 1 << 14  # In the roots of all columns together.
+_COARSE = 100  # A resolution for short data, where bins cost more than passes.
 _NO_GAPS = np.empty((0, 0), bool)
 
 
@@ -50,7 +51,7 @@ def histograms(rows: Rows, sources: Indices, ranges: Bounds, resolution: int) ->
     if not n_columns:
         return []
     n_bins = 4 * resolution  # Then one pass is enough for most columns.
-    if n_bins * n_columns > _MOST_BINS:
+    if n_bins * n_columns > _MOST_BINS or resolution < _COARSE:
         n_bins = int(2.5 * resolution**0.5)
     owners, frames = np.arange(n_columns), _frames(ranges.low, ranges.high, n_bins)
     children = np.zeros((n_columns, n_bins), np.uint32)
