@@ -112,3 +112,16 @@ def test_a_difference_in_spread_is_important_to_qda():
     X[:, 1] *= 1 + 2 * y
     model = od.GaussianDiscriminantAnalysis(covariance="per_class").fit(X, y)
     assert view_of(model.model_).clear_columns() == ["x1"]
+
+
+def test_records_are_scored_as_their_table():
+    model, X = fitted("logistic", 0.1), loans(5, 1, 0.3)
+    wanted, records = model.predict_proba(X), X.to_dicts()
+    sparse_records = [{k: v for k, v in record.items() if v is not None} for record in records]
+    with_nan = X.to_pandas().to_dict("records")
+    for rows in (records, sparse_records, with_nan, X.to_dict(as_series=False)):
+        np.testing.assert_allclose(model.predict_proba(rows), wanted)
+    assert model.reasons(records[0] | {"tags": ["a", "b"]}).equals(model.reasons(X[0]))
+    assert model.flags(records).equals(model.flags(X))
+    with pytest.raises(od.DataError, match="differ in length"):
+        model.predict({"debt": [1, 2], "age": [3]})

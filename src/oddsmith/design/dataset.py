@@ -22,7 +22,7 @@ from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
 from oddsmith.design.settings import ALLOWS_NAN, GapRule, TermSettings, needs_all_rows
 from oddsmith.errors import DataError, ParameterError
-from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread
+from oddsmith.io.inputs import Inputs, Roles, is_table, is_unread, records_as_table
 from oddsmith.io.parts import Encoded, OnePart, Part, Parts, Positions, StoredRows
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
@@ -63,7 +63,7 @@ class Encoding:
 
     def rows(self, inputs: Inputs, threads: int = 1) -> Rows:
         """Every row, in order, for scoring. A NaN in an array is left for its score to reveal."""
-        return _parts(inputs, threads).keep(partial(_scoring_part, self))[0]
+        return _parts(records_as_table(inputs), threads).keep(partial(_scoring_part, self))[0]
 
     def labelled(self, inputs: Inputs, threads: int = 1, *, as_fitted: bool = False) -> "Dataset":
         """The rows that have a label; with `as_fitted`, dropped and weighted as at `fit`."""
@@ -113,6 +113,7 @@ class Encoding:
         """Per row: `unseen_level`, `filled_value`, `outside_range`, and the columns in `detail`."""
         from oddsmith.design.flags import array_flags, table_flags
 
+        inputs = records_as_table(inputs)
         if is_unread(inputs.X):
             from oddsmith.io.sources import by_table
 

@@ -67,7 +67,7 @@ def _lines(points: Points, variable: int) -> Iterator[tuple[Any, ...]]:
         return
     if count := sum(mark.kind == "curve" for mark in marks[0]):
         x, y = np.array([mark.value for mark in marks[0][:count]]), found[:count] * points.slope
-        kept, kind = _bends(x, y), "curve"
+        kept, kind = _bends(x, y), "curve" if count > 1 else "level"
         if count > 2 and np.abs(np.interp(x, x[[0, -1]], y[[0, -1]]) - y).max() < 1e-6:
             coarse = _round_values(own.schema.named[names[columns[0]]], _COARSE)
             kept = np.flatnonzero(np.isin(x, coarse)).tolist() or kept

@@ -2,7 +2,10 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -119,6 +122,37 @@ def is_table(X: object) -> bool:
         return False
     kind = type(X)
     return isinstance(X, str | os.PathLike) or hasattr(kind, "columns") or hasattr(kind, "column")
+
+
+def records_as_table(inputs: Inputs) -> Inputs:
+    """For rows to score that come as a dict, a list of dicts, or a dict of lists."""
+    X = inputs.X
+    is_list = type(X) in (list, tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+    if not (is_list or (isinstance(X, Mapping) and not hasattr(X, "tocsr"))):
+        return inputs
+    import polars as pl
+
+    if is_list and not all(isinstance(record, Mapping) for record in X):
+        raise DataError("X mixes dicts with other rows. Give a dict for every row.")
+    if is_list:
+        names = dict.fromkeys(name for record in X for name in record)
+        X = {name: [record.get(name) for record in X] for name in names}
+    elif not all(hasattr(v, "__len__") and not isinstance(v, str) for v in X.values()):
+        X = {name: [value] for name, value in X.items()}
+    if len({len(values) for values in X.values()}) > 1:
+        raise DataError("The lists in X differ in length. Give each column one value a row.")
+    columns = {str(name): [_native(v) for v in values] for name, values in X.items()}
+    return replace(inputs, X=pl.DataFrame(columns, strict=False))
+
+
+def _native(value: Any) -> Any:
+    """A gap as None, and what is no single value as text, which a model need not read."""
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]")
+    value = value.item() if isinstance(value, np.generic) else value
+    if type(value).__name__ in ("NAType", "NaTType") or (type(value) is float and np.isnan(value)):
+        return None
+    return value if isinstance(value, str | Number | date | None) else str(value)
 
 
 def rows_of(X: Any, rows: Indices) -> Any:

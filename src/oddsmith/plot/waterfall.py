@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 from matplotlib.axes import Axes
 from scipy.special import expit
 
@@ -77,8 +76,6 @@ def contributions(
 def _as_rows(row: Data) -> Data:
     if is_pandas(row) and np.ndim(row) == 1:  # type: ignore[arg-type]
         return row.to_frame().T.infer_objects()  # type: ignore[union-attr, no-any-return]
-    if isinstance(row, Mapping) and not any(np.ndim(value) for value in row.values()):
-        return pl.DataFrame([dict(row)])
     is_vector = isinstance(row, np.ndarray | list | tuple) and np.ndim(row) == 1
     return np.array([row]) if is_vector and not isinstance(row[0], Mapping) else row  # type: ignore[index]
 

@@ -19,7 +19,14 @@ def _run(database, model, frame, **options):
     return database.run(f"{query} ORDER BY 1", numbered, "new")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("database", "kind"),
+    [
+        *((name, kind) for name in ("SQLite", "PostgreSQL") for kind in KINDS),
+        *(("DuckDB", kind) for kind in ("logistic", "steps", "lda classes")),  # It plans slowly.
+    ],
+    indirect=["database"],
+)
 def test_sql_gives_the_same_reasons_and_points(database, kind):
     model, X = fitted(kind, 0.1, priors=database.dialect != "sqlite"), loans(60, 5, 0.1)
     names, rows = _run(database, model, X, reasons=3)
