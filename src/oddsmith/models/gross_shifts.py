@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 FEWEST_ROWS = 200
 _GLANCE, _LOOK = 64, 4096  # Rows.
+_WIDE = 100  # Columns.
 _SURPRISE = 36.0
 _MOST_NAMED = 5
 
@@ -124,7 +125,11 @@ def _picks(n_rows: int, count: int) -> Indices:
 def _passes(model: Model[Fit], whole: Block) -> bool:
     reference, n_rows = Reference.of(model), whole.n_rows
     raw, bins = reference.raw, reference.numbers
-    block = whole.take(_picks(n_rows, min(max(n_rows // 128, 2 * _GLANCE), _LOOK // 4)))
+    # Scoring an array is so quick that a longer look would show in its time.
+    fewest = 2 * _GLANCE
+    if model.encoding.schema.takes_arrays:
+        fewest = _GLANCE if len(raw.numbers) <= _WIDE else _GLANCE // 2
+    block = whole.take(_picks(n_rows, min(max(n_rows // 128, fewest), _LOOK // 4)))
     if raw.categories and block.missing is not None:
         gaps = block.missing[[at for at, _, _ in raw.categories]].mean(axis=1)
         usual = np.array([shares[-1] for shares in reference.levels])
