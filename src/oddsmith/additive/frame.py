@@ -159,11 +159,9 @@ class Posterior:
 
     def core_variances(self, among: Indices, columns: Floats, contrasts: Floats) -> Floats:
         """Slots × scores, of the sum of some of the core's directions, which have these columns."""
-        found: Floats
         if self.factors is not None:
-            found = (columns.T @ self.root[:, among].T) ** 2 @ (contrasts**2 @ self.factors).T
-            return found
+            squares = (columns.T @ self.root[:, among].T) ** 2
+            return np.asarray(squares @ (contrasts**2 @ self.factors).T)
         roots = self.root.reshape(len(self.root), len(self.variances), -1)[:, :, among]
         root = np.moveaxis(contrasts @ roots, 1, 0)
-        found = ((columns.T @ (root.mT @ root)) * columns.T).sum(axis=2).T
-        return found
+        return np.asarray(((columns.T @ (root.mT @ root)) * columns.T).sum(axis=2).T)
