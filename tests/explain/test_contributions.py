@@ -57,6 +57,19 @@ def test_an_array_has_slopes_times_deviations_from_the_weighted_mean():
     assert (SelectFromModel(model, prefit=True).get_support() == by_slope).all()
 
 
+@pytest.mark.parametrize("target", ["outcome", "grade"])
+def test_plain_numbers_take_a_short_cut_to_the_same_reasons(target):
+    X, y = loans(gaps=0.05).select("debt", "income", "noise"), loans()[target]
+    model = od.LogisticRegression(missing="drop", event=y.min()).fit(X, y)
+    table = model.contributions(X := X.drop_nulls())
+    np.testing.assert_allclose(table.sum_horizontal(), log_odds(model, X), atol=1e-9)
+    parts = table.drop("base").to_numpy()
+    wanted = np.where(
+        parts.max(axis=1) > 0, np.array(X.columns, object)[parts.argmax(axis=1)], None
+    )
+    assert model.reasons(X, 1)["reason_1"].to_list() == wanted.tolist()
+
+
 def test_counts_are_explained_as_their_cases():
     table = pl.DataFrame({"base": [1.0, 2, 3, 4], "dead": [1, 4, 9, 28], "n": [10, 10, 20, 30]})
     model = od.LogisticRegression().fit(table, "dead", trials="n")

@@ -10,7 +10,7 @@ import polars as pl
 
 from oddsmith.errors import DataError
 from oddsmith.explain.importance import column_deviations, spreads
-from oddsmith.explain.sums import ScoreSum, score_sum
+from oddsmith.explain.sums import ScoreSum, TermSum, score_sum
 from oddsmith.gaussian import GaussianFit
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.families import Ordinal
@@ -18,6 +18,7 @@ from oddsmith.io.memory import obtainable_bytes
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
 from oddsmith.matrix.rows import Rows
+from oddsmith.models.decision import most_probable
 from oddsmith.models.model import Fit, Model, fill_rows, finite_scores
 from oddsmith.typedefs import Floats, Indices
 
@@ -85,14 +86,10 @@ class Explainer:
         model, scores = self.model, finite_scores(self.model.scorer, block)
         rivals = np.array([[model.event], [1 - model.event]])
         if len(model.classes) > 2:
-            rivals = np.argsort(-scores, axis=0, kind="stable")[:2]
+            rivals = _two_best(scores)
         log_odds = scores[0] * (2 * model.event - 1) if len(scores) == 1 else _apart(scores, rivals)
         if len(model.classes) > 2 and self.ordinal is None:
-            parts = np.zeros((len(self.sum.names), block.n_rows))
-            for k in np.unique(rivals).tolist():
-                signs = np.broadcast_to(1.0 * (rivals[0] == k) - (rivals[1] == k), block.n_rows)
-                rows = np.flatnonzero(signs)
-                parts[:, rows] += self.sum.parts(block.take(rows), k) * signs[rows]
+            parts = self._between(block, rivals)
             base, sign = _apart((self.sum.constants + self.shift)[:, None], rivals), np.ones(1)
         else:
             ranks = np.arange(2) if self.ordinal is None else self.ordinal.ranks
@@ -107,6 +104,20 @@ class Explainer:
         if block.missing is not None and self.bearers is not None:
             self._add_gaps(found, block, sign)
         return found
+
+    def _between(self, block: Block, rivals: Indices) -> Floats:
+        """The parts of one class's score less another's, for each row's own pair."""
+        if isinstance(own := self.sum, TermSum) and own.is_straight:
+            slopes = own.slopes.take(rivals[0], axis=0)
+            slopes -= own.slopes.take(rivals[1], axis=0)
+            slopes *= block.x.array() - own.mean
+            return np.asarray(slopes.T)
+        parts = np.zeros((len(own.names), block.n_rows))
+        for k in np.unique(rivals).tolist():
+            signs = 1.0 * (rivals[0] == k) - (rivals[1] == k)
+            rows = np.flatnonzero(signs)
+            parts[:, rows] += own.parts(block.take(rows), k) * signs[rows]
+        return parts
 
     def _add_gaps(self, found: Split, block: Block, sign: Floats) -> None:
         """What filling, damping or integrating changes is put down to the columns that lack."""
@@ -149,6 +160,14 @@ class Explainer:
         out[:, 0] = base
         rest = found.log_odds - out.sum(axis=1)  # Damping draws the cuts together, too.
         out[:, 0] += rest
+
+
+def _two_best(scores: Floats) -> Indices:
+    """Each row's highest class and its next. Of equals, the first wins."""
+    left, rows = np.array(scores.T, order="C"), np.arange(scores.shape[1])
+    first = most_probable(left)
+    left[rows, first] = -np.inf
+    return np.array([first, most_probable(left)], np.intp)
 
 
 def _apart(by_class: Floats | Indices, rivals: Indices) -> Floats:

@@ -63,9 +63,7 @@ def _write(explainer: Explainer, block: Block, out: Indices) -> None:
 
 
 def _is_direct(explainer: Explainer, block: Block) -> bool:
-    """Whether each contribution is a column's deviation times its slope, and need not be stored."""
-    own = explainer.sum
-    if not isinstance(own, TermSum) or own.transform or own.curvatures is not None:
+    """Whether the kernel can work the contributions out, so that they need not be stored."""
+    if not (isinstance(own := explainer.sum, TermSum) and own.is_straight):
         return False
-    is_binary = len(own.slopes) == 1 and explainer.ordinal is None
-    return is_binary and own.schema.is_plain and block.missing is None
+    return len(own.slopes) == 1 and explainer.ordinal is None and block.missing is None

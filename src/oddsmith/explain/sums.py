@@ -48,6 +48,11 @@ class TermSum:
     def columns(self) -> Sequence[tuple[int, ...]]:
         return self.variables.columns
 
+    @property
+    def is_straight(self) -> bool:
+        """Whether each part is just a column's deviation times its slope."""
+        return self.schema.is_plain and self.transform is None and self.curvatures is None
+
     def parts(self, block: Block, score: int) -> Floats:
         """Variables × rows."""
         x = block.x if self.transform is None else self.transform.design(block.x)
