@@ -145,7 +145,8 @@ def test_a_gap_is_a_level_and_an_unseen_one_is_average(missing):
         model = AdditiveLogisticRegression(missing=missing).fit(table, y)
     new = pl.DataFrame({"a": [None, 0.0, 0.0], "b": 0.0, "ticked": ["yes", "yes", None]})
     assert model.decision_function(new) == pytest.approx([2, 0, -1], abs=0.25)
-    average = model.decision_function(table.with_columns(a=0.0, ticked=pl.lit("yes"))).mean()
+    with pytest.warns(DataWarning, match="unlike the training rows"):
+        average = model.decision_function(table.with_columns(a=0.0, ticked=pl.lit("yes"))).mean()
     with pytest.warns(DataWarning, match="average effect"):
         unseen = model.decision_function(new[1:2].with_columns(b=pl.lit(None, pl.Float64)))
     assert unseen[0] == pytest.approx(average, abs=1e-6)
