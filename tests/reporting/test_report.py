@@ -179,6 +179,11 @@ def test_each_action_of_many_has_its_count_and_cost(written):
     assert not page.stops
 
 
+def test_a_recalibrated_model_is_not_judged_by_another(written):
+    model = LogisticRegression().fit(loans(), "status").recalibrate(loans(seed=1), "status")
+    assert "That is not known" in written(model, loans()).findings
+
+
 def test_separation_is_told(written):
     table = loans().with_columns(flag=(pl.col("status") == "late") & (pl.col("age") > 50))
     with pytest.warns(SeparationWarning):

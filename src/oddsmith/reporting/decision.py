@@ -89,7 +89,7 @@ def _outcome(evaluation: Evaluation) -> Iterator[str]:
             "give costs, and the threshold will follow."
         )
     if evaluation.unweighted is not None:
-        yield "The counts are weighted to those class rates."
+        yield "The counts are weighted to the given class rates."
     elif evaluation.sample is not None:
         yield "The counts are sums of weights."
 
@@ -101,7 +101,6 @@ def _actions(evaluation: Evaluation) -> pl.DataFrame:
         "Rows": [*map(amount, taken)],
         "Share": [*map(percent, taken / taken.sum())],
         "Right": [*map(amount, right), ""][: len(taken)],
-        "Wrong": [*map(amount, taken[: len(right)] - right), ""][: len(taken)],
     }
     if decision is not None and decision.has_costs:
         table["Cost"] = [*map(amount, (confusion * decision.costs.T).sum(axis=0))]

@@ -31,7 +31,7 @@ _MEANINGS = {
         "Calibration intercept",
         "0 is ideal; above 0, events are underrated",
     ),
-    "cost": ("Cost", "Per row, at these rows' class rates"),
+    "cost": ("Cost", "Per row"),
     "cost_at_priors": ("Cost at the priors", "Per row, at the class rates that were given"),
     "abstained": ("Abstained", "Share of rows left unanswered"),
     "accuracy_answered": ("Accuracy when answering", "Share of answers that are right"),
@@ -58,19 +58,22 @@ def cautions(evaluation: Evaluation) -> list[str]:
 
 
 def _figures(evaluation: Evaluation, drawn: Evaluation | Comparison) -> Iterator[Figure]:
-    if 0 < curves.event_rate(evaluation) < 1:
-        caption = (
-            "A lower threshold catches more events, and raises more false alarms. "
-            "The nearer the top left corner, the better."
-        )
-        yield plotted(caption, plot.roc, drawn)
-        caption = "How many alarms are right, as more events are caught."
-        yield plotted(caption, plot.precision_recall, drawn)
-    caption = "Rows in bins of equal size. On the diagonal, probabilities mean what they say."
-    yield plotted(caption, plot.calibration, drawn)
-    if len(evaluation.classes) == 2:
+    is_ranked, is_two = 0 < curves.event_rate(evaluation) < 1, len(evaluation.classes) == 2
+    if is_ranked:
+        caption = "How many of the events are found by taking the rows of highest risk first."
+        yield plotted(caption, plot.gains, drawn)
+    caption = "On the diagonal, probabilities mean what they say."
+    is_smooth = len(evaluation.calibration_curve) > 0
+    yield plotted(caption, plot.calibration_curve if is_smooth else plot.calibration, drawn)
+    if is_priced(evaluation.decision) and curves.cutoff(evaluation) is not None:
         caption = "The lowest point suits these very rows, so it flatters its threshold a little."
         yield plotted(caption, plot.cost, drawn)
+    elif is_two and is_ranked:
+        caption = "The model is worth using at thresholds where it beats acting on all and on none."
+        yield plotted(caption, plot.net_benefit, drawn)
+    if is_two and is_ranked:
+        caption = "Catching more events raises more false alarms. The top left corner is the best."
+        yield plotted(caption, plot.roc, drawn)
     if len(evaluation.classes) > 2:
         caption, alt = "How the rows of each class were predicted.", _confused(evaluation)
         height = 4.4 if len(evaluation.classes) > 5 else HEIGHT
@@ -85,6 +88,7 @@ def _metrics(evaluation: Evaluation) -> pl.DataFrame:
         for key, (name, meaning) in _MEANINGS.items()
         if math.isfinite(evaluation.metrics.get(key, math.nan))
         and (is_priced(evaluation.decision) or key != "cost")
+        and (evaluation.unweighted is None or key != "cost_at_priors")
     ]
     schema = {"Metric": str, "Value": float, "No model": float, "Meaning": str}
     return pl.DataFrame(lines, schema, orient="row")

@@ -12,20 +12,21 @@ from oddsmith.reporting.decision import is_priced
 from oddsmith.reporting.wording import percent, rows
 
 _FEW_ROWS = 30
-_WEAK, _NEARLY_PERFECT = 0.7, 0.999  # AUC
+_WEAK, _NEARLY_PERFECT = 0.7, 0.98  # AUC
 _TOP = 0.19  # The share of rows that the gains are quoted at: two tenths, however they round.
 _UNMEASURED = "Not measured: that takes cross-validation, or rows that the model has not seen."
 
 
 def verdict(
     evaluation: Evaluation | None,
-    leaks: Sequence[str] = (),
+    leaks: Sequence[str] | None,
     *,
     has_cautions: bool = False,
     subject: str = "the model",
 ) -> Section:
-    """`has_cautions` says that the fit gave cause for care, which is told further down."""
-    doubts = [] if evaluation is None else list(_doubts(evaluation, is_leaking=bool(leaks)))
+    """`leaks` is None if the columns were not screened. `has_cautions` says that the fit gave cause
+    for care, which is told further down."""
+    doubts = [] if evaluation is None else list(_doubts(evaluation, is_screened=leaks is not None))
     if leaks:
         answer, tone = "Not until this question is answered.", "care"
     elif evaluation is None:
@@ -38,14 +39,14 @@ def verdict(
     else:
         answer, tone = "Yes, for rows like these.", "go"
     quality = _UNMEASURED if evaluation is None else " ".join(_quality(evaluation, subject))
-    nodes: list[Node] = [answer, Notes([*leaks, *doubts]), quality]
+    nodes: list[Node] = [answer, Notes([*(leaks or ()), *doubts]), quality]
     return Section(f"Can {subject} be trusted?", nodes, f"verdict {tone}")
 
 
 def is_useless(evaluation: Evaluation) -> bool:
     """Whether the class rates alone do as well."""
     metrics = evaluation.metrics
-    return _is_fair(evaluation) and metrics["log_loss"] >= metrics["base_rate_log_loss"] > 0
+    return metrics["log_loss"] >= metrics["base_rate_log_loss"] > 0
 
 
 def basis(evaluation: Evaluation) -> str:
@@ -54,25 +55,19 @@ def basis(evaluation: Evaluation) -> str:
     return f"On {rows(evaluation.n_obs, 'held-out row' if evaluation.folds else 'row')}"
 
 
-def _is_fair(evaluation: Evaluation) -> bool:
-    """Probabilities at other priors are bound to miss rows that were not weighted to those."""
-    decision = evaluation.decision
-    return decision is None or decision.priors is None or evaluation.unweighted is not None
-
-
-def _doubts(evaluation: Evaluation, *, is_leaking: bool) -> Iterator[str]:
+def _doubts(evaluation: Evaluation, *, is_screened: bool) -> Iterator[str]:
     metrics, event = evaluation.metrics, f"`{evaluation.event}`"
     auc, smallest = metrics.get("auc_macro", metrics["auc"]), int(evaluation.cases.argmin())
     if is_useless(evaluation):
         yield "The probabilities are no better than the class rates alone."
-    elif auc > _NEARLY_PERFECT and not is_leaking:
-        yield "The result is nearly perfect. Check that no column gives the answer away."
+    elif auc > _NEARLY_PERFECT and not is_screened:
+        yield "The result is nearly perfect. Check with `screen` that no column gives it away."
     elif auc < _WEAK:
         yield "It tells the classes apart only weakly."
     flat = curves.baseline(evaluation).cost
     if is_priced(evaluation.decision) and flat is not None and metrics["cost"] >= flat - 1e-12:
         yield "At these costs, treating all rows alike does as well."
-    if _is_fair(evaluation) and len(off := curves.miscalibrated_bins(evaluation)):
+    if evaluation.cases.all() and len(off := curves.miscalibrated_bins(evaluation)):
         yield (
             f"The probabilities are not well calibrated: a predicted "
             f"{percent(off['predicted'][0])} of {event} turns out as {percent(off['observed'][0])}."

@@ -10,7 +10,9 @@ def percent(share: float) -> str:
     """A share that is never rounded to all or nothing."""
     if not math.isfinite(share):
         return "none"
-    share = round(share, 12)  # Sums of weights differ in their last digits.
+    share = 1 if abs(share - 1) < 1e-12 else share  # Sums of weights differ in their last digits.
+    if 0 < share < 1e-6:
+        return "under 0.0001%"
     if 0 < share < 0.001:
         return f"{number(100 * share, 2)}%"
     return "over 99.9%" if 0.999 < share < 1 else f"{share:.1%}".replace(".0%", "%")

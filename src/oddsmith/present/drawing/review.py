@@ -25,6 +25,11 @@ _HELD_OUT = (
     "These rows are not the training set, and show no sign of overlapping with it. A model keeps "
     "no rows, so that cannot be proved; any overlap would flatter the figures."
 )
+_RECALIBRATED = " So would the rows that the model was recalibrated on."
+_NOT_REFITTED = (
+    "These seem to be training rows, and a recalibrated model cannot be cross-validated. Make the "
+    "report on new rows."
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,10 @@ class Review:
             with collecting() as notices:
                 held = evaluate_model(model, inputs, threads)
             changes = (f"In these rows: {notice}" for notice in notices)
-            return cls(model, columns, origin, held, None, (_HELD_OUT, *changes), data, leaks)
+            doubt = _HELD_OUT + _RECALIBRATED * (model.recalibration is not None)
+            return cls(model, columns, origin, held, None, (doubt, *changes), data, leaks)
+        if model.recalibration is not None:  # Fitting its settings again would give another model.
+            return cls(model, columns, origin, None, None, (_NOT_REFITTED,), data, leaks)
         evaluation, notes = None, []
         with collecting():
             try:
