@@ -26,6 +26,6 @@ def section(review: Review) -> Section:
 
 def _kind(feature: Feature) -> str:
     if isinstance(feature, Category):
-        return f"{counted(len(feature.levels), 'level')}, base {feature.levels[0]}"
+        return counted(len(feature.levels), "level")
     kind = "date" if feature.source == "date" else "number"
     return kind + _ORDERS[feature.date_order] + _WRITTEN.get(feature.written, "")

@@ -40,7 +40,7 @@ def figure(
     # The prefix keeps identifiers apart from those of the page's other figures.
     svg = _inline(buffer.getvalue(), prefix=f"f{zlib.crc32(ascii(caption).encode()):x}")
     role = "tall" if canvas.get_figheight() > _TALL else ""
-    return Figure(svg, caption, role, f"{described(ax)} {alt}".strip())
+    return Figure(svg, caption, role, described(ax, alt))
 
 
 def plotted(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import cast
 
-from oddsmith.document.tree import Figure
+from oddsmith.document.tree import Figure, TitledTable
 from oddsmith.errors import ParameterError, listed
 from oddsmith.gaussian import GaussianFit
 from oddsmith.inference.discriminants import summarize_gaussian
@@ -28,7 +28,8 @@ def account(review: Review) -> Account:
     if (model.counts.rows == 1).any():
         return Account(cautions, [_HIDDEN])
     figures = [*_figures(RawColumns(model))] if len(model.classes) <= MOST_CLASSES else []
-    tables = summarize_gaussian(cast("Model[GaussianFit]", model)).body
+    body = summarize_gaussian(cast("Model[GaussianFit]", model)).body
+    tables = [node for node in body if isinstance(node, TitledTable)][:2]  # Classes and means.
     return Account(cautions, [gallery([*figures, *responses(review, 2)]), *tables])
 
 
