@@ -184,6 +184,16 @@ def test_a_recalibrated_model_is_not_judged_by_another(written):
     assert "That is not known" in written(model, loans()).findings
 
 
+def test_costs_from_a_column_are_named_and_added_up(written):
+    rule = LogisticRegression().fit(loans(), "status").decide(costs={"late": "loss"})
+    new = loans(300, seed=1).with_columns(loss=pl.int_range(pl.len()) % 7)
+    page = written(rule, new)
+    lost = new.filter((rule.predict(new) == "good") & (new["status"] == "late").to_numpy())["loss"]
+    assert "A missed late costs the row's loss, and a false alarm 1" in page.findings
+    assert re.search(f'"row"[^>]*>good</th>(<td[^<]*</td>){{3}}<td[^>]*>{lost.sum()}<', page.source)
+    assert not page.stops
+
+
 def test_separation_is_told(written):
     table = loans().with_columns(flag=(pl.col("status") == "late") & (pl.col("age") > 50))
     with pytest.warns(SeparationWarning):

@@ -71,10 +71,14 @@ class Totals:
 
     def costs(self, decision: Decision) -> Floats:
         """What the actions cost in all, for each actual class."""
-        table = self.confusion * decision.costs.T
+        return np.asarray(self.cost_table(decision).sum(axis=1))
+
+    def cost_table(self, decision: Decision) -> Floats:
+        """The same as actual classes × actions."""
+        table: Floats = self.confusion * decision.costs.T
         if decision.cells is not None:
             table += (self.amounts * decision.cells.mT).sum(axis=0)
-        return np.asarray(table.sum(axis=1))
+        return table
 
     def blanket_costs(self, decision: Decision) -> Floats:
         """What each action would cost in all, were it taken in every row."""

@@ -50,22 +50,21 @@ def _rule(classes: Labels, event: int, decision: Decision | None) -> Iterator[st
     if decision is None or not decision.has_costs:
         yield "No costs were given, so all mistakes count alike."
         return
-    costs = decision.costs[: len(classes)]
-    if len(classes) == 2 and not costs.diagonal().any():
+    costs = np.array([[f"{cost:,.6g}" for cost in row] for row in decision.costs], object)
+    for column, action, k in () if decision.cells is None else np.argwhere(decision.cells):
+        costs[action, k] = f"the row's `{decision.columns[column]}`"
+    costs, is_wrong = costs[: len(classes)], ~np.eye(len(classes), dtype=bool)
+    if len(classes) == 2 and (costs.diagonal() == "0").all():
         miss, alarm = costs[1 - event, event], costs[event, 1 - event]
-        yield f"A missed `{classes[event]}` costs {miss:,.6g}, and a false alarm {alarm:,.6g}."
+        yield f"A missed `{classes[event]}` costs {miss}, and a false alarm {alarm}."
         return
     stated = []
-    for k, (own, plain) in enumerate(zip(costs.T, error_costs(len(classes)), strict=True)):
-        if (own == own[k - 1] * plain).all():
-            stated += [f"getting `{classes[k]}` wrong costs {own[k - 1]:,.6g}"] * int(
-                own[k - 1] != 1
-            )
+    for k, own in enumerate(costs.T):
+        unusual = np.flatnonzero(own != np.where(is_wrong[k], "1", "0"))
+        if len(unusual) and (own == np.where(is_wrong[k], own[k - 1], "0")).all():
+            stated.append(f"getting `{classes[k]}` wrong costs {own[k - 1]}")
         else:
-            stated += [
-                f"predicting `{classes[a]}` for `{classes[k]}` costs {own[a]:,.6g}"
-                for a in np.flatnonzero(own != plain)
-            ]
+            stated += [f"predicting `{classes[a]}` for `{classes[k]}` costs {own[a]}" for a in unusual]
     rest = "any other mistake costs 1" if stated else "a mistake costs 1"
     if len(stated) > _MOST_COSTS:
         rest = f"{len(stated) - _MOST_COSTS} more costs were given"
@@ -103,7 +102,7 @@ def _actions(evaluation: Evaluation) -> pl.DataFrame:
         "Right": [*map(amount, right), ""][: len(taken)],
     }
     if decision is not None and decision.has_costs:
-        table["Cost"] = [*map(amount, (confusion * decision.costs.T).sum(axis=0))]
+        table["Cost"] = [*map(amount, evaluation.totals.cost_table(decision).sum(axis=0))]
     return pl.DataFrame({"Action": evaluation.confusion.columns[1:], **table})
 
 

@@ -52,7 +52,8 @@ def _sums(explainer: Explainer, factors: Floats, share: float, block: Block) -> 
     for run in slices(block.n_rows, width, shortest=1) if block.n_rows else ():
         part = block.cut(run.start, run.stop)
         probabilities = posterior.probabilities(finite_scores(model.scorer, part))
-        sides = model.actions(probabilities) if len(factors) == 2 else probabilities.argmax(axis=1)
+        is_two = len(factors) == 2
+        sides = model.actions(probabilities, part.amounts) if is_two else probabilities.argmax(1)
         explainer.write(part, out := np.empty((part.n_rows, width)))
         weights = part.weights() * factors[part.codes]
         for side in np.unique(sides).tolist():
