@@ -137,7 +137,7 @@ def test_a_column_that_gives_the_outcome_away_comes_first(written):
     leaky = table.with_columns(fee=fee)
     page = written(LogisticRegression(C=1.0).fit(leaky, "status"), leaky)
     assert "trusted?\nNot until this question is answered.\n\nDoes fee give" in page.findings
-    sound = written(LogisticRegression().fit(table, "status"), table)
+    sound = written(LogisticRegression(formula="income + log(age) + home").fit(table, "status"), table)
     assert "Yes, for rows like these" in sound.findings
     assert (
         "What matters most\nThe columns that move the probabilities most are income" in sound.text

@@ -149,8 +149,9 @@ class RawColumns:
         """Rows as a user would pass them, typical in all columns but these. Any offset is 0."""
         n_rows = len(next(iter(varied.values())))
         values = np.tile(np.array([*self.typical.values()], np.float64)[:, None], n_rows)
-        for name, column in varied.items():
-            values[list(self.features).index(name)] = column
+        for at, name in enumerate(self.features):
+            if name in varied:
+                values[at] = varied[name]
         return made_up(self.model, values)
 
     def scores(self, varied: Mapping[str, Floats]) -> Floats:

@@ -50,6 +50,8 @@ class Review:
         """A `summary` of these rows is shown as it is, and settles what their weights are."""
         if summary is not None and summary.weight_kind is not None:
             inputs = replace(inputs, weight_kind=summary.weight_kind)
+        if inputs.y is None:
+            inputs = replace(inputs, y=model.encoding.roles.target)
         with collecting():
             data = as_fitted(model, inputs, threads)
             columns = RawColumns(model, inputs, threads, data)
