@@ -24,6 +24,7 @@ from oddsmith import (
     report,
 )
 from oddsmith.io.inputs import Inputs
+from oddsmith.model_selection.validation import cross_validate
 from oddsmith.plot.arguments import model_of
 from oddsmith.present.drawing.thresholds import stops
 from oddsmith.present.drawing.typical import typical_cases
@@ -137,7 +138,9 @@ def test_a_column_that_gives_the_outcome_away_comes_first(written):
     leaky = table.with_columns(fee=fee)
     page = written(LogisticRegression(C=1.0).fit(leaky, "status"), leaky)
     assert "trusted?\nNot until this question is answered.\n\nDoes fee give" in page.findings
-    sound = written(LogisticRegression(formula="income + log(age) + home").fit(table, "status"), table)
+    sound = written(
+        LogisticRegression(formula="income + log(age) + home").fit(table, "status"), table
+    )
     assert "Yes, for rows like these" in sound.findings
     assert (
         "What matters most\nThe columns that move the probabilities most are income" in sound.text
@@ -185,12 +188,17 @@ def test_a_recalibrated_model_is_not_judged_by_another(written):
 
 
 def test_costs_from_a_column_are_named_and_added_up(written):
-    rule = LogisticRegression().fit(loans(), "status").decide(costs={"late": "loss"})
+    model = LogisticRegression().fit(loans(), "status")
+    rule = model.decide(costs={"late": "loss"})
     new = loans(300, seed=1).with_columns(loss=pl.int_range(pl.len()) % 7)
     page = written(rule, new)
     lost = new.filter((rule.predict(new) == "good") & (new["status"] == "late").to_numpy())["loss"]
     assert "A missed late costs the row's loss, and a false alarm 1" in page.findings
     assert re.search(f'"row"[^>]*>good</th>(<td[^<]*</td>){{3}}<td[^>]*>{lost.sum()}<', page.source)
+    training = loans().with_columns(loss=3)
+    validated = cross_validate(model_of(rule), Inputs(training)).metrics["cost"]
+    alike = model_of(model.decide(costs={"late": 3}))
+    assert_allclose(validated, cross_validate(alike, Inputs(training)).metrics["cost"])
     assert not page.stops
 
 

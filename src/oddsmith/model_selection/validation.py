@@ -40,7 +40,7 @@ def cross_validate(model: Model[Fit], inputs: Inputs, cv: int = 5, threads: int 
     roles, spec = model.encoding.roles, model.spec
     named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
     inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
-    inputs = model.encoding.with_trials(inputs)
+    inputs = model.with_costs(model.encoding.with_trials(inputs))
     terms = replace(spec.terms, weight_kind=model.encoding.weight_kind_for(inputs))
     if is_table(inputs.X):  # Other columns, such as the target, must not become features.
         terms = replace(terms, features=tuple(model.encoding.schema.column_names), exclude=())

@@ -8,7 +8,7 @@ from oddsmith.errors import counted
 from oddsmith.present.drawing.review import Review
 from oddsmith.reporting.wording import percent
 
-_MOST_COLUMNS = 30
+_MOST_COLUMNS, _MOST_LEVELS = 30, 4
 _WRITTEN = {"percent": ", where 5% is 0.05", "compact": ", written as YYYYMMDD"}
 _ORDERS = {None: "", "dmy": ", day first", "mdy": ", month first"}
 
@@ -26,6 +26,7 @@ def section(review: Review) -> Section:
 
 def _kind(feature: Feature) -> str:
     if isinstance(feature, Category):
-        return counted(len(feature.levels), "level")
+        shown = [*feature.levels[:_MOST_LEVELS], *["…"] * (len(feature.levels) > _MOST_LEVELS)]
+        return f"{counted(len(feature.levels), 'level')}: {', '.join(shown)}"
     kind = "date" if feature.source == "date" else "number"
     return kind + _ORDERS[feature.date_order] + _WRITTEN.get(feature.written, "")

@@ -64,7 +64,9 @@ def _rule(classes: Labels, event: int, decision: Decision | None) -> Iterator[st
         if len(unusual) and (own == np.where(is_wrong[k], own[k - 1], "0")).all():
             stated.append(f"getting `{classes[k]}` wrong costs {own[k - 1]}")
         else:
-            stated += [f"predicting `{classes[a]}` for `{classes[k]}` costs {own[a]}" for a in unusual]
+            stated += [
+                f"predicting `{classes[a]}` for `{classes[k]}` costs {own[a]}" for a in unusual
+            ]
     rest = "any other mistake costs 1" if stated else "a mistake costs 1"
     if len(stated) > _MOST_COSTS:
         rest = f"{len(stated) - _MOST_COSTS} more costs were given"
