@@ -263,8 +263,8 @@ def test_counts_are_their_cases():
     cases = cases.drop("k", "n").with_columns(row=np.arange(450) // 3)
     counted, plain = imputing().fit(table, "k", trials="n"), imputing(exclude="row").fit(cases, "y")
     np.testing.assert_allclose(counted.coef_, plain.coef_, rtol=1e-6)
-    for ours, theirs in (({}, {}), ({"robust": True}, {"cluster": "row"})):
-        errors = plain.summary(cases, **theirs).terms["std_error"]
+    errors = plain.summary(cases, cluster="row").terms["std_error"]  # Trials share their gaps.
+    for ours in ({}, {"robust": True}):
         np.testing.assert_allclose(counted.summary(table, **ours).terms["std_error"], errors, 0.03)
 
 

@@ -80,6 +80,7 @@ def test_an_interaction_is_tested_with_those_that_hold_it():
 
 @pytest.mark.parametrize("formula", FORMULAS)
 @pytest.mark.parametrize(("target", "event"), [("cured", "yes"), ("cured", "no"), ("grade", 1)])
+@pytest.mark.filterwarnings("ignore:These rows are unlike the training rows")
 def test_risks_and_effects_are_means_of_changed_rows(formula, target, event):
     model, summary = summary_of(formula, target, event=event)
     shown = slice(None) if target == "grade" else [int(event == "yes")]

@@ -191,6 +191,11 @@ class Dataset(Weighted):
         parts, encoding = _learnt(self.source, options, self.encoding.classes, mask)
         return _labelled(encoding, parts, "training", self.mask)
 
+    def encoded_by(self, encoding: Encoding) -> "Dataset":
+        """The source's rows under other terms, dropped and weighted as at `fit`."""
+        assert self.source is not None
+        return _labelled(encoding, self.source, "as fitted")
+
     def under(self, gap_rule: GapRule) -> "Dataset":
         """The same rows for a method with this rule. With gaps, their terms are learnt again."""
         encoding = self.encoding

@@ -216,7 +216,9 @@ class _Outcomes:
         if self.squares is None:
             return math.sqrt(line[free - 1] / self.total)
         residuals = self.y - (1 + np.tanh((coef[0] + coef[1] * self.odds) / 2)) / 2
-        return math.sqrt(self.squares @ (residuals * (line[0] + line[1] * self.odds)) ** 2)
+        shares = (residuals * (line[0] + line[1] * self.odds)) ** 2
+        # The sandwich as a factor on the model's variance, so that equal weights change nothing.
+        return math.sqrt(line[free - 1] * (self.squares @ shares) / (self.weight @ shares))
 
     def derivatives(self, coef: Floats) -> "_Derivatives":
         sums = np.zeros(6)

@@ -85,5 +85,4 @@ def raw_rows(data: Dataset) -> Rows | None:
     if data.source is None:
         return None
     with collecting():
-        inputs = data.source.inputs
-        return raw_encoding(data.encoding).labelled(inputs, data.threads, as_fitted=True).rows
+        return data.encoded_by(raw_encoding(data.encoding)).rows
