@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from oddsmith.design.columns import Category
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import OddsmithError
 from oddsmith.kernels.bins import N_BINS, N_CELLS, N_FINE, add_cells, add_fine, cut_fine, hash_rows
@@ -66,19 +67,23 @@ def profile_of(data: Dataset, fit: "Scorer", earlier: Profile | None = None) -> 
     if not size:
         return earlier
     sample, n_sampled = _sample(rows, len(raw.numbers))
-    n_sampled, numbers = min(n_sampled, size), None
+    n_sampled, numbers, schema = min(n_sampled, size), None, data.encoding.schema
+    # The schema has counted the gaps and levels of these very rows, which saves a pass.
+    is_counted = earlier is None and not (data.counts.weighted or data.counts.table_rows)
     if earlier is not None and earlier.numbers is not None:
         counts = sample.sum(partial(number_counts, raw, earlier.numbers))
         numbers = _joined(earlier, counts, n_sampled, size, raw.ranges)
     elif earlier is None and 0 < len(raw.numbers) <= _most_binned(sample):
         numbers = _bins(sample, raw.values, raw.ranges, n_sampled)
-        if sample is not rows and data.encoding.schema.has_gaps:
-            _set_gaps(
-                numbers.shares, rows.sum(partial(gap_weights, raw)) / data.counts.weights.sum()
-            )
-    levels = (
-        tuple(c / c.sum() for c in rows.sum(partial(level_counts, raw))) if raw.categories else ()
-    )
+        if sample is not rows and schema.has_gaps:
+            gaps = np.array([number.n_missing for number in schema.numbers], float)
+            gaps = gaps if is_counted else rows.sum(partial(gap_weights, raw))
+            _set_gaps(numbers.shares, gaps / data.counts.weights.sum())
+    levels: tuple[Floats, ...] = ()
+    if raw.categories and is_counted:
+        levels = tuple(level_shares(category, size) for category in schema.categories)
+    elif raw.categories:
+        levels = tuple(counts / counts.sum() for counts in rows.sum(partial(level_counts, raw)))
     if rows is not data.rows:
         sample, n_sampled = _sample(data.rows, data.width)
     if earlier is not None:
@@ -142,6 +147,11 @@ def number_counts(raw: RawColumns, bins: Bins, block: Block) -> Floats:
 def level_counts(raw: RawColumns, block: Block) -> "Sums[*tuple[Floats, ...]]":
     pairs = zip(raw.codes(block), raw.categories, strict=True)
     return Sums(np.bincount(codes, block.weight, size + 2) * 1.0 for codes, (_, _, size) in pairs)
+
+
+def level_shares(category: Category, n_rows: float) -> Floats:
+    gaps = min(category.n_missing / n_rows, 1)
+    return np.append(np.array(category.shares) * (1 - gaps), [0, gaps])
 
 
 def gap_weights(raw: RawColumns, block: Block) -> Floats:

@@ -12,13 +12,13 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from oddsmith.design.columns import Category, Number
+from oddsmith.design.columns import Number
 from oddsmith.kernels.bins import N_BINS, N_CELLS
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Sums
 from oddsmith.matrix.sparse import Sparse
 from oddsmith.models.model import Fit, Model
-from oddsmith.models.profile import Bins, level_counts, number_counts, weight_sums
+from oddsmith.models.profile import Bins, level_counts, level_shares, number_counts, weight_sums
 from oddsmith.models.raw_columns import RawColumns
 from oddsmith.typedefs import Floats, Indices, Mask, Matrix
 
@@ -118,7 +118,7 @@ class Reference:
         shares[:, 1] = 1 - shares[:, -1]
         if profile is not None:
             return cls(raw, Bins(edges, shares, size), profile.levels, profile.size, False)
-        levels = tuple(_level_shares(c, size) for c in schema.categories)
+        levels = tuple(level_shares(c, size) for c in schema.categories)
         return cls(raw, Bins(edges, shares, size), levels, size, has_bins=False)
 
     def counts(self, block: Block) -> Counts:
@@ -140,11 +140,6 @@ class Reference:
         once = np.array([np.count_nonzero(s[:-2] * self.size < 1.5) for s in self.levels])
         expected = (once + np.sqrt(once)) / self.size
         return numbers, Cells(pooled[0], pooled[1], self.size, size, expected)
-
-
-def _level_shares(category: Category, size: float) -> Floats:
-    gaps = min(category.n_missing / size, 1)
-    return np.append(np.array(category.shares) * (1 - gaps), [0, gaps])
 
 
 def _groups(shares: Floats) -> Indices:

@@ -214,8 +214,8 @@ def test_only_sums_and_a_sample_leave_the_workers(on_cluster, monkeypatch):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         model = LogisticRegression().fit(da.from_array(x, chunks=(10_000, 5)), y)
-    *sums, sample = sorted(received)
-    assert sample < 0.2 * x.nbytes
+    *sums, profiled, sample = sorted(received)
+    assert profiled + sample < 0.2 * x.nbytes
     assert max(sums) < 50_000
     np.testing.assert_allclose(model.coef_, LogisticRegression().fit(x, y).coef_, atol=1e-5)
 

@@ -96,9 +96,9 @@ def test_long_data_takes_few_passes_and_gda_one(tmp_path, monkeypatch):
     monkeypatch.setattr(DiskStore, "_begin", lambda store: passes.append(1) or begin(store))
     file = DataFile(tmp_path / "a.parquet", stream=True)
     assert_same_fit(GaussianDiscriminantAnalysis, file, frame)
-    assert len(passes) == 1
+    assert len(passes) == 1 + 1  # The second draws the sample for the model's profile.
     ours = LogisticRegression().fit(file, "status")
-    assert len(passes) - 1 <= 8 + 1  # The last is the acceptance check.
+    assert len(passes) - 2 <= 8 + 2  # The last two are the acceptance check and the profile.
     exact = LogisticRegression(tol=1e-8).fit(frame, "status")
     errors = exact.summary(frame).terms["std_error"].to_numpy()[1:]
     assert np.abs((ours.coef_ - exact.coef_) / errors).max() < 1e-3
