@@ -82,6 +82,7 @@ def test_metrics_match_scikit_learn(estimator, n_classes):
 
 
 @pytest.mark.parametrize(("stretch", "shift"), [(1, 0), (0.02, 3), (1e-8, 1), (4, -2), (-2, 1)])
+@pytest.mark.filterwarnings("ignore:These rows are unlike")  # They are shifted on purpose.
 def test_the_calibration_line_matches_statsmodels(stretch, shift):
     X, y = two_normals()
     model = LogisticRegression().fit(X, y)
