@@ -25,10 +25,11 @@ from oddsmith import (
 GROUPS = {
     "First trials": "cancer wine digits cells spambase credit churn",
     "Also tuned on": "iris glass crabs alzheimer jobs juice lending mortgage pension labour mroz "
-    "parkinson olive athletes biopsy pottery",
-    "Never tuned on": "attrition body card cars cars93 cats college crashes diabetes election "
-    "email frogs hawks hitters kyphosis leaves melanoma nodal penguins possum remote scat "
-    "spam7 telecom tissue titanic toxicity urine wells",
+    "parkinson olive athletes biopsy pottery body cars cars93 cats diabetes hitters kyphosis "
+    "melanoma nodal possum scat setosa tissue toxicity urine",
+    "Never tuned on": "attrition card college crashes election email frogs hawks leaves penguins "
+    "remote spam7 telecom titanic wells colours heights jays kilns leafshape oils prestige "
+    "regions skulls species stroke",
 }
 tables.TABLES |= {
     "athletes": Source("DAAG/ais", "sex"),
@@ -38,22 +39,34 @@ tables.TABLES |= {
     "cars": Source("ISLR/Auto", "origin", "name"),
     "cars93": Source("MASS/Cars93", "Origin"),
     "cats": Source("MASS/cats", "Sex"),
+    "colours": Source("MASS/crabs", "sp", "index"),
     "diabetes": Source("heplots/Diabetes", "group"),
     "hawks": Source(
         "Stat2Data/Hawks", "Species", "Month Day Year StandardTail Tarsus WingPitFat KeelFat Crop"
     ),
+    "heights": Source("carData/Davis", "sex"),
     "hitters": Source("ISLR/Hitters", "League"),
     "iris": Source("sklearn/iris", "target"),
+    "jays": Source("Stat2Data/BlueJays", "KnownSex", "Sex"),
+    "kilns": Source("heplots/Pottery2", "Region", "Kiln"),
     "kyphosis": Source("rpart/kyphosis", "Kyphosis"),
+    "leafshape": Source("DAAG/leafshape", "arch"),
     "leaves": Source("modeldata/leaf_id_flavia", "species"),
     "melanoma": Source("MASS/Melanoma", "status"),
     "nodal": Source("boot/nodal", "r", "m"),
+    "oils": Source("modeldata/oils", "class"),
     "olive": Source("dslabs/olive", "area", "region"),
     "penguins": Source("palmerpenguins/penguins", "sex"),
     "possum": Source("DAAG/possum", "sex", "case site"),
     "pottery": Source("carData/Pottery", "Site"),
+    "prestige": Source("carData/Prestige", "type", "census"),
+    "regions": Source("dslabs/olive", "region"),
     "scat": Source("modeldata/scat", "Species"),
+    "setosa": Source("sklearn/iris", "target", "", lambda species: species == 0),
+    "skulls": Source("HSAUR/skulls", "epoch"),
     "spam7": Source("DAAG/spam7", "yesno"),
+    "species": Source("palmerpenguins/penguins", "species"),
+    "stroke": Source("modeldata/ischemic_stroke", "stroke"),
     "tissue": Source("dslabs/tissue_gene_expression", "y"),
     "titanic": Source("carData/TitanicSurvival", "survived"),
     "toxicity": Source("modeldata/steroidogenic_toxicity", "class"),
@@ -63,7 +76,6 @@ tables.TABLES |= {
 FRAMES = (
     "credit churn lending mortgage pension labour birthwt pima juice chile jobs adult insurance"
 )
-LEAST_LOSS = 0.01  # A lesser loss counts as this in a ratio, or one easy table would set the mean.
 MODELS = {
     "ridge": LogisticRegressionCV(n_jobs=1),
     "lda": GaussianDiscriminantAnalysis(n_jobs=1),
@@ -100,9 +112,12 @@ def on_table(name, kind):
         for model in MODELS.values()
     ]
     losses, seconds = np.mean(found, axis=1)[:, 0], np.median(found, axis=1)[:, 1]
-    against = losses.clip(LEAST_LOSS) / max(losses[0], LEAST_LOSS)
+    against = losses.clip(1e-300) / losses[0]
     ratios = against[-1], seconds[-1] / seconds[0]
-    cells = [f"{len(X):,} × {X.shape[1]}", *(f"{loss:.3f}" for loss in losses)]
+    cells = [
+        f"{len(X):,} × {X.shape[1]}",
+        *(f"{loss:.3f}" if loss > 0.01 else f"{loss:.1e}" for loss in losses),
+    ]
     cells += [*(f"{ratio:.2f}" for ratio in ratios), f"{moved_by_units(X, y):.0e}"]
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
     return *against, ratios[1]
@@ -115,9 +130,12 @@ def on_tables(kind, names):
     found = {k: [on_table(name, kind) for name in tables.available(v)] for k, v in groups.items()}
     for group, rows in (found | {"All": [row for each in found.values() for row in each]}).items():
         means, worst = np.exp(np.log(rows).mean(axis=0)), np.max(rows, axis=0)
+        # An exact fit's loss on separated classes can be 1e-30, which would set a mean.
+        lda, qda, gda = np.median(rows, axis=0)[1:4]
         print(
-            f"{group}, against ridge: lda {means[1]:.2f}, qda {means[2]:.2f}, gda {means[3]:.3f} "
-            f"(at worst {worst[3]:.3f}), in {means[4]:.2f} of the time (at worst {worst[4]:.2f})"
+            f"{group} ({len(rows)}), against ridge: medians lda {lda:.2f}, qda {qda:.2f}, gda "
+            f"{gda:.2f}; gda's geometric mean {means[3]:.3f} (at worst {worst[3]:.3f}), in "
+            f"{means[4]:.2f} of the time (at worst {worst[4]:.2f})"
         )
 
 

@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import oddsmith
 from oddsmith import GaussianDiscriminantAnalysisCV
 from oddsmith.gaussian import held_out
+from oddsmith.gaussian.temperature import Labelled
 from oddsmith.notices import collecting
 
 
@@ -160,7 +161,34 @@ def test_a_wild_training_row_rules_out_normal_tails():
 
 
 def test_few_rows_without_an_error_do_not_make_it_certain():
-    X, y = normal_classes(40, 3, 2, gap=30)
-    model = tuned(X, y)
+    X, y = np.r_[-20:0, 1:21][:, None] / 1.0, np.arange(40) // 20
+    model = tuned(X + 2 * np.sign(X), y)
     assert model.score(X, y) == 1
-    assert model.cv_results_["log_loss"][0] == pytest.approx(2 / 40, rel=1e-3)
+    assert model.cv_results_["log_loss"][0] * 40 > 0.1
+
+
+def test_classes_far_apart_get_sure_probabilities():
+    X, y = normal_classes(1080, 3, 2, gap=30)
+    logs = tuned(X[:80], y[:80]).predict_log_proba(X[80:])
+    assert 1e-7 < -logs[np.arange(1000), y[80:]].mean() < 1e-4
+
+
+def test_margins_count_a_frequency_as_repeated_rows():
+    generator = np.random.default_rng(0)
+    y, counts = np.arange(60) % 2, generator.integers(0, 4, 60)
+    logs = np.eye(2)[:, y] * generator.normal(50, 10, 60)
+    found = []
+    for rows, weight in (np.arange(60), counts), (np.arange(60).repeat(counts), 1):
+        labelled = Labelled.of(y[rows], weight * np.ones(len(rows)), np.zeros((2, len(rows))))
+        part = np.ascontiguousarray(logs[:, rows])
+        found.append(labelled.moderated(part, labelled.tempered(part, 0.7, 1e-9)))
+    assert found[0].temperature == pytest.approx(found[1].temperature)
+    assert 1e-3 < found[0].loss < 2
+
+
+def test_rare_levels_do_not_mute_a_rows_evidence():
+    generator = np.random.default_rng(0)
+    y = np.arange(12_000) % 2
+    X = np.c_[generator.normal(2 * y), generator.random((len(y), 40)) < 0.002]
+    model = tuned(X, y)
+    assert 200 < model.dof_ < np.inf

@@ -206,8 +206,12 @@ class SquareRoot(Covariance):
 
     @classmethod
     def total(cls, parts: Iterable[tuple[float, Covariance]]) -> Self:
-        scaled = [part.values * np.sqrt(share) for share, part in parts]
-        return cls(scaled[0]) if len(scaled) == 1 else cls.of_rows(np.concatenate(scaled))
+        parts = list(parts)
+        starts = np.cumsum([0, *(len(part.values) for _, part in parts)])
+        out = np.empty((starts[-1], parts[0][1].values.shape[1]))
+        for (share, part), start, end in zip(parts, starts, starts[1:], strict=False):
+            np.multiply(part.values, np.sqrt(share), out=out[start:end])
+        return cls(out) if len(parts) == 1 else cls.of_rows(out)
 
     def minus(self, part: Covariance, errors: Floats | None = None, /) -> Self:
         """It is found in the basis in which Σ is the identity. `errors` is as in `dependent`."""

@@ -33,7 +33,7 @@ from oddsmith.gaussian.power_fit import fits_in_memory, learn_transform, survey
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.gaussian.settings import GaussianSettings
 from oddsmith.gaussian.student import log_kernels
-from oddsmith.gaussian.temperature import Labelled, Tempered
+from oddsmith.gaussian.temperature import ABSENT, Labelled, Tempered
 from oddsmith.gaussian.wide_folds import Products, wide_products, wide_separations
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.rows import ChangedRows
@@ -48,6 +48,7 @@ from oddsmith.typedefs import Floats, Indices
 _POOLINGS = (1.0, 0.9, 0.7, 0.45, 0.2, 0.05, 0.01, 0.0)
 _SHRINKAGES = (0.0, 0.003, 0.015, 0.06, 0.2, 0.5, 0.85, 0.99)
 _LIGHTEST, *_DOFS = 200.0, 50.0, 15.0, 6.0, 3.0  # The first stands in for the normal.
+_NEARLY_NORMAL, _CLEAR_GAIN = 5000.0, 3.0  # A dof that must beat the lightest by so many nats.
 _RARITY = 3.0  # Normal rows look otherwise less often than e to the minus this.
 _DOUBT, _LEAST_POOLING = 2.0, 0.005  # Nats for each factor of e, and what 0 counts as.
 _LEAST_GAIN = 0.1  # Nats, for a step to be taken.
@@ -55,7 +56,6 @@ _STARTS = 3  # The first candidates, which try every dof.
 _KEPT_PRODUCTS = 4
 _ROUGH, _FINE = 0.02, 1e-9  # Nats that a temperature may leave: in the search, and at its end.
 _MOST_OWN_CELLS = 1 << 23  # In one fold's covariances, for those of each class to be tried.
-_ABSENT = -1e100  # The log prior of a class that a fold's training rows lack.
 
 COLUMNS = ("power_transform", "pooling", "shrinkage", "dof", "temperature", "log_loss")
 
@@ -225,7 +225,7 @@ class _Grid:
         return cls(
             [[normals(v, view.training[at]) for at in usable] for v, view in enumerate(views)],
             views,
-            Labelled.of(y, weight, np.where(seen | (weight == 0), priors, _ABSENT)),
+            Labelled.of(y, weight, np.where(seen | (weight == 0), priors, ABSENT)),
             touched_in(encoding),
             _POOLINGS if any(map(np.any, own)) else _POOLINGS[:1],
             shrinkages,
@@ -302,7 +302,14 @@ class _Grid:
         if len(self.found) <= _STARTS:
             self.tails = min(range(len(dofs)), key=objective)
         self.tails = _downhill(objective, self.tails, len(dofs))
-        return with_dof(self.tails)
+        found = with_dof(self.tails)
+        if found.dof == _LIGHTEST:
+            # A rare level or a spike puts a row far from all classes, and tails mute its evidence.
+            kernels = log_kernels(squared, logs, dimensions, _NEARLY_NORMAL)
+            lighter = self.labelled.tempered(kernels, found.tempered.temperature, _ROUGH)
+            if lighter.objective < found.tempered.objective - _CLEAR_GAIN:
+                return _Outcome(lighter, _NEARLY_NORMAL, kernels)
+        return found
 
     def _separations(self, at: _Place) -> Iterator[Separations]:
         """Of each fold's held-out rows."""

@@ -2,7 +2,7 @@
 
 The loss is convex in T, so Newton's method within a bracket finds it. Rows that are all classed
 rightly would send T to infinity, so a T above 1 pays a penalty, and a total loss
-below two nats earns nothing.
+below two nats earns nothing, unless the margins are so wide that an error is out of reach.
 Guo, Pleiss, Sun and Weinberger (2017), On calibration of modern neural networks, scale by 1/T.
 """
 
@@ -15,9 +15,12 @@ import numpy as np
 from oddsmith.kernels import logit
 from oddsmith.typedefs import Codes, Floats, Indices
 
+ABSENT = -1e100  # The log prior of a class that a fold's training rows lack.
 _LOWEST, _HIGHEST = 1e-4, 100.0
 _PENALTY = 4.0  # Nats, times (T − 1)².
 _LEAST_LOSS = 2.0  # Nats in all. Any n rows may miss a kind of error that comes once in n.
+_NATS_AN_ERROR, _SUREST = 2.0, 1e-3  # For each error that the margins foretell, and at the least.
+_FEWEST_MARGINS = 8
 _MOST_STEPS = 30
 
 
@@ -45,11 +48,30 @@ class Labelled:
         if found.loss >= _LEAST_LOSS:
             return found
         logs, low, high = logs - logs.take(self.own), _LOWEST, found.temperature
+        least = min(_NATS_AN_ERROR * self._errors_foretold(logs) + _SUREST, _LEAST_LOSS)
+        if found.loss >= least:
+            return found
         for _ in range(_MOST_STEPS):
             at = math.sqrt(low * high)
             loss = float(logit.softmax(logs * at + self.offsets) @ self.weight)
-            low, high = (at, high) if loss > _LEAST_LOSS else (low, at)
+            low, high = (at, high) if loss > least else (low, at)
         return Tempered(found.objective, loss, at)
+
+    def _errors_foretold(self, logs: Floats) -> float:
+        """How many of n such rows would have a margin below 0, if the lowest √n margins have an
+        exponential tail (peaks over a threshold; Davison and Smith, 1990, JRSS B)."""
+        rivals = np.where(self.offsets > ABSENT / 2, logs, -np.inf)
+        rivals.put(self.own, -np.inf)
+        margins = -rivals.max(axis=0)
+        order = np.argsort(margins)
+        margins, weight = margins[order], self.weight[order]
+        totals = weight.cumsum()
+        count = max(math.sqrt(totals[-1]), _FEWEST_MARGINS)
+        last = int(totals.searchsorted(count + 1e-6))
+        if last == len(margins) or not 0 < margins[last] < math.inf:
+            return math.inf
+        spread = (margins[last] - margins[:last]) @ weight[:last] / count
+        return count * math.exp(-margins[last] / spread) if spread > 0 else math.inf
 
     def tempered(self, logs: Floats, start: float, tolerance: float) -> Tempered:
         """For classes × rows log-likelihoods. `tolerance` is the loss that may be left to gain."""
