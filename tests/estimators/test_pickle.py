@@ -56,6 +56,8 @@ def assert_same(copied, model):
             assert_same(ours, theirs)
         elif name == "decision_":
             np.testing.assert_equal(astuple(ours), astuple(theirs))
+        elif isinstance(theirs, dict):
+            np.testing.assert_equal(ours, theirs)
         elif isinstance(theirs, pl.DataFrame):
             assert ours.equals(theirs)
         else:

@@ -16,6 +16,9 @@ import oddsmith
 from oddsmith import GaussianDiscriminantAnalysis, ParameterError
 from oddsmith.storage.export.verify import verify_onnx, verify_sql
 
+# Rows on a grid are unlike the training rows on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:These rows are unlike")
+
 ALL = {"power_transform": True, "dof": 5, "temperature": 0.6}
 
 

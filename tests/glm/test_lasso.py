@@ -104,7 +104,7 @@ def test_categories_equal_their_indicators(n_levels):
     table = pl.DataFrame({"level": names[::-1], "x": x})
     indicators = np.eye(n_levels)[level]
     indicators[-5:] = indicators[:-5].mean(axis=0)
-    model = LogisticRegression(C=2, l1_ratio=1)
+    model = LogisticRegression(C=2, l1_ratio=1, missing="indicator")
     expected = model.fit(np.c_[indicators[:, 1:], x], y).coef_
     with pytest.warns(DataWarning):
         assert_allclose(model.fit(table, y).coef_, expected, atol=1e-7)

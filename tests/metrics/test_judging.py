@@ -40,15 +40,16 @@ def test_the_figures_match_r(name):
 def test_calibration_intervals_match_statsmodels(sampling):
     p, y = risks()
     w = np.random.default_rng(1).uniform(1, 9, len(y)) if sampling else None
-    found, kind = evaluate(p, y=y, sample_weight=w).metrics, "HC0" if sampling else "nonrobust"
-    z, common = logit(p), {"family": sm.families.Binomial(), "var_weights": w}
-    fits = {
-        "slope": sm.GLM(y, sm.add_constant(z), **common),
-        "intercept": sm.GLM(y, np.ones(len(y)), offset=z, **common),
-    }
-    for name, model in fits.items():
+    found, z = evaluate(p, y=y, sample_weight=w).metrics, logit(p)
+    weights = np.ones(len(y)) if w is None else w
+    designs = {"slope": (sm.add_constant(z), None), "intercept": (np.ones((len(y), 1)), z)}
+    for name, (X, offset) in designs.items():
+        fit = sm.GLM(y, X, sm.families.Binomial(), offset, var_weights=weights).fit()
+        # The design effect: the sandwich of sampled rows, over that of repeated ones.
+        squares = ((y - fit.mu) * (X @ fit.cov_params()[-1])) ** 2
+        error = fit.bse[-1] * np.sqrt((weights**2 @ squares) / (weights @ squares))
         ends = [found[f"calibration_{name}_{end}"] for end in ("low", "high")]
-        assert ends == pytest.approx(model.fit(cov_type=kind).conf_int()[-1], abs=1e-4)
+        assert ends == pytest.approx(fit.params[-1] + np.array([-1.96, 1.96]) * error, abs=1e-4)
 
 
 def test_gains_and_ks_with_ties():

@@ -22,6 +22,7 @@ from oddsmith import (
     compare,
     evaluate,
     logistic_path,
+    monitor,
     plot,
     validate,
 )
@@ -52,6 +53,7 @@ PLOTS = {
     "roc": (lambda m: ([m.fit, m.table], {}), [CLASSES[1]]),
     "segments": (lambda m: ([evaluate(m.fit, m.table, by=KOREAN)], {}), [KOREAN, *LEVELS]),
     "shapes": (lambda m: ([m.additive], {}), [DOLLARS, KOREAN, *LEVELS]),
+    "shifts": (lambda m: ([monitor(m.fit, m.table)], {}), [DOLLARS, KOREAN]),
     "solver_paths": (lambda m: ([m.fit, m.table], {}), [SCRIPT, DOLLARS]),
     "validation": (lambda m: ([m.validation], {}), ["Corrected"]),
 }

@@ -10,6 +10,9 @@ from scipy.stats import norm
 
 from oddsmith import GaussianDiscriminantAnalysis, ParameterError, plot, report
 
+# Rows on a grid are unlike the training rows on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:These rows are unlike")
+
 FORMULA = "log(age) + income + I(income**2) + home"
 TABLE = loans().with_columns(pl.col("income") / 10_000)
 THREE = TABLE.with_columns(

@@ -22,6 +22,9 @@ from oddsmith import (
     plot,
 )
 
+# Rows on a grid are unlike the training rows on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:These rows are unlike")
+
 
 def boundary_points(ax):
     contours = [each for each in ax.collections if isinstance(each, ContourSet)]

@@ -29,7 +29,6 @@ from oddsmith.models.decision import DecisionOptions, check_carried
 from oddsmith.models.model import Fit, Model, Recalibration, finite_scores
 from oddsmith.models.profile import rescored
 from oddsmith.models.spec import F
-from oddsmith.notices import option
 from oddsmith.typedefs import Floats
 
 _MOST_STEPS = 100
@@ -109,8 +108,7 @@ def _solved(fit: Fit, rows: Rows, shares: Floats, has_slope: bool) -> tuple[Fit,
 
 
 def _no_slope(cause: str) -> DataError:
-    level = option("slope=False", "--no-slope")
-    return DataError(f"The model {cause}. Use more rows, or fit the level alone, with {level}.")
+    return DataError(f"The model {cause}. Use more rows, or fit the level alone, with slope=False.")
 
 
 def _ordinal(fit: Fit) -> Ordinal | None:
