@@ -40,7 +40,7 @@ def evaluation():
     return Contest(with_oddsmith, {"scikit-learn": with_scikit_learn}, input_bytes=X.nbytes)
 
 
-@workload("compare, 200k × 30", goal=5)
+@workload("compare of four models, 200k × 30", goal=5)
 def comparison():
     X, y = _rows(200_000, 30)
     models = (  # Each with its fastest solver.
@@ -54,4 +54,9 @@ def comparison():
         """It scores the log loss alone, so it does less."""
         return [cross_validate(model, X, y, scoring="neg_log_loss") for model in models]
 
-    return Contest(lambda: compare(X, y), {"scikit-learn": with_scikit_learn}, input_bytes=X.nbytes)
+    names = ["logistic", "lda", "qda", "naive_bayes"]
+    return Contest(
+        lambda: compare(X, y, models=names),
+        {"scikit-learn": with_scikit_learn},
+        input_bytes=X.nbytes,
+    )
