@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,16 @@ from oddsmith.typedefs import Floats
 _L1_GAP, _WIDE_L1_GAP = 1e-7, 1e-4  # Of the objective: what a first-order bound must prove.
 
 
+class _Kept(NamedTuple):
+    """The likelihood's Hessian on these rows, which are a `share` of all."""
+
+    rows: Rows
+    share: float
+    coef: Floats
+    matrix: Floats
+    rough: bool
+
+
 class PenaltyCheck:
     """Accepts proposals for one problem under any penalties, with every predictor free.
 
@@ -34,7 +45,8 @@ class PenaltyCheck:
 
     def __init__(self, problem: Problem, likelihood: Objective, *, wide: bool) -> None:
         self._problem, self._likelihood, self._wide = problem, likelihood, wide
-        self._kept: tuple[Rows, float, Floats, Floats] | None = None
+        self._kept: _Kept | None = None
+        self._rough = True
 
     def accept(
         self,
@@ -73,6 +85,7 @@ class PenaltyCheck:
             return Stage(certify, tolerance, direction, safe)
 
         factored = can_factor(objective)
+        on_all_rows = partial(self._renewed, objective, problem.rows, 1.0)
         if penalty.is_elastic_net and suits_tree(objective):
             yield first_order(own, True)
         elif factored and not self._wide:
@@ -81,8 +94,11 @@ class PenaltyCheck:
             for sample in problem.samples[-1:]:
                 renewed = partial(self._renewed, objective, sample.rows, sample.min_probability)
                 yield second_order(renewed, own, False)
-            yield second_order(partial(self._renewed, objective, problem.rows, 1.0), own, False)
+            yield second_order(on_all_rows, own, False)
         yield first_order(own, self._wide)
+        if self._kept and self._stale(objective, self._kept.coef):
+            # The Hessian is sound, so only a long step, such as a rare level's, denied the bound.
+            yield second_order(on_all_rows, own, True)
         if factored and objective.can_decompose:
             moving = np.hstack([objective.free[:, :1], self._likelihood.free[:, 1:]])
             own = plain = ActiveSetNewton(
@@ -99,20 +115,24 @@ class PenaltyCheck:
     def _renewed(
         self, objective: Objective, rows: Rows, share: float, coef: Floats
     ) -> Minorant | None:
-        with np.errstate(over="ignore", invalid="ignore"):
-            matrix = objective.family.information(rows, coef, objective.origin, rough=True)
-        self._kept = rows, share, coef, matrix
-        return self._stale(objective, coef)
+        """In float32 at first, and in float64 once that has proved too coarse."""
+        while True:
+            with np.errstate(over="ignore", invalid="ignore"):
+                matrix = objective.family.information(rows, coef, objective.origin, self._rough)
+            self._kept = _Kept(rows, share, coef, matrix, self._rough)
+            if (found := self._stale(objective, coef)) or not self._rough:
+                return found
+            self._rough = False
 
     def _stale(self, objective: Objective, _coef: Floats) -> Minorant | None:
         assert self._kept
-        rows, share, anchor, matrix = self._kept
+        rows, share, anchor, matrix, rough = self._kept
         on_rows, penalty = objective, objective.penalty
         if penalty and rows is not objective.rows:
             on_rows = replace(
                 objective, rows=rows, penalty=replace(penalty, ridge=penalty.ridge / share)
             )
-        hessian = on_rows.factorised(on_rows.penalised(matrix.copy()), anchor, rough=True)
+        hessian = on_rows.factorised(on_rows.penalised(matrix.copy()), anchor, rough=rough)
         return None if hessian is None else Minorant(hessian, share)
 
 

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from oddsmith.glm.strategy import suits_pair_products
+from oddsmith.kernels.csr import quadratic_forms
 from oddsmith.kernels.leverage import add_packed_forms
 from oddsmith.kernels.tiles import pair_products
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.compressed import is_nearly_dense, with_constant
 from oddsmith.matrix.design_matrix import Design
 from oddsmith.typedefs import Floats, Indices, Matrix
 
@@ -79,12 +81,26 @@ class Unpaired:
         return np.array([np.einsum("ij,ij->j", s, s) for s in map(self.matvec, matrices)])
 
 
+@dataclass(frozen=True, slots=True)
+class Compressed(Unpaired):
+    """A design that is mostly zeros, so that a row has fewer pairs of entries than terms."""
+
+    def square_norms(self, matrices: Floats) -> Floats:
+        rows = with_constant(self.x, self.origin)
+        norms = np.empty((len(matrices), self.x.n_rows, 1, 1))
+        for matrix, out in zip(matrices, norms, strict=True):
+            quadratic_forms(rows.data, rows.indices, rows.indptr, matrix.T @ matrix, out)
+        return norms[..., 0, 0]
+
+
 Products = Paired | Unpaired
 
 
 def products(block: Block, origin: Floats, count: int) -> Iterator[tuple[Block, Products]]:
     """Runs of the block, each ready for `count` weights or matrices."""
     n_terms = block.x.n_terms
+    if not is_nearly_dense(block.x):
+        return ((run, Compressed(run.x, origin)) for run in runs(block, count + 2))
     if suits_pair_products(n_terms, count):
         return ((run, Paired.of(run.x, origin)) for run in runs(block, n_pairs(n_terms), 128))
     return ((run, Unpaired(run.x, origin)) for run in runs(block, count + n_terms + 1))
