@@ -2,10 +2,11 @@
 
 import argparse
 import pkgutil
+import statistics
 from importlib import import_module
 
 from benchmarks import workloads
-from benchmarks.harness import PEER_GAP, WORKLOADS, Entry, Result, measure
+from benchmarks.harness import WORKLOADS, Entry, Result, Series, measure
 
 
 def duration(seconds: float) -> str:
@@ -19,21 +20,41 @@ def memory(result: Result) -> str:
     return f"{result.peak_bytes / 1e6:.0f} MB{share}"
 
 
-def line(entry: Entry, accurate: bool) -> str:
+def line(entry: Entry) -> str:
     gap = "" if entry.gap is None else f"  gap {entry.gap:.0e}"
-    return f"  {entry.name:<34}{duration(entry.seconds):>10}{gap}{'' if accurate else '  inexact'}"
+    verdict = "" if entry.accurate else "  inexact"
+    return f"  {entry.name:<40}{duration(entry.seconds):>10}{gap}{verdict}"
 
 
 def show(result: Result) -> None:
     print(result.workload.name)
-    print(line(result.ours, result.accurate))
-    for peer in result.peers:
-        print(line(peer, peer.gap is None or peer.gap <= PEER_GAP))
-    met = result.accurate and result.ratio >= result.workload.goal
+    for entry in (result.ours, *result.peers):
+        print(line(entry))
+    met = result.ours.accurate and result.ratio >= result.workload.goal
     verdict = f"{result.ratio:.3g}× (goal {result.workload.goal:.3g}×{'' if met else ', SHORT'})"
     print(
         f"  {verdict if result.rival else 'no accurate peer ran'}; peak memory {memory(result)}\n"
     )
+
+
+def show_series(series: Series, results: list[Result]) -> None:
+    """Each member's ratio, their geometric mean and the worst."""
+    print(series.name)
+    ratios = {}
+    for result in results:
+        name, rival = result.workload.name.removeprefix(f"{series.name}: "), result.rival
+        against = "no accurate peer ran"
+        if rival:
+            ratios[name] = result.ratio
+            against = f"{result.ratio:5.1f}×  {rival.name}, {duration(rival.seconds)}"
+        flaw = "" if result.ours.accurate else "  INEXACT"
+        print(f"  {name:<12}{duration(result.ours.seconds):>10}  {against}{flaw}")
+    if ratios:
+        mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.get)
+        print(
+            f"  geometric mean of {len(ratios)}: {mean:.2g}× (goal {series.goal:g}×); "
+            f"worst {ratios[worst]:.2g}×, {worst} (goal {results[0].workload.goal:g}×)\n"
+        )
 
 
 def markdown(results: list[Result]) -> None:
@@ -64,6 +85,9 @@ def main() -> None:
         if not options.words or any(word.lower() in chosen.name.lower() for word in options.words):
             results.append(measure(chosen, with_peers=not options.alone))
             show(results[-1])
+    for series in dict.fromkeys(result.workload.series for result in results):
+        if series:
+            show_series(series, [result for result in results if result.workload.series == series])
     if options.markdown:
         markdown(results)
 

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from numpy.linalg import LinAlgError
+
 PEER_GAP = 1e-6
 _SETTLE = 0.25  # Seconds. BLAS and OpenMP threads spin for a while after a call.
 
@@ -23,6 +25,15 @@ class Contest:
     optimum: Callable[[], Any] | None = None  # A fit at a tight tolerance, which is not timed.
     our_gap: float = 1e-9
     input_bytes: int = 0
+    peer_gap: float = PEER_GAP
+
+
+@dataclass(frozen=True)
+class Series:
+    """Workloads whose ratios are judged together, by their geometric mean."""
+
+    name: str
+    goal: float
 
 
 @dataclass
@@ -30,6 +41,8 @@ class Workload:
     name: str
     goal: float
     build: Callable[[], Contest]
+    series: Series | None = None
+    budget: float = 1.0  # Seconds for each contestant's runs.
 
 
 @dataclass
@@ -37,6 +50,7 @@ class Entry:
     name: str
     seconds: float
     gap: float | None = None
+    accurate: bool = True
 
 
 @dataclass
@@ -44,14 +58,13 @@ class Result:
     workload: Workload
     ours: Entry
     peers: list[Entry] = field(default_factory=list)
-    accurate: bool = True
     peak_bytes: int = 0
     input_bytes: int = 0
 
     @property
     def rival(self) -> Entry | None:
         """The fastest accurate peer."""
-        accurate = [peer for peer in self.peers if peer.gap is None or peer.gap <= PEER_GAP]
+        accurate = [peer for peer in self.peers if peer.accurate]
         return min(accurate, key=lambda peer: peer.seconds, default=None)
 
     @property
@@ -72,10 +85,18 @@ def workload(name: str, goal: float) -> Callable[[Callable[[], Contest]], Callab
     return register
 
 
-def best_time(run: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
-    """The fastest of the runs that fit the budget, after one that warms caches and compiles."""
-    time.sleep(_SETTLE)
+def best_time(
+    run: Callable[[], Any], budget: float = 1.0, hopeless: float = math.inf
+) -> tuple[float, Any]:
+    """The fastest of the runs that fit the budget, after one that warms caches and compiles.
+
+    A first run of over `hopeless` seconds is the only one.
+    """
+    time.sleep(_SETTLE * budget**0.5)
+    start = time.perf_counter()
     result, best = run(), math.inf
+    if (first := time.perf_counter() - start) > hopeless:
+        return first, result
     deadline, runs = time.perf_counter() + budget, 0
     while runs < (1 if best > 3 else 3) or time.perf_counter() < deadline:
         start = time.perf_counter()
@@ -99,18 +120,30 @@ def measure(chosen: Workload, with_peers: bool = True) -> Result:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         contest = chosen.build()
-        runs = {"oddsmith": contest.ours, **(contest.peers if with_peers else {})}
-        entries, values = [], []
-        for name, run in runs.items():
-            seconds, outcome = best_time(run)
-            entries.append(Entry(name, seconds))
-            if contest.objective:
-                values.append(contest.objective(outcome))
-        if contest.objective:
-            tight = [contest.objective(contest.optimum())] if contest.optimum else []
-            least = min(value for value in values + tight if math.isfinite(value))
-            for entry, value in zip(entries, values, strict=True):
-                entry.gap = (value - least) / max(abs(least), 1e-300)
-        ours, *peers = entries
-        accurate = ours.gap is None or ours.gap <= contest.our_gap
-        return Result(chosen, ours, peers, accurate, peak_memory(contest.ours), contest.input_bytes)
+        objective = contest.objective or (lambda _: math.nan)
+        seconds, outcome = best_time(contest.ours, chosen.budget)
+        result = Result(chosen, Entry("oddsmith", seconds), [], 0, contest.input_bytes)
+        values = [objective(outcome)]
+        tight = [objective(contest.optimum())] if contest.optimum else []
+        for name, run in contest.peers.items() if with_peers else ():
+            rival = result.rival if chosen.series else None
+            hopeless = max(3 * rival.seconds, chosen.budget) if rival else math.inf
+            try:
+                seconds, outcome = best_time(run, chosen.budget, hopeless)
+            except LinAlgError:  # Some peers cannot fit aliased or separated columns.
+                continue
+            result.peers.append(Entry(name, seconds))
+            values.append(objective(outcome))
+            _judge(result, contest, values, tight)
+        _judge(result, contest, values, tight)
+        result.peak_bytes = peak_memory(contest.ours)
+        return result
+
+
+def _judge(result: Result, contest: Contest, values: list[float], tight: list[float]) -> None:
+    if contest.objective:
+        least = min(value for value in values + tight if math.isfinite(value))
+        for entry, value in zip([result.ours, *result.peers], values, strict=True):
+            entry.gap = (value - least) / max(abs(least), 1e-300)
+            most = contest.our_gap if entry is result.ours else contest.peer_gap
+            entry.accurate = entry.gap <= most

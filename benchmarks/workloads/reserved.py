@@ -1,0 +1,6 @@
+"""The real tables that no method is tuned on."""
+
+from benchmarks import tables
+from benchmarks.real_fits import register
+
+register(tables.RESERVED, "Reserved tables")
