@@ -43,6 +43,7 @@ def scorecard(
     """
     from oddsmith.explain.contributions import Explainer
     from oddsmith.explain.points import Points
+    from oddsmith.io.sources import as_file
     from oddsmith.io.warning_log import warning_once
     from oddsmith.kernels.threads import thread_count
     from oddsmith.present.scorecard import Scorecard
@@ -56,7 +57,8 @@ def scorecard(
         raise ParameterError("--keep and options for reading need a file. Add --score DATA.")
     check_outputs([output], [model_path] if score is None else [model_path, score])
     file = None if output is None or is_sql else TableFile(output)
-    scale = Points(Explainer.of(start_with_model(model_path)), points, odds, pdo, decimals)
+    model = start_with_model(model_path)
+    scale = Points(Explainer.of(model), points, odds, pdo, decimals)
     card = Scorecard(scale, thread_count())
     if is_sql:
         query = card.to_sql(table=table or "data", dialect=dialect or "duckdb", keep=keep or [])
@@ -71,7 +73,7 @@ def scorecard(
         if score is None:
             blocks = iter([card.table])
         else:
-            source = reading.open(score)
+            source = as_file(reading.open(score), model.encoding.schema.file_style)
             scored = partial(_scored, card, column_names(keep, source))
             blocks = warning_once(scored, source.tables())
         if file is None:

@@ -61,9 +61,18 @@ class Encoding:
         """The position of the event, which need not be named."""
         return event_position(self.classes, label, self.order)
 
+    def opened(self, inputs: Inputs) -> Inputs:
+        """With a path as a file that is read once, in the style of the training file."""
+        if not is_unread(inputs.X):
+            return inputs
+        from oddsmith.io.sources import as_file
+
+        return replace(inputs, X=as_file(inputs.X, self.schema.file_style))
+
     def rows(self, inputs: Inputs, threads: int = 1) -> Rows:
         """Every row, in order, for scoring. A NaN in an array is left for its score to reveal."""
-        return _parts(records_as_table(inputs), threads).keep(partial(_scoring_part, self))[0]
+        inputs = records_as_table(self.opened(inputs))
+        return _parts(inputs, threads).keep(partial(_scoring_part, self))[0]
 
     def labelled(self, inputs: Inputs, threads: int = 1, *, as_fitted: bool = False) -> "Dataset":
         """The rows that have a label; with `as_fitted`, dropped and weighted as at `fit`."""
@@ -71,7 +80,7 @@ class Encoding:
             inputs = replace(inputs, weight=self.roles.weight)
         if as_fitted and inputs.sets is None and self.roles.sets is not None:
             inputs = replace(inputs, sets=self.roles.sets)
-        inputs = self.with_trials(inputs)
+        inputs = self.with_trials(self.opened(inputs))
         purpose: _Purpose = "as fitted" if as_fitted else "judging"
         try:
             return _labelled(self, _parts(inputs, threads), purpose)
@@ -85,9 +94,9 @@ class Encoding:
         name = self.roles.trials
         if name is None or inputs.trials is not None or not is_table(inputs.X):
             return inputs
-        from oddsmith.io.sources import as_file, header_of
+        from oddsmith.io.sources import header_of
 
-        if not header_of(X := as_file(inputs.X)).has(name):
+        if not header_of(X := self.opened(inputs).X).has(name):
             return replace(inputs, X=X)
         is_same = isinstance(inputs.weight, str) and inputs.weight == name
         return replace(inputs, X=X, trials=name, weight=None if is_same else inputs.weight)
@@ -100,9 +109,9 @@ class Encoding:
         name = self.roles.weight
         if name is None or inputs.weight is not None or not is_table(inputs.X):
             return inputs
-        from oddsmith.io.sources import as_file, header_of
+        from oddsmith.io.sources import header_of
 
-        X = as_file(inputs.X)
+        X = self.opened(inputs).X
         return replace(inputs, X=X, weight=name if header_of(X).has(name) else None)
 
     def widened(self, rows: Rows) -> "Encoding":
@@ -113,7 +122,7 @@ class Encoding:
         """Per row: `unseen_level`, `filled_value`, `outside_range`, and the columns in `detail`."""
         from oddsmith.design.flags import array_flags, table_flags
 
-        inputs = records_as_table(inputs)
+        inputs = records_as_table(self.opened(inputs))
         if is_unread(inputs.X):
             from oddsmith.io.sources import by_table
 

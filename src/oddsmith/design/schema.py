@@ -1,7 +1,7 @@
 """`Schema`: the raw columns that a model reads, and the terms that it makes of them."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -14,6 +14,7 @@ from oddsmith.design.terms.plain import ArrayColumns, Linear, MissingIndicator, 
 from oddsmith.design.terms.product import Product
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError
+from oddsmith.io.style import FileStyle
 from oddsmith.matrix.coded import Factor, Layout
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
@@ -35,6 +36,7 @@ class Schema:
     missing_markers: tuple[str, ...] | None = None  # Given at `fit`. They hold in new data too.
     decimal_comma: bool = False  # Then 1.250 in a new file may well be over a thousand.
     on_gap: OnGap = "indicator"
+    file_style: FileStyle | None = field(default=None, compare=False)  # Of the training file.
 
     @classmethod
     def of_array(cls, ranges: Bounds) -> Self:

@@ -68,7 +68,9 @@ def learn_table(
     elif formula:
         schema = with_formula(formula, schema, header.take(np.empty(0, np.intp)), None)
     refuse_one_class(classes, labels.rows)
-    schema = replace(schema, on_gap=options.on_gap(schema.width))
+    if (style := header.notation.style) and style.headless_width and isinstance(inputs.y, str):
+        style = replace(style, target=header.position(inputs.y))
+    schema = replace(schema, on_gap=options.on_gap(schema.width), file_style=style)
     announce(schema)
     names = (inputs.y, inputs.weight, inputs.offset, inputs.trials, inputs.sets)
     roles = (header.names[header.position(n)] if isinstance(n, str) else None for n in names)

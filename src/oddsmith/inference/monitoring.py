@@ -13,7 +13,7 @@ from oddsmith.design.arrays import block_bounds
 from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import DataError, counted
-from oddsmith.io.inputs import Inputs, is_unread
+from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import are_sampling
 from oddsmith.matrix.rows import Rows, Sums
@@ -97,10 +97,7 @@ def monitor_model(model: Model[Fit], inputs: Inputs, threads: int = 1) -> Monito
             f"The model has {len(schema.columns):,} columns, and monitoring takes up to "
             f"{_MOST_COLUMNS:,}. Watch the distribution of its probabilities instead."
         )
-    if is_unread(inputs.X):
-        from oddsmith.io.sources import as_file
-
-        inputs = replace(inputs, X=as_file(inputs.X))
+    inputs = encoding.opened(inputs)
     if inputs.weight is None and (trials := encoding.with_trials(inputs).trials) is not None:
         inputs, kind = replace(inputs, weight=trials), "sampling"  # A row's trials come together.
     if schema.on_gap == "raise":  # Here gaps are to be counted, not refused.

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from oddsmith.io.notation import MISSING_MARKERS
 from oddsmith.io.spelling import DateOrder
 from oddsmith.io.streaming.files import stream_files
 from oddsmith.io.streaming.stream import Stream
+from oddsmith.io.style import FileStyle
 from oddsmith.io.table import Table
 from oddsmith.notices import option, progress
 
@@ -90,6 +92,11 @@ class DataFile(os.PathLike[str]):
     def __repr__(self) -> str:
         return f"DataFile({self.path!r})"
 
+    def _expect(self, style: FileStyle | None) -> None:
+        """Take a model's training file as a guide, unless this one has been read already."""
+        if style and not vars(self).keys() & {"table", "stream"}:
+            self.options = replace(self.options, usual=style)
+
     @property
     def name(self) -> str:
         """The file, for a message."""
@@ -125,7 +132,7 @@ class DataFile(os.PathLike[str]):
             return self.stream.whole()
         progress(f"Reading {self.name}")
         with explained(self._files[0].name):
-            return packed(self._files[0].plain(self.options.encoding).table(self.options))
+            return packed(self._files[0].plain(self.options).table(self.options))
 
     @property
     def header(self) -> Table:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from oddsmith.errors import DataError
 from oddsmith.io.spelling import DateOrder, fold
+from oddsmith.io.style import FileStyle
 from oddsmith.io.text import (
     FEW_SPELLINGS,
     among,
@@ -42,6 +43,7 @@ class Notation:
     date_order: DateOrder | None = None
     decimal_known: bool = True  # If not, no number has shown the mark, and it is taken to be ".".
     doubt: tuple[str, str] | None = None  # Then a value such as 1.250, and its place.
+    style: FileStyle | None = field(default=None, compare=False)  # For a model to remember.
 
     @property
     def own_markers(self) -> tuple[str, ...] | None:

@@ -15,6 +15,7 @@ from oddsmith.io.parts import OnePart, Parts
 from oddsmith.io.streaming.lazy_frames import run_query
 from oddsmith.io.streaming.passes import StreamParts
 from oddsmith.io.streaming.stream import Stream
+from oddsmith.io.style import FileStyle
 from oddsmith.io.table import Table, as_table
 from oddsmith.io.warning_log import warning_once
 
@@ -41,9 +42,13 @@ def _opened(
     return file.stream if (not file.fits if rather_whole else file.is_streamed) else file.table
 
 
-def as_file(X: Any) -> Any:
+def as_file(X: Any, usual: FileStyle | None = None) -> Any:
     """A path as a `DataFile`, which is read only once. Anything else stays as it is."""
-    return DataFile(X) if isinstance(X, str | os.PathLike) and not isinstance(X, DataFile) else X
+    if not isinstance(X, str | os.PathLike):
+        return X
+    file = X if isinstance(X, DataFile) else DataFile(X)
+    file._expect(usual)
+    return file
 
 
 def whole_table(X: object) -> Table:

@@ -79,6 +79,20 @@ VARIANTS = {
     "total": CLEAN + "Total,9000,,,\n",
     "saved index": "\n".join(f"{n or ''},{line}" for n, line in enumerate(CLEAN.splitlines())),
     "row names": "\n".join([HEADER, *(f"{n},{line}" for n, line in enumerate(BODY.splitlines()))]),
+    "spaces": TABLE.write_csv(separator=" "),
+    "spaces and decimal commas": european(TABLE.write_csv(separator=" ")),
+    "aligned": "".join(f'  {a:>9} {b:>4}\t "{c}"  {d!s:6} {e:7}\r\n' for a, b, c, d, e in ROWS),
+    "doubled tabs": TABLE.write_csv(separator="\t", quote_style="non_numeric").replace(
+        '\t"good', '\t\t"good'
+    ),
+    "spaces and a comment sign": "# " + TABLE.write_csv(separator=" "),
+    "repeated header": with_line(100, HEADER) + HEADER,
+    "joined files with marks": "\ufeff" + with_line(250, "\ufeff" + HEADER),
+    "questions": with_line(2, 'How much?,How old?,"Where, now?",Own it?,Repaid?'),
+    "units": with_line(2, "EUR,years,,,"),
+    "workbook with further headers": workbook(
+        loans=[ROWS[0], ["EUR", "years"], *ROWS[1:90], ROWS[0], *ROWS[90:]]
+    ),
     "gzip": gzip.compress(CLEAN.encode()),
     "parquet": parquet(TABLE),
     "workbook": workbook(loans=ROWS),
@@ -157,13 +171,11 @@ def test_options_settle_what_is_ambiguous(saved):
     assert design(data.encoding.rows(Inputs(saved("x,day\n1,01/02/2024\n"))))[0, 1] == 19724
 
 
-def test_a_file_without_a_header_or_with_spaces_between_fields_needs_an_option(saved):
+def test_a_file_without_a_header_needs_an_option(saved):
     path = saved("1.5  2 a\n2.5 10 b\n")
-    with pytest.raises(DataError, match=r"set DataFile\(path, separator="):
-        learnt(path, "x2")
     with pytest.raises(DataError, match=r"holds data.*header_line"):
-        learnt(DataFile(path, separator=" "), "x2")
-    data, _ = learnt(DataFile(path, separator=" ", header_line=0), "x2")
+        learnt(path, "x2")
+    data, _ = learnt(DataFile(path, header_line=0), "x2")
     assert design(data.rows).tolist() == [[1.5, 2], [2.5, 10]]
 
 

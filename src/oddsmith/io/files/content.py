@@ -1,5 +1,6 @@
 """A file's bytes, on disk or in memory, and their text. All later steps read only UTF-8."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -43,19 +44,26 @@ def lines_of(content: Content, name: str) -> Iterator[str]:
         yield from (line.removeprefix("\ufeff") for line in text)
 
 
-def encoding_of(content: Content, name: str) -> str:
+def encoding_of(content: Content, name: str, usual: str | None = None) -> str:
+    """A few lines cannot tell legacy encodings apart, so the `usual` one then holds."""
     if not (sample := _beyond_ascii(content)):
         return "utf-8"
     import chardet
 
     if (encoding := chardet.detect(sample)["encoding"]) is None:
         raise DataError(f"{name} is not a CSV, TSV, Parquet or Excel file. Export it as one.")
-    if not encoding.lower().startswith("utf"):
+    if is_unicode(encoding):
+        return encoding
+    if usual is None:
         warn(
             f"{name} is not UTF-8, and was read as {encoding}. If its letters look wrong, set "
             f"{setting('encoding')}."
         )
-    return encoding
+    return usual or encoding
+
+
+def is_unicode(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith("utf")
 
 
 def _beyond_ascii(content: Content) -> bytes:

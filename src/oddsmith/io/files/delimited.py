@@ -6,7 +6,7 @@ is slower, but more forgiving and exact about the line of a fault.
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -63,7 +63,10 @@ def read_delimited(content: Content, dialect: CsvDialect) -> Table:
     frame = frame if filled is None else frame.filter(filled)
     if filled is not None and body.width == 1 and (kept := filled.arg_true()).len():
         _warn_of_blanks(kept[-1] + 1 - frame.height, dialect.name)
-    locate, notation = partial(locate_row, content, dialect), dialect.notation
+    locate, notation = partial(_locate_row, content, dialect), dialect.notation
+    if (repeats := dialect.header.repeats(frame, dialect.name, locate)) is not None:
+        frame, locate = frame.filter(~repeats), partial(_among, locate, (~repeats).arg_true())
+        filled = ~repeats if filled is None else filled.scatter(filled.arg_true(), ~repeats)
     if not notation.decimal_known:
         notation = with_mark(notation, telling_rows(frame), dialect.separator, locate)
     frame = _with_numbers(frame, dialect.numeric, notation)
@@ -80,6 +83,10 @@ def read_delimited(content: Content, dialect: CsvDialect) -> Table:
         locate,
         partial(_as_typed, body, filled, frame.height, positions, texts),
     )
+
+
+def _among(locate: Callable[[int], str], kept: pl.Series, row: int) -> str:
+    return locate(kept[row])
 
 
 def _parse(body: Body, dialect: CsvDialect) -> pl.DataFrame | None:
@@ -173,7 +180,7 @@ def _rewritten(content: Content, dialect: CsvDialect) -> bytes:
     return out.getvalue().encode()
 
 
-def locate_row(content: Content, dialect: CsvDialect, row: int) -> str:
+def _locate_row(content: Content, dialect: CsvDialect, row: int) -> str:
     for line, _ in islice(_records(content, dialect), row, None):
         return f"line {line:,} of {dialect.name}"
     return f"row {row + 1:,} of {dialect.name}"

@@ -4,18 +4,20 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from oddsmith import limits
 from oddsmith.errors import DataError
 from oddsmith.io.files import grid
-from oddsmith.io.files.content import Content, lines_of
+from oddsmith.io.files.content import Content, is_unicode, lines_of
 from oddsmith.io.files.grid import Record
+from oddsmith.io.files.header import Header
 from oddsmith.io.files.marks import with_mark
 from oddsmith.io.files.reading_options import ReadOptions, setting
 from oddsmith.io.notation import Notation
 
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier: commas also occur in numbers and in text.
+_END_BLANKS = re.compile(r"(?<! ) +(?=[\r\n]*$)")
 _SAMPLE_CHARACTERS = 1 << 18
 _SAMPLE_ROWS = 200
 
@@ -25,6 +27,7 @@ class CsvDialect:
     name: str  # The file, for a message.
     separator: str
     notation: Notation
+    header: Header
     names: tuple[str, ...]
     numeric: tuple[int, ...]  # The columns that start with numbers.
     first_line: int  # Where the data starts.
@@ -40,23 +43,36 @@ def sniff(content: Content, name: str, options: ReadOptions) -> CsvDialect:
     declared = re.fullmatch(r'"?sep=(.)"?[\r\n]+', lines[0]) if lines else None
     if declared:
         lines[0] = "\n"
-    separator = options.separator or (declared[1] if declared else _separator(lines, name))
+    separator = options.separator or (declared[1] if declared else _separator(lines, name, options))
     records = list(records_in(lines, separator, name, strict=False))
-    header = grid.find_header(records, name, options)
-    body = records[header + 1 :]
-    titles = records[header][1] if header >= 0 else None
+    header, body = Header.of(records, name, options)
+    titles = header.titles
     widths = Counter(len(cells) for _, cells in body[:-1] or body)
     width = widths.most_common(1)[0][0] if body else 0
     if titles and width == len(titles) + 1 and all(cells[-1] for _, cells in body[:10]):
-        titles = _above_row_names(titles, body, name)
+        header = replace(header, titles=_above_row_names(titles, body, name))
+    elif titles and titles[0] == "#" and width == len(titles) - 1:  # As numpy.savetxt writes it.
+        header = replace(header, titles=titles[1:])
     elif titles and any(any(cells[len(titles) :]) for _, cells in body):
         width = 0  # Reading names the first row that is too long.
-    text, notation = "".join(lines), options.notation(untyped=True)
+    text, names = "".join(lines), header.names(width, name, options)
+    usual = (
+        options.usual.decimal if options.usual and options.usual.separator == separator else None
+    )
+    notation = options.notation(untyped=True)
+    notation = with_mark(notation, body, separator, lambda line: f"line {line} of {name}", usual)
+    style = replace(
+        header.style(names),
+        separator=separator,
+        decimal=("," if notation.decimal == "," else ".") if notation.decimal_known else None,
+        encoding=None if is_unicode(options.encoding or "utf-8") else options.encoding,
+    )
     return CsvDialect(
         name,
         separator,
-        with_mark(notation, body, separator, lambda line: f"line {line} of {name}"),
-        tuple(grid.column_names(titles, width)),
+        replace(notation, style=style),
+        header,
+        tuple(names),
         tuple(grid.numeric_columns(body, options)),
         body[0][0] if body else len(lines) + 1,
         plain=separator != " "
@@ -96,7 +112,7 @@ def _first_lines(content: Content, name: str, header_line: int) -> list[str]:
     return lines
 
 
-def _separator(lines: list[str], name: str) -> str:
+def _separator(lines: list[str], name: str, options: ReadOptions) -> str:
     """The one that cuts most rows into the same number of fields."""
 
     def regularity(separator: str) -> int:
@@ -108,8 +124,30 @@ def _separator(lines: list[str], name: str) -> str:
         rows = max((rows for width, rows in widths.items() if width > 1), default=0)
         return rows if rows >= widths[1] / 2 else 0
 
-    best = max(_SEPARATORS, key=regularity)
-    return best if regularity(best) else ","
+    usual = options.usual and options.usual.separator
+    rows = {mark: regularity(mark) for mark in dict.fromkeys((usual or "") + _SEPARATORS)}
+    spaced, best = rows.pop(" ", 0), max(rows, key=rows.__getitem__)
+    if (usual == " " and spaced > rows[best]) or _is_spaced(lines, name, best, rows[best]):
+        return " "
+    return best if rows[best] else ","
+
+
+def _is_spaced(lines: list[str], name: str, rival: str, rival_rows: int) -> bool:
+    """Whether runs of blanks set the columns apart. Text has spaces too, so this asks for more."""
+    if rival_rows and rival != "\t" and rival in lines[0]:
+        return False
+    rows = [cells for _, cells in records_in(lines, " ", name, strict=False)]
+    width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+    if width < 2 or count < 0.9 * (len(rows) - 1):
+        return False
+    if rival_rows and rival == "\t":
+        is_padded = re.search(r"\d  +[-.\d]", lines[-1]) is not None
+        return count == len(rows) and (count > rival_rows or is_padded)
+    titles = next(cells for cells in rows if abs(len(cells) - width) <= 1)
+    if rival_rows:  # Commas may be decimal marks, but then no column's name has one.
+        return rival == "," and count > rival_rows and rival not in "".join(titles)
+    has_numbers = any(map(grid.NUMBER.fullmatch, rows[-1]))
+    return len(rows[0]) > 1 and (has_numbers or width > 2 or '" "' in lines[0])
 
 
 def records_in(
@@ -117,6 +155,8 @@ def records_in(
 ) -> Iterator[Record]:
     """The rows that are not blank, each with the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MOST_FIELD_CHARACTERS))
+    if separator == " ":  # Any run of blanks is one separator.
+        lines = (_END_BLANKS.sub("", line.replace("\t", " ")) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = first_line
     try:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from oddsmith.errors import DataError, listed, require, suggestion
 from oddsmith.io.files import grid
 from oddsmith.io.files.content import Content
 from oddsmith.io.files.extent import check_extent
+from oddsmith.io.files.header import Header
 from oddsmith.io.files.marks import telling_rows, with_mark
 from oddsmith.io.files.reading_options import ReadOptions, setting
 from oddsmith.io.table import Table
@@ -69,25 +71,27 @@ def _read_sheet(cells: Callable[..., pl.DataFrame], name: str, options: ReadOpti
     head = cells(0, n_rows=(options.header_line or 0) + _SAMPLE_ROWS, dtypes="string")
     rows = ([(cell or "").strip() for cell in row] for row in head.iter_rows())
     records = [(line, row) for line, row in enumerate(rows, 1) if any(row)]
-    header = grid.find_header(records, name, options)
-    skip, titles = records[header] if header >= 0 else (0, None)
-    names = grid.column_names(titles, head.width)
-    frame = head.clear() if header + 1 == len(records) else cells(skip)
+    header, body = Header.of(records, name, options)
+    skip, names = header.end, header.names(head.width, name, options)
+    frame = cells(skip) if body else head.clear()
     if frame.height and pl.String in frame.dtypes:
         frame = _with_all_digits(frame, cells(skip, dtypes="float"))
     lines = pl.int_range(skip + 1, skip + 1 + frame.height, eager=True)
     if (filled := grid.filled_rows(frame)) is not None:
         frame, lines = frame.filter(filled), lines.filter(filled)
+    if (repeats := header.repeats(frame, name, partial(_locate, lines, name))) is not None:
+        frame, lines = frame.filter(~repeats), lines.filter(~repeats)
     if grid.ends_in_total(frame, name):
         frame = frame.head(-1)
     positions = grid.named_columns(names, frame)
     columns = [_whole_if_exact(frame.to_series(position)) for position in positions]
     locate = partial(_locate, lines, name)
+    notation = replace(options.notation(untyped=True), style=header.style(names))
     return Table(
         [names[position] for position in positions],
         frame.height,
         columns.__getitem__,
-        with_mark(options.notation(untyped=True), telling_rows(frame), "", locate),
+        with_mark(notation, telling_rows(frame), "", locate),
         locate,
     )
 

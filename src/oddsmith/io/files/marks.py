@@ -24,8 +24,12 @@ def with_mark(
     rows: Iterable[tuple[int, Sequence[str]]],
     separator: str,
     locate: Callable[[int], str],
+    usual: str | None = None,
 ) -> Notation:
-    """The notation with the mark that most of these numbered rows show, unless it has one."""
+    """The notation with the mark that most of these numbered rows show, unless it has one.
+
+    Where they leave a value in doubt, the `usual` mark holds.
+    """
     if notation.decimal_known:
         return notation
     votes, unsure = {".": 0, ",": 0}, None
@@ -47,6 +51,8 @@ def with_mark(
             break
     # 1.250 alone is a decimal, but beside 950 it may well be a thousand.
     unsure = unsure or next((pointed[column] for column in pointed if column in whole), None)
+    if usual and (unsure or pointed) and not any(votes.values()):
+        return replace(notation, decimal=usual, decimal_known=True, doubt=None)
     if unsure and votes["."] == votes[","]:
         raise ambiguous_mark(unsure[1], locate(unsure[0]))
     if votes[","] > votes["."] and not (separator == "," and votes["."]):

@@ -20,7 +20,7 @@ from oddsmith import limits
 from oddsmith.errors import DataError
 from oddsmith.io.files.content import Content, encoding_of, head_of, opened, text_of
 from oddsmith.io.files.delimited import read_delimited
-from oddsmith.io.files.dialect import sniff
+from oddsmith.io.files.dialect import CsvDialect, sniff
 from oddsmith.io.files.excel import read_workbook
 from oddsmith.io.files.parquet_order import dictionary_orders, in_order
 from oddsmith.io.files.reading_options import ReadOptions
@@ -41,6 +41,7 @@ class File:
     content: Content
     stamp: tuple[int, ...] = ()  # Of a file that others could write to.
     copy: Copy | None = None  # The owner of a temporary `content`.
+    encoding: str | None = None  # That of the text before it was made `plain`.
 
     @classmethod
     def at(cls, path: str, name: str, room: int) -> Self:
@@ -92,7 +93,7 @@ class File:
         cells = lines + max(text.count(mark) for mark in (b",", b";", b"\t", b"|"))
         return self.size / used * (len(text) + _BYTES_PER_CELL * cells), cells // lines
 
-    def plain(self, encoding: str | None, *, on_disk: bool = False) -> Self:
+    def plain(self, options: ReadOptions, *, on_disk: bool = False) -> Self:
         """The file unpacked and, if it is text, in UTF-8."""
         file, room = self, 0 if on_disk else math.inf
         if file.format == "gzip":
@@ -100,11 +101,17 @@ class File:
             file = self.holding(self._unpacked(most), self.name, room)
         if file.format in ("parquet", "workbook"):
             return file
-        encoding = encoding or encoding_of(file.content, self.name)
+        usual = options.usual.encoding if options.usual else None
+        encoding = options.encoding or encoding_of(file.content, self.name, usual)
         if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):
             return file
         with text_of(file.content, self.name, encoding) as text:
-            return self.holding(iter(lambda: text.read(_PIECE).encode(), b""), self.name, room)
+            file = self.holding(iter(lambda: text.read(_PIECE).encode(), b""), self.name, room)
+        return replace(file, encoding=encoding)
+
+    def dialect(self, options: ReadOptions) -> CsvDialect:
+        """Of a `plain` text file."""
+        return sniff(self.content, self.name, replace(options, encoding=self.encoding))
 
     def table(self, options: ReadOptions) -> Table:
         """The whole of a `plain` file."""
@@ -113,7 +120,7 @@ class File:
             return self.parquet_table(frame, options)
         if self.format == "workbook":
             return read_workbook(self.content, self.name, options)
-        return read_delimited(self.content, sniff(self.content, self.name, options))
+        return read_delimited(self.content, self.dialect(options))
 
     def parquet_table(self, frame: pl.DataFrame, options: ReadOptions) -> Table:
         """From some of the file's rows."""

@@ -8,8 +8,8 @@ import polars as pl
 
 from oddsmith.errors import DataError, listed
 from oddsmith.io.files.content import opened
-from oddsmith.io.files.delimited import locate_row, read_delimited
-from oddsmith.io.files.dialect import CsvDialect, sniff
+from oddsmith.io.files.delimited import read_delimited
+from oddsmith.io.files.dialect import CsvDialect
 from oddsmith.io.files.opening import File, explained
 from oddsmith.io.files.reading_options import ReadOptions
 from oddsmith.io.memory import chunk_share
@@ -37,7 +37,7 @@ def stream_files(name: str, files: Sequence[File], options: ReadOptions) -> Stre
     for file in files:
         with explained(file.name):
             progress(f"Scanning {file.name}")
-            cuts.append(_cut(file.plain(options.encoding, on_disk=True), options))
+            cuts.append(_cut(file.plain(options, on_disk=True), options))
         _check_alike(cuts[0], cuts[-1], kinds)
     chunks = [chunk for cut in cuts for chunk in cut.chunks]
     return Stream(name, cuts[0].header, chunks, partial(_check_unchanged, files))
@@ -103,7 +103,7 @@ def _parquet_chunk(file: File, options: ReadOptions, first: int, length: int) ->
 
 
 def _cut_text(file: File, options: ReadOptions) -> _Cut:
-    dialect, spans = sniff(file.content, file.name, options), []
+    dialect, spans = file.dialect(options), []
     with opened(file.content) as stream:
         for span in spans_of(stream, dialect):
             progress(f"Scanning {file.name}: {span.stop / max(file.size, 1):.0%}")
@@ -120,6 +120,9 @@ def _cut_text(file: File, options: ReadOptions) -> _Cut:
 
 def _text_chunk(file: File, dialect: CsvDialect, span: ByteRange) -> Table:
     dialect = replace(dialect, lines_before=span.lines_before, ends_file=span.stop == file.size)
-    table = read_delimited(file.read(span.start, span.stop), dialect)
+
+    def read() -> Table:
+        return read_delimited(file.read(span.start, span.stop), dialect)
+
     # A profile keeps places, and they must not keep the chunk's text.
-    return replace(table, locate=lambda row: locate_row(file.read(*span[:2]), dialect, row))
+    return replace(read(), locate=lambda row: collecting()(read)().locate(row))

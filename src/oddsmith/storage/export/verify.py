@@ -18,7 +18,7 @@ from oddsmith.forks import require_polars
 from oddsmith.io.columns import as_words
 from oddsmith.io.inputs import Inputs
 from oddsmith.io.notation import parse_numbers
-from oddsmith.io.sources import whole_table
+from oddsmith.io.sources import as_file, whole_table
 from oddsmith.io.table import Table
 from oddsmith.models.model import Fit, Model, amounts_of
 from oddsmith.storage.export.dialects import DIALECTS
@@ -95,7 +95,7 @@ def _verified(
     require_polars("Verifying an export")
     schema = model.encoding.schema
     offset = scoring.inputs[-1].name if model.fit.has_offset else None
-    inputs = Inputs(whole_table(data), offset=offset)
+    inputs = Inputs(whole_table(as_file(data, schema.file_style)), offset=offset)
     table, rows = matched_table(schema, inputs), model.rows(model.with_costs(inputs))
     expected = model.probabilities(rows)
     if not table.n_rows:

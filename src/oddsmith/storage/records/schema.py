@@ -3,7 +3,7 @@
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from msgspec import field
+from msgspec import field, structs
 
 from oddsmith import limits
 from oddsmith.design.columns import Category, Feature, LeftOut, Number
@@ -11,6 +11,7 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.settings import OnGap
 from oddsmith.design.terms.product import check_size
 from oddsmith.io.spelling import fold
+from oddsmith.io.style import FileStyle
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
 from oddsmith.storage.records.terms import (
@@ -69,6 +70,16 @@ class ArrayRecord(Record, frozen=True, tag_field="kind", tag="array_columns"):
         need((self.low <= self.high).all(), "schema.low", "is above `high`")
 
 
+class FileStyleRecord(Record, frozen=True):
+    header: tuple[str, ...]
+    captions: tuple[str, ...]
+    headless_width: Count
+    target: Count | None
+    separator: str | None
+    decimal: Literal[".", ","] | None
+    encoding: str | None
+
+
 class SchemaRecord(Record, frozen=True):
     columns: tuple[NumberRecord | CategoryRecord, ...]
     terms: tuple[TermRecord | ArrayRecord, ...]
@@ -81,6 +92,7 @@ class SchemaRecord(Record, frozen=True):
     missing_markers: tuple[str, ...] | None = None
     decimal_comma: bool = False
     on_gap: OnGap = "indicator"  # A model of format 1 fills a new gap, even under missing="raise".
+    file_style: FileStyleRecord | None = None
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -100,6 +112,7 @@ class SchemaRecord(Record, frozen=True):
             missing_markers=schema.missing_markers,
             decimal_comma=schema.decimal_comma,
             on_gap=schema.on_gap,
+            file_style=schema.file_style and FileStyleRecord(**vars(schema.file_style)),
         )
 
     def restored(self) -> Schema:
@@ -121,6 +134,7 @@ class SchemaRecord(Record, frozen=True):
             missing_markers=self.missing_markers,
             decimal_comma=self.decimal_comma,
             on_gap=self.on_gap,
+            file_style=FileStyle(*structs.astuple(self.file_style)) if self.file_style else None,
         )
 
     def check(self, schema: Schema) -> None:
