@@ -24,3 +24,7 @@ MOST_IMPUTED_TERMS = 1_000
 MOST_IMPUTED_CELLS = 50_000_000  # Cases × terms. The sampler holds several dense copies.
 MOST_ADDITIVE_COLUMNS = 5_000
 MOST_PAIRS = 200  # Of an additive model.
+
+# A batch of fewer rows, and no more values, is scored without compiling.
+SMALL_BATCH_ROWS = 200
+SMALL_BATCH_CELLS = 1 << 17

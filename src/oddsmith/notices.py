@@ -5,11 +5,11 @@ The listeners are context variables, so fits on different threads do not hear ea
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from types import FrameType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from oddsmith.errors import DataWarning, OddsmithWarning
 
@@ -18,12 +18,28 @@ T = TypeVar("T")
 _collector: ContextVar[list[OddsmithWarning] | None] = ContextVar("collector", default=None)
 _progress: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
 _in_command: ContextVar[bool] = ContextVar("in_command", default=False)
+# For each line of the user's code: the warning filters, and the topics that it was warned of.
+_told: dict[tuple[str, int], tuple[tuple[object, ...], frozenset[object]]] = {}
+
+
+class Recurring(str):
+    """A message that every request to a service could bring.
+
+    Python shows a warning once for each text and line, but forgets whenever any library enters
+    `catch_warnings`. This is shown once for each topic and line, unless a filter says "always" or
+    "error".
+    """
+
+    @property
+    def topics(self) -> Iterable[object]:
+        return [str(self)]
 
 
 def warn(message: object, category: type[OddsmithWarning] = DataWarning) -> None:
     """Give a warning that points at the user's own line, unless warnings are being collected.
 
-    A message that holds counts is an object that adds, so that data in parts can warn once.
+    A message that holds counts is an object that adds, so that data in parts can warn once. One
+    that has `topics` is treated as `Recurring`.
     """
     collected = _collector.get()
     if collected is not None:
@@ -33,7 +49,19 @@ def warn(message: object, category: type[OddsmithWarning] = DataWarning) -> None
     level = 1
     while frame and frame.f_globals.get("__name__", "").startswith(("oddsmith.", "sklearn.")):
         frame, level = frame.f_back, level + 1
-    warnings.warn(str(message), category, stacklevel=level)
+    if frame is None or not (topics := frozenset(getattr(message, "topics", ()))):
+        warnings.warn(str(message), category, stacklevel=level)
+        return
+    place = frame.f_code.co_filename, frame.f_lineno
+    filters, told = _told.get(place, ((), frozenset()))
+    told = told if filters == tuple(warnings.filters) else frozenset()
+    if not topics <= told:
+        registry: dict[Any, Any] = {}
+        warnings.warn_explicit(
+            str(message), category, *place, frame.f_globals.get("__name__"), registry
+        )
+        if registry.keys() - {"version"}:  # The filters say not to show it again.
+            _told[place] = tuple(warnings.filters), told | topics
 
 
 def progress(message: str, *values: object) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from oddsmith.design.arrays import refuse_values
 from oddsmith.kernels import tables
+from oddsmith.kernels.few_rows import are_few
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.histogram import number_runs
@@ -84,7 +85,8 @@ class Reader:
             out[:, columns] = np.where(slots < x.n_terms, slots + 1 - self.places[columns], others)
         for run, values, first in number_runs(block):
             part = out[run.start - block.start :][: run.n_rows]
-            if not tables.locate(values, first, sources, *self._knots, part):
+            locate = _locate_few if are_few(*part.shape) else tables.locate
+            if not locate(values, first, sources, *self._knots, part):
                 refuse_values(run)
         if block.missing is not None:
             for column in np.flatnonzero(block.missing.any(axis=1)).tolist():
@@ -110,6 +112,20 @@ class Reader:
         """The categories that have codes, which takes two levels, and their unseen slots."""
         coded = [axis for axis in self.axes if isinstance(axis, Levels) and axis.size > 3]
         return np.array([a.column for a in coded]), np.array([a.size - 1 for a in coded], np.int32)
+
+
+def _locate_few(
+    x: Matrix, first: int, sources: Indices, knots: Floats, spans: Indices, out: Matrix
+) -> bool:
+    """As `tables.locate`, by NumPy's own interpolation and search."""
+    values = x[first : first + len(out), sources[:, 0]]
+    for j, (_, target, is_linear) in enumerate(sources.tolist()):
+        own = knots[spans[j] : spans[j + 1]]
+        if is_linear:
+            out[:, target] = np.interp(values[:, j], own, np.arange(len(own)))
+        else:
+            out[:, target] = own[1:].searchsorted(values[:, j], "right")
+    return bool(np.isfinite(values).all())
 
 
 def gap_slot(axis: Axis) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from oddsmith.additive.axes import Axis
 from oddsmith.kernels import tables
+from oddsmith.kernels.few_rows import are_few, interpreted
 from oddsmith.typedefs import Floats, Indices, Matrix
 
 _MANY = 12  # Predictors.
@@ -68,8 +69,13 @@ class Grid:
         if self._is_wide(positions, values):
             return np.ascontiguousarray((self._design(positions) @ values.T).T)
         out = np.zeros((len(values), len(positions)))
+        add_scores, rows, totals = tables.add_scores, positions, out
+        if are_few(*positions.shape):
+            add_scores = interpreted(add_scores)
+            if len(positions) > 1:  # Each of its steps then works on all rows at once.
+                rows, totals = positions.T[None], out[:, None]
         for k in range(len(values)):
-            tables.add_scores(positions, *self._layout, values[k], out[k])
+            add_scores(rows, *self._layout, values[k], totals[k])
         return out
 
     def add_sums(self, positions: Matrix, values: Floats, out: Floats) -> None:

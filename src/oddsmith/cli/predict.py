@@ -1,6 +1,8 @@
 """`oddsmith predict`."""
 
+import os
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 from oddsmith.cli import console
@@ -8,6 +10,7 @@ from oddsmith.cli.options import Data, ModelPath, Reading, Rule, check_outputs, 
 from oddsmith.cli.startup import start_with_model
 from oddsmith.errors import counted
 
+_SMALL_BYTES = 1 << 22  # Such a file may be a small batch, which needs no compiler.
 _OUTPUT = "A .csv, .tsv or .parquet file. By default, CSV on standard output."
 
 
@@ -42,14 +45,19 @@ def predict(
     check_outputs([output], [model_path, data])
     file = None if output is None else TableFile(output)
     source = reading.open(data)
-    model = rule.applied(start_with_model(model_path, "present.scored_table", reading=source))
+    is_large = os.path.isfile(data) and Path(data).stat().st_size > _SMALL_BYTES  # noqa: PTH113
+    loaded = start_with_model(model_path, "present.scored_table", reading=source, numba=is_large)
+    model = rule.applied(loaded)
     from oddsmith.io.warning_log import warning_once
+    from oddsmith.kernels.few_rows import scoring
     from oddsmith.kernels.threads import thread_count
     from oddsmith.models.gross_shifts import unwatched, watched_tables
     from oddsmith.present.scored_table import scored_table
 
     kept, threads = column_names(keep, source), thread_count()
-    score = partial(scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads)
+    score = partial(
+        scoring, scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads
+    )
     is_matched = getattr(model.fit.settings, "key", None) == "conditional"  # Groups stay whole.
     tables = watched_tables(model, [source.table] if is_matched else source.tables())
     blocks = warning_once(unwatched()(score), tables)

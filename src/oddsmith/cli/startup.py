@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from oddsmith.models.model import Fit, Model
 
 
-def start(*modules: str, reading: "DataFile | None" = None) -> None:
+def start(*modules: str, reading: "DataFile | None" = None, numba: bool = True) -> None:
     """Import these modules of oddsmith and start Numba, while the file is read."""
     # An import may silence all warnings for a moment, so the reader's are held until the end.
     with ThreadPoolExecutor(1) as background, collecting() as notices:
-        loaded = background.submit(_load, modules)
+        loaded = background.submit(_load, modules, numba)
         if reading is not None and not reading.is_streamed:
             _ = reading.table
         loaded.result()
@@ -29,20 +29,23 @@ def start(*modules: str, reading: "DataFile | None" = None) -> None:
     console.announce_compiling()
 
 
-def start_with_model(path: str, *modules: str, reading: "DataFile | None" = None) -> "Model[Fit]":
+def start_with_model(
+    path: str, *modules: str, reading: "DataFile | None" = None, numba: bool = True
+) -> "Model[Fit]":
     """As `start`. A file that is no model is refused before any data is read."""
     from oddsmith.storage.envelope import read_document
 
     content = read_document(path)
-    start("storage.model_file", *modules, reading=reading)
+    start("storage.model_file", *modules, reading=reading, numba=numba)
     from oddsmith.storage.model_file import saved_in
 
     return saved_in(content, path)[0]
 
 
-def _load(modules: tuple[str, ...]) -> None:
+def _load(modules: tuple[str, ...], numba: bool) -> None:
     from oddsmith.kernels.compiled import warm_up
 
-    warm_up()
+    if numba:
+        warm_up()
     for module in modules:
         import_module(f"oddsmith.{module}")

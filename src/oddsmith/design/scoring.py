@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ from oddsmith.io.columns import as_words
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.io.notation import ambiguous_mark
 from oddsmith.io.table import LONG, Table, as_table
-from oddsmith.notices import option, warn
+from oddsmith.limits import SMALL_BATCH_ROWS
+from oddsmith.notices import Recurring, option, warn
 from oddsmith.typedefs import Floats, Mask
 
 
@@ -55,12 +57,23 @@ def matched_table(schema: Schema, inputs: Inputs) -> Table:
     if table.is_array != schema.from_array:
         unnamed = "X has" if table.is_array else "The model was fitted on an array with"
         order = expected if table.is_array else [table.names[position] for position in free]
-        warn(f"{unnamed} no column names, so columns were matched by position: {listed(order)}.")
+        _warn_of_positions(unnamed, order)
     return replace(table, names=names)
 
 
+def _warn_of_positions(unnamed: str, order: Sequence[str]) -> None:
+    text = f"{unnamed} no column names, so columns were matched by position: {listed(order)}."
+    warn(Recurring(text))
+
+
 def plain_numbers(schema: Schema, X: Any) -> Floats | None:
-    """The short cut for a short frame of just the model's columns, all numbers, none missing."""
+    """The short cut for a short frame of just the model's columns, all numbers, none missing, and
+    for such an array."""
+    if type(X) is np.ndarray and schema.is_plain and not schema.from_array:
+        is_usable = X.shape[1:] == (len(schema.columns),) and len(X) < LONG
+        if is_usable and (values := _if_finite(X)) is not None:
+            _warn_of_positions("X has", schema.column_names)
+            return values
     if not (schema.is_plain and hasattr(X, "to_numpy") and is_table(X) and len(X) < LONG):
         return None
     polars = isinstance(X, pl.DataFrame)
@@ -70,7 +83,10 @@ def plain_numbers(schema: Schema, X: Any) -> Floats | None:
         return None
     if polars and polars_lost():
         return None
-    values = X.to_numpy()
+    return _if_finite(X.to_numpy())
+
+
+def _if_finite(values: Any) -> Floats | None:
     usable = values.dtype.kind in "iuf" and np.isfinite(values).all()
     return np.ascontiguousarray(values, np.float64) if usable else None
 
@@ -126,7 +142,8 @@ def warn_of_novelty(
         gaps = {name: mask for name, mask in gaps.items() if not schema.named[name].n_missing}
     filled = counts({name: mask for name, mask in gaps.items() if name not in schema.marked})
     if unseen or filled:
-        warn(Novelty(schema.column_names, unseen, example, filled, scoring_phrase(schema)))
+        phrase = scoring_phrase(schema)
+        warn(Novelty(schema.column_names, unseen, example, filled, phrase, table.n_rows))
     for feature in schema.numbers:
         if feature.written == "percent":
             _warn_of_lost_percent(feature, cleaned[feature.name].values)
@@ -136,11 +153,12 @@ def _warn_of_lost_percent(feature: Number, values: Floats) -> None:
     """Another export of the same table may write 45% as 45."""
     far = np.abs(values) > 3 * max(feature.high, -feature.low)
     if 2 * np.count_nonzero(far) > np.count_nonzero(values):
-        warn(
+        text = (
             f"`{feature.name}` held percentages when the model was fitted, and most values here "
             "are far larger. If they have lost their % sign, the scores are wrong: write 5% or "
             "0.05, not 5."
         )
+        warn(Recurring(text))
 
 
 @dataclass(frozen=True)
@@ -152,12 +170,21 @@ class Novelty:
     example: str
     filled: Counter[str]
     phrase: str  # What was done with so many missing values.
+    n_rows: int
+
+    @property
+    def topics(self) -> list[object]:
+        """A small batch warns only of a column that is new. A larger one's counts are news."""
+        if self.n_rows >= SMALL_BATCH_ROWS:
+            return []
+        return [*product(["unseen"], self.unseen), *product(["filled"], self.filled)]
 
     def __add__(self, other: "Novelty") -> "Novelty":
         unseen, filled = self.unseen + other.unseen, self.filled + other.filled
         first = next((name for name in self.columns if name in unseen), None)
         example = self.example if first in self.unseen else other.example
-        return Novelty(self.columns, unseen, example, filled, self.phrase)
+        n_rows = self.n_rows + other.n_rows
+        return Novelty(self.columns, unseen, example, filled, self.phrase, n_rows)
 
     def __str__(self) -> str:
         notes = []

@@ -19,7 +19,7 @@ from oddsmith.design.settings import ALLOWS_NAN, TermSettings
 from oddsmith.errors import DataError, counted, listed
 from oddsmith.estimators.decision import Deciding, shallow_copy
 from oddsmith.estimators.explaining import Explaining
-from oddsmith.estimators.lazy import lazy_on_dask
+from oddsmith.estimators.scoring import scoring_method
 from oddsmith.io.inputs import Inputs, is_unread
 from oddsmith.io.parts import OnePart
 from oddsmith.kernels.threads import thread_count
@@ -77,7 +77,7 @@ class Classifier(
             raise AttributeError("The model was fitted on an array, which has no column names.")
         return np.array(schema.offered, dtype=object)
 
-    @lazy_on_dask
+    @scoring_method
     def predict_proba(self, X: Data, *, offset: Vector | None = None) -> Floats:
         """The probability of each class.
 
@@ -99,7 +99,7 @@ class Classifier(
             return probabilities
         return model.probabilities(self._rows(X, offset))
 
-    @lazy_on_dask
+    @scoring_method
     def predict_log_proba(self, X: Data, *, offset: Vector | None = None) -> Floats:
         """The log probabilities, which stay finite where the probabilities round to 0.
 
@@ -114,7 +114,7 @@ class Classifier(
         """
         return self.model_.log_probabilities(self._rows(X, offset))
 
-    @lazy_on_dask
+    @scoring_method
     def predict(self, X: Data, *, offset: Vector | None = None) -> Labels:
         """The most probable class of each row.
 
@@ -133,7 +133,7 @@ class Classifier(
         inputs = model.with_costs(Inputs(X, offset=offset))
         return model.predictions(watched_rows(model, inputs, thread_count(self.n_jobs)))
 
-    @lazy_on_dask
+    @scoring_method
     def decision_function(self, X: Data, *, offset: Vector | None = None) -> Floats:
         """The log-odds of the second class or, with more classes, the score of each.
 
@@ -148,7 +148,7 @@ class Classifier(
         """
         return self.model_.decision_scores(self._rows(X, offset))
 
-    @lazy_on_dask
+    @scoring_method
     def flags(self, X: Data) -> "pl.DataFrame":
         """The rows whose score deserves a second look, as a table with one row for each of `X`.
 

@@ -15,7 +15,7 @@ from oddsmith.design.arrays import as_weights
 from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.explaining import Explaining
-from oddsmith.estimators.lazy import lazy_on_dask
+from oddsmith.estimators.scoring import scoring_method
 from oddsmith.io.inputs import Inputs, as_vector, is_unread
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, shifted
@@ -231,7 +231,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     def feature_names_in_(self) -> Labels:
         return np.asarray(self.estimator_.feature_names_in_)
 
-    @lazy_on_dask
+    @scoring_method
     def predict_proba(self, X: Data, *, offset: Vector | None = None) -> Floats:
         """The probability of each class, corrected to `priors`.
 
@@ -252,7 +252,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             )
         return posterior.probabilities(self._foreign_scores(X, offset))
 
-    @lazy_on_dask
+    @scoring_method
     def predict_log_proba(self, X: Data, *, offset: Vector | None = None) -> Floats:
         """The corrected log probabilities.
 
@@ -269,7 +269,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return own.predict_log_proba(X, offset=offset)  # type: ignore[no-any-return]
         return posterior.log_probabilities(self._foreign_scores(X, offset))
 
-    @lazy_on_dask
+    @scoring_method
     def predict(self, X: Data, *, offset: Vector | None = None) -> Labels:
         """Each row's action, from `actions_`.
 
@@ -286,7 +286,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             return own.predict(X, offset=offset)  # type: ignore[no-any-return]
         return self.actions_.take(self.decision_.actions(*self._to_weigh(X, offset)))
 
-    @lazy_on_dask
+    @scoring_method
     def expected_cost(self, X: Data, *, offset: Vector | None = None) -> Floats:
         """The expected cost of each action, as rows × `actions_`.
 

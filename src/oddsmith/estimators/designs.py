@@ -15,6 +15,7 @@ from oddsmith.glm.families import Ordinal
 from oddsmith.glm.families.conditional import only_within_groups
 from oddsmith.glm.within_groups import WithinGroups
 from oddsmith.io.inputs import Inputs
+from oddsmith.kernels.few_rows import scoring
 from oddsmith.kernels.threads import thread_count
 from oddsmith.models.spec import Run, Spec
 from oddsmith.options import ImputationOptions, OrderOptions, PenaltyOptions, WeightingOptions
@@ -244,7 +245,7 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         -------
         ndarray of shape (rows,)
         """
-        return WithinGroups.utilities(self.model_, self._rows(X, offset))
+        return scoring(WithinGroups.utilities, self.model_, self._rows(X, offset))
 
     def decide(self, **options: object) -> NoReturn:  # noqa: ARG002
         """Refused: costs and priors need each row's own probability.
@@ -309,7 +310,7 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
 
     def _within(self, X: Data, groups: Vector | None, offset: Vector | None) -> WithinGroups:
         inputs = Inputs(X, offset=offset, sets=groups)
-        return WithinGroups.of(self.model_, inputs, thread_count(self.n_jobs))
+        return scoring(WithinGroups.of, self.model_, inputs, thread_count(self.n_jobs))
 
     @property
     def _spec(self) -> Spec[LogisticFit]:

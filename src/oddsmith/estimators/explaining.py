@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
-from oddsmith.estimators.lazy import lazy_on_dask
+from oddsmith.estimators.scoring import scoring_method
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.rows import Rows
@@ -33,7 +33,7 @@ class Explaining:
         shares = importances(model := self._explained)
         return np.array([shares.get(name, 0.0) for name in model.encoding.schema.input_names])
 
-    @lazy_on_dask
+    @scoring_method
     def contributions(self, X: Data, *, offset: Vector | None = None) -> "pl.DataFrame":
         """What each variable adds to each row's log-odds, against the average training row.
 
@@ -59,7 +59,7 @@ class Explaining:
 
         return contributions(self._explained, self._rows_to_explain(X, offset))
 
-    @lazy_on_dask
+    @scoring_method
     def reasons(self, X: Data, top: int = 4, *, offset: Vector | None = None) -> "pl.DataFrame":
         """The variables that push each row most toward the event, the strongest first.
 

@@ -14,7 +14,7 @@ from oddsmith.checks import check_count
 from oddsmith.design.settings import TermSettings
 from oddsmith.errors import DataError
 from oddsmith.estimators.base import Classifier
-from oddsmith.estimators.lazy import lazy_on_dask
+from oddsmith.estimators.scoring import scoring_method
 from oddsmith.gaussian import GaussianFit, GaussianSettings
 from oddsmith.gaussian.leave_one_out import leave_one_out
 from oddsmith.io.inputs import Inputs
@@ -110,7 +110,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         """Each axis's share of the trace."""
         return self._linear_fit.axes.shares.copy()
 
-    @lazy_on_dask
+    @scoring_method
     def class_log_likelihood(self, X: Data) -> Floats:
         """log p(x | class).
 
@@ -124,7 +124,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         """
         return self._result.log_likelihoods(self._rows(X))
 
-    @lazy_on_dask
+    @scoring_method
     def score_samples(self, X: Data) -> Floats:
         """log p(x) for each row.
 
@@ -138,7 +138,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         """
         return self._result.log_evidence(self._rows(X))
 
-    @lazy_on_dask
+    @scoring_method
     def mahalanobis(self, X: Data) -> Floats:
         """The squared Mahalanobis distance from each class's mean.
 
@@ -232,7 +232,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         inputs = model.encoding.weighted_as_fitted(Inputs(X, y, sample_weight))
         return Normality.of(model, model.labelled(inputs, thread_count(self.n_jobs))).table()
 
-    @lazy_on_dask
+    @scoring_method
     def flags(self, X: Data) -> "pl.DataFrame":
         """Per row: `unseen_level`, `filled_value`, `outside_range` and `unlike_every_class`.
 
@@ -376,7 +376,7 @@ class GaussianDiscriminantAnalysis(TransformerMixin, FittedGaussian, GaussianOpt
         """
         return self._partial_fit(Inputs(X, y, sample_weight), classes, Run())
 
-    @lazy_on_dask
+    @scoring_method
     def transform(self, X: Data) -> Floats:
         """Each row's place on the discriminant axes, from the prior-weighted mean.
 

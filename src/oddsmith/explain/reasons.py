@@ -13,6 +13,7 @@ from oddsmith.checks import check_count
 from oddsmith.errors import ParameterError
 from oddsmith.explain.contributions import Explainer
 from oddsmith.explain.sums import TermSum
+from oddsmith.kernels.few_rows import sized
 from oddsmith.kernels.reasons import strongest
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
@@ -47,6 +48,7 @@ def reasons(explainer: Explainer, rows: Rows, top: int) -> pl.DataFrame:
 
 def _write(explainer: Explainer, block: Block, out: Indices) -> None:
     own, model, count = explainer.sum, explainer.model, len(explainer.sum.names)
+    rank = sized(strongest, block.n_rows, count)
     if not count:
         out[:] = 0
     elif _is_direct(explainer, block):
@@ -55,11 +57,11 @@ def _write(explainer: Explainer, block: Block, out: Indices) -> None:
             part = block.cut(run.start, run.stop)
             finite_scores(model.fit, part)
             ticks = own.slopes[0] * (TICKS if model.event else -TICKS)
-            strongest(part.x.array(), own.mean, ticks, most_ticks(count), out[run])
+            rank(part.x.array(), own.mean, ticks, most_ticks(count), out[run])
     else:
         for run in slices(block.n_rows, count, shortest=1):
             parts = explainer.split(block.cut(run.start, run.stop)).parts
-            strongest(parts.T, np.zeros(count), np.full(count, TICKS), most_ticks(count), out[run])
+            rank(parts.T, np.zeros(count), np.full(count, TICKS), most_ticks(count), out[run])
 
 
 def _is_direct(explainer: Explainer, block: Block) -> bool:

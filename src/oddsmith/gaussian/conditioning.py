@@ -18,6 +18,7 @@ from oddsmith.gaussian.covariance import LEAST_EIGENVALUE, Covariance, Diagonal,
 from oddsmith.gaussian.patterns import Gapped
 from oddsmith.gaussian.precision import Precision
 from oddsmith.kernels import normal_gaps
+from oddsmith.kernels.few_rows import sized
 from oddsmith.typedefs import Floats, Indices, Mask
 
 _MOST_EXPANDED = 512  # Terms, for which a low-rank precision is multiplied out.
@@ -107,7 +108,8 @@ class Expanded(Conditional):
         out = np.empty(len(rows.x)), np.empty((len(slopes), len(rows.x)))
         centres, slopes = (np.require(part, None, ["C", "W"]) for part in (centres, slopes))
         given = rows.x, centres, rows.codes, np.array(rows.weight), rows.which, rows.unknown
-        normal_gaps.condition(*given, self.free, self.matrix, slopes, *out, lower)
+        condition = sized(normal_gaps.condition, *rows.x.shape)
+        condition(*given, self.free, self.matrix, slopes, *out, lower)
         return out
 
 

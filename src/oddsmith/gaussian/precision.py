@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.kernels import csr, quadratic
+from oddsmith.kernels.few_rows import are_few, sized
 from oddsmith.matrix.compressed import dense_runs, is_nearly_dense, shifted
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Design
@@ -55,6 +56,11 @@ class Precision:
     def _add_dense(self, x: Dense, centre: Floats, out: Floats) -> None:
         if self.scale is not None:
             out += x.distances(self.scale**2, centre)
+        if are_few(x.n_rows, x.n_terms):
+            for sign, factor in self.factors:
+                products = (x.array() - centre) @ factor.T
+                out += sign * np.vecdot(products, products)
+            return
         for sign, (panels, depths) in self._packed:
             quadratic.add_squared_products(*x.for_kernels(), centre, panels, depths, sign, out)
 
@@ -63,7 +69,8 @@ class Precision:
             out += x.distances(self.scale**2, centre)
         elif not self.is_delicate and self.added is not None and len(self.added) > x.width:
             # A row's pairs of entries are then fewer than its products with the factor.
-            csr.quadratic_forms(x.values, x.columns, x.starts, self._matrix, out.reshape(-1, 1, 1))
+            quadratic_forms = sized(csr.quadratic_forms, x.n_rows, x.width**2)
+            quadratic_forms(x.values, x.columns, x.starts, self._matrix, out.reshape(-1, 1, 1))
             solved = self.solve(centre[None])[0]
             out += x.matvec(np.r_[centre @ solved, -2 * solved][None], np.zeros(x.n_terms))[0]
             return
@@ -84,7 +91,7 @@ class Precision:
 def mahalanobis(precisions: Sequence[Precision], centres: Floats, x: Design) -> Floats:
     """Precisions × rows squared distances, each precision's from its own centre."""
     out = np.zeros((len(precisions), x.n_rows))
-    if is_nearly_dense(x):
+    if is_nearly_dense(x) or are_few(x.n_rows, x.n_terms):
         for run, dense in dense_runs(x):
             for distances, precision, centre in zip(out, precisions, centres, strict=True):
                 precision._add_dense(dense, centre, distances[run])

@@ -152,6 +152,8 @@ def _native(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if type(value).__name__ in ("NAType", "NaTType") or (type(value) is float and np.isnan(value)):
         return None
+    if type(value) is int and value.bit_length() > 63:  # Polars would make a gap of a larger one.
+        return str(value)
     return value if isinstance(value, str | Number | date | None) else str(value)
 
 

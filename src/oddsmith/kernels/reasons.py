@@ -25,16 +25,16 @@ def strongest(values: Floats, centres: Floats, ticks: Floats, most: float, out: 
             centre, scale = centres[variable], ticks[variable]
             for i in range(size):
                 keys[i] = tile[i, variable]
-            for i in range(_TILE):
+            for i in range(size):
                 whole = np.floor((keys[i] - centre) * scale + 0.5)
                 keys[i] = (whole if whole < most else most) * count - variable
             for place in range(top):
-                for i in range(_TILE):
+                for i in range(size):
                     held, key = best[place, i], keys[i]
                     best[place, i] = held if held > key else key
                     keys[i] = key if held > key else held
         for place in range(top):
-            for i in range(_TILE):
+            for i in range(size):
                 key = best[place, i]
                 keys[i] = np.ceil(key / count) * count - key if key > 0 else count
             for i in range(size):

@@ -68,7 +68,9 @@ def add_scores(
     table: Floats,
     out: Floats,
 ) -> None:
-    slots, fractions = np.empty(len(axes), np.uint64), np.empty(len(axes))
+    """Add each row's score to `out`. As a Python function, it takes a last axis of more rows."""
+    shape = (len(axes), *out.shape[1:])
+    slots, fractions = np.empty(shape, np.uint64), np.empty(shape)
     for i in range(len(positions)):
         total = table[0]
         for j in range(len(starts)):

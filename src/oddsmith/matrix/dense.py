@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from oddsmith.kernels import logit, tiles
+from oddsmith.kernels.few_rows import are_few
 from oddsmith.matrix.design_matrix import Bounds, slices
 from oddsmith.typedefs import Floats, Indices, Matrix
 
@@ -52,6 +53,8 @@ class Dense:
         return values.dtype.char in "df" and values.flags.forc and values.dtype.isnative
 
     def matvec(self, coef: Floats, origin: Floats) -> Floats:
+        if are_few(self.stop - self.start, len(origin)):
+            return coef[:, 1:].dot((self.values[self.start : self.stop] - origin).T) + coef[:, :1]
         out = np.empty((len(coef), self.n_rows))
         if len(coef) == 1:
             logit.dense_scores(*self.for_kernels(), origin, coef[0], out[0])
@@ -94,6 +97,8 @@ class Dense:
         return out
 
     def distances(self, scale: Floats, origin: Floats) -> Floats:
+        if are_few(self.n_rows, self.n_terms):
+            return np.square(self.array() - origin) @ scale
         out = np.zeros(self.n_rows)
         tiles.add_row_squares(*self.for_kernels(), origin, scale, out)
         return out
@@ -101,7 +106,7 @@ class Dense:
     def bounds(self) -> Bounds:
         x, start = self.for_kernels()
         rows = x[start : start + self.n_rows]
-        if x.flags.c_contiguous and rows.size:
+        if x.flags.c_contiguous and rows.size and not are_few(*rows.shape):
             return Bounds(*tiles.bounds(rows.ravel(), self.n_terms))
         low, high = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
         return Bounds(low.astype(np.float64), high.astype(np.float64))
@@ -111,7 +116,8 @@ class Dense:
 
     def take(self, rows: Indices) -> Self:
         x = self.values
-        if (len(rows) < _MANY_ROWS and x.flags.c_contiguous) or not self._is_direct:
+        is_short = len(rows) < _MANY_ROWS and x.flags.c_contiguous
+        if is_short or not self._is_direct or are_few(len(rows), self.n_terms):
             return self.of(x[self.start : self.stop][rows])
         picks = np.add(rows, self.start, dtype=np.intp)
         if x.flags.c_contiguous:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from oddsmith.kernels import csr, gather
+from oddsmith.kernels.few_rows import are_few, sized
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.typedefs import Floats, Indices, Matrix
 
@@ -30,9 +31,10 @@ class Sparse:
 
     def matvec(self, coef: Floats, origin: Floats) -> Floats:
         out = np.empty((len(coef), self.n_rows))
+        add_scores = _add_few_scores if are_few(self.n_rows, self.width) else csr.add_scores
         for vector, target in zip(coef, out, strict=True):
             target[:] = vector[0] - vector[1:] @ origin
-            csr.add_scores(self.values, self.columns, self.starts, vector[1:], target)
+            add_scores(self.values, self.columns, self.starts, vector[1:], target)
         return out
 
     def rmatvec(self, values: Floats, origin: Floats) -> Floats:
@@ -70,13 +72,15 @@ class Sparse:
 
     def distances(self, scale: Floats, origin: Floats) -> Floats:
         out = np.full(self.n_rows, scale @ origin**2)
-        csr.add_distances(self.values, self.columns, self.starts, scale, origin, out)
+        add_distances = sized(csr.add_distances, self.n_rows, self.width)
+        add_distances(self.values, self.columns, self.starts, scale, origin, out)
         return out
 
     def bounds(self) -> Bounds:
         low, high = np.full(self.n_terms, np.inf), np.full(self.n_terms, -np.inf)
         seen = np.zeros(self.n_terms, np.int64)
-        csr.widen_bounds(self.values[self.stored], self.columns[self.stored], low, high, seen)
+        widen_bounds = sized(csr.widen_bounds, self.n_rows, self.width)
+        widen_bounds(self.values[self.stored], self.columns[self.stored], low, high, seen)
         zero = seen < self.n_rows
         return Bounds(
             np.minimum(low, 0, out=low, where=zero), np.maximum(high, 0, out=high, where=zero)
@@ -90,7 +94,8 @@ class Sparse:
         starts = _starts_of(self.starts[rows + 1] - sources)
         values = np.empty(starts[-1], self.values.dtype)
         columns = np.empty(starts[-1], self.columns.dtype)
-        csr.take_rows(self.values, self.columns, sources, starts, values, columns)
+        take_rows = sized(csr.take_rows, len(rows), self.width)
+        take_rows(self.values, self.columns, sources, starts, values, columns)
         return replace(self, values=values, columns=columns, starts=starts)
 
     def choose(self, terms: Indices) -> Self:
@@ -117,6 +122,14 @@ class Sparse:
     @property
     def stored(self) -> slice:
         return slice(self.starts[0], self.starts[-1])
+
+
+def _add_few_scores(
+    values: Matrix, columns: Indices, starts: Indices, slopes: Floats, out: Floats
+) -> None:
+    stored, rows = slice(starts[0], starts[-1]), np.arange(len(out))
+    products = values[stored] * slopes[columns[stored]]
+    out += np.bincount(rows.repeat(starts[1:] - starts[:-1]), products, len(out))
 
 
 def _starts_of(lengths: Indices) -> Indices:

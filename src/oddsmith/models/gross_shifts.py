@@ -16,6 +16,7 @@ import numpy as np
 from oddsmith.errors import DataWarning, OddsmithWarning, counted
 from oddsmith.io.inputs import Inputs, is_unread, rows_of
 from oddsmith.kernels.bins import largest_surprise
+from oddsmith.limits import SMALL_BATCH_ROWS
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.matrix.sparse import Sparse
@@ -29,7 +30,7 @@ from oddsmith.typedefs import Indices, Matrix
 if TYPE_CHECKING:
     from oddsmith.io.table import Table
 
-FEWEST_ROWS = 200
+FEWEST_ROWS = SMALL_BATCH_ROWS
 _GLANCE, _LOOK = 64, 4096  # Rows.
 _WIDE = 100  # Columns.
 _SURPRISE = 36.0
@@ -88,14 +89,17 @@ def watched_tables(model: Model[Fit], tables: Iterable["Table"]) -> Iterator["Ta
     if len(model.encoding.schema.columns) > MOST_BINNED:
         yield from tables
         return
-    reference, counts, n_rows = Reference.of(model), [], 0
+    reference, counts, n_rows, waiting = Reference.of(model), [], 0, []
     for table in tables:
         yield table
-        if table.n_rows:
-            rows = _plain_rows(model, Inputs(table), table.n_rows)
-            counts.append(rows.sum(partial(_scaled, reference, table.n_rows / rows.n_rows)))
-            counts, n_rows = [reduce(add, counts)], n_rows + table.n_rows
-    if n_rows >= FEWEST_ROWS:
+        waiting += [table] if table.n_rows else []
+        n_rows += table.n_rows
+        while waiting and n_rows >= FEWEST_ROWS:  # A small batch is never counted.
+            size = waiting[-1].n_rows
+            rows = _plain_rows(model, Inputs(waiting.pop()), size)
+            counts.append(rows.sum(partial(_scaled, reference, size / rows.n_rows)))
+            counts = [reduce(add, counts)]
+    if counts:
         _tell(_finding(model, reference, counts[0]), [])
 
 

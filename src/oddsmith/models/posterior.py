@@ -1,20 +1,29 @@
 """From scores to posteriors: the sigmoid of log-odds, or the softmax of a score for each class."""
 
+import math
+
 import numpy as np
 
 from oddsmith.kernels import logit
+from oddsmith.kernels.few_rows import are_few
 from oddsmith.typedefs import Floats
+
+_SIGNS, _ONE = np.array([[1.0, -1.0]]), np.array(1.0)  # A float is converted at every use.
 
 
 def write_probabilities(scores: Floats, out: Floats) -> bool:
     """Fill the rows × classes `out`, using up `scores`; tell whether every row could be scored."""
+    if len(scores) == 1 and are_few(len(out), 1):
+        np.reciprocal(np.exp(scores.T.dot(_SIGNS)) + _ONE, out)
+        return all(map(math.isfinite, scores.tolist()[0]))
     if len(scores) == 1:
         return logit.binary_probabilities(scores[0], out.reshape(-1))
-    scored = bool(np.isfinite(logit.softmax(scores)).all()) and bool(np.isfinite(scores.sum()))
+    scored = bool(np.isfinite(_softmax(scores)).all()) and bool(np.isfinite(scores.sum()))
     out[:] = scores.T
     return scored
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def probabilities(scores: Floats) -> Floats:
     """Rows × classes probabilities."""
     out = np.empty((scores.shape[1], max(len(scores), 2)))
@@ -30,4 +39,14 @@ def log_probabilities(scores: Floats) -> Floats:
         out[:, 0], out[:, 1] = likelier - np.maximum(odds, 0), likelier + np.minimum(odds, 0)
         return out
     shifted = scores - scores.max(axis=0)
-    return np.ascontiguousarray((shifted - logit.softmax(shifted.copy())).T)
+    return np.ascontiguousarray((shifted - _softmax(shifted.copy())).T)
+
+
+def _softmax(scores: Floats) -> Floats:
+    """Overwrite classes × rows `scores` with probabilities; return the log normalisers."""
+    if not are_few(scores.shape[1], len(scores)):
+        return logit.softmax(scores)
+    top = scores.max(axis=0)
+    total = np.exp(scores - top, out=scores).sum(axis=0)
+    scores /= total
+    return np.asarray(top + np.log(total))

@@ -14,6 +14,7 @@ from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.explain.card import points_table
 from oddsmith.explain.points import Points
 from oddsmith.io.inputs import Inputs
+from oddsmith.kernels.few_rows import scoring
 from oddsmith.models.model import fill_rows
 from oddsmith.typedefs import Data, Floats, Vector
 
@@ -60,7 +61,7 @@ class Scorecard(Result):
         ndarray of shape (rows,)
         """
         rows = self.scale.explainer.model.rows(Inputs(X, offset=offset), self.threads)
-        scores: Floats = fill_rows(rows, 1, self.scale.write)[:, 0]
+        scores: Floats = scoring(fill_rows, rows, 1, self.scale.write)[:, 0]
         is_whole = not self.scale.decimals and np.abs(scores).max(initial=0) < 2**63
         return scores.astype(np.int64) if is_whole else scores
 

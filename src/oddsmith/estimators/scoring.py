@@ -1,4 +1,5 @@
-"""Methods that give a result for each row return a lazy collection when X is a Dask one."""
+"""The methods that give a result for each row: lazy if X is a Dask collection, and else scored
+without compiling if the rows are few."""
 
 from collections.abc import Callable
 from copy import copy
@@ -7,16 +8,17 @@ from typing import Any, TypeVar
 
 from oddsmith.io.inputs import Inputs, is_dask
 from oddsmith.io.parts import Part
+from oddsmith.kernels.few_rows import scoring
 from oddsmith.models.gross_shifts import unwatched
 
 M = TypeVar("M", bound=Callable[..., Any])
 
 
-def lazy_on_dask(method: M) -> M:
+def scoring_method(method: M) -> M:
     @wraps(method)
     def either(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
-            return method(self, X, *args, **options)
+            return scoring(method, self, X, *args, **options)
         from oddsmith.io.cluster.lazy import lazily
 
         model = copy(self)  # A later `fit` must not change what has been asked for.
