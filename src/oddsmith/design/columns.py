@@ -83,6 +83,7 @@ class Cleaned:
     missing: Mask | None = None
     unseen: Mask | None = None
     as_given: bool = False  # The values are the table's own.
+    alias: tuple[str, str] | None = None  # A spelling such as "yes", and the level that it means.
 
 
 def union(masks: Sequence[Mask | None], n_rows: int) -> Mask:

@@ -240,12 +240,14 @@ def training_data(
     classes: ArrayLike | None = None,
     *,
     rather_whole: bool = False,
+    is_batch: bool = False,
 ) -> Dataset:
     """Learn the encoding and apply it. Given `classes`, the rows need not hold them all.
 
-    With `rather_whole`, a file is streamed only if it does not fit in memory.
+    With `rather_whole`, a file is streamed only if it does not fit in memory. With `is_batch`,
+    more rows will follow under the same encoding.
     """
-    load = partial(_training_data, options, threads, classes, rather_whole)
+    load = partial(_training_data, options, threads, classes, rather_whole, is_batch)
     if inputs.weight is None or inputs.trials is not None or classes is not None:
         return load(inputs)
     try:
@@ -267,6 +269,7 @@ def _training_data(
     threads: int,
     classes: ArrayLike | None,
     rather_whole: bool,
+    is_batch: bool,
     inputs: Inputs,
 ) -> Dataset:
     if (options.exclude or options.features) and not is_table(inputs.X):
@@ -280,7 +283,7 @@ def _training_data(
         raise needs_all_rows("these are streamed or on Dask")
     is_read = options.categorical or options.formula is not None or is_table(inputs.X)
     if is_read or (options.missing in ALLOWS_NAN and _may_hold_gaps(inputs.X)):
-        parts, encoding = _learnt(parts, options, named, _ALL_ROWS)
+        parts, encoding = _learnt(parts, options, named, _ALL_ROWS, is_batch=is_batch)
         with collecting():  # The profile has told of all that there is.
             return _labelled(encoding, parts, "training")
     schema, labels, order = learn_array(parts, named)
@@ -327,11 +330,18 @@ def _parts(inputs: Inputs, threads: int, *, rather_whole: bool = False) -> Parts
 
 
 def _learnt(
-    parts: Parts, options: TermSettings, classes: Labels | None, mask: RowMask
+    parts: Parts,
+    options: TermSettings,
+    classes: Labels | None,
+    mask: RowMask,
+    *,
+    is_batch: bool = False,
 ) -> tuple[Parts, Encoding]:
     from oddsmith.design.table_loading import learn_table
 
-    parts, schema, classes, roles, order = learn_table(parts, options, classes, mask)
+    parts, schema, classes, roles, order = learn_table(
+        parts, options, classes, mask, is_batch=is_batch
+    )
     return parts, Encoding(schema, classes, roles, options, class_order(classes, order))
 
 

@@ -16,7 +16,7 @@ from oddsmith.design.faults import (
 from oddsmith.design.levels import category_of, number_in
 from oddsmith.design.profile import ColumnProfile, MissingCells, NumberStats, Tally
 from oddsmith.errors import DataError
-from oddsmith.io.notation import Notation
+from oddsmith.io.notation import MONTH_ALONE, Notation
 from oddsmith.io.spelling import DateOrder, fold
 
 Kind: TypeAlias = Literal[
@@ -26,9 +26,12 @@ Kind: TypeAlias = Literal[
 FEW_LEVELS = 20
 IDENTIFIER_SHARE = 0.2  # Of the rows with a value: those whose value is seen once.
 _FEWEST_KEYS = 5
+_MOST_MONTHS = 400  # Spellings. Seasons and the days of a year are fewer.
 _DAY_AND_YEAR = re.compile(
     r"\b\d\d?\W+[^\W\d]{3,}\W+(\w\w )?(19|20)\d\d\b|\d\d:\d\d.*(19|20)\d\d\b|\d{4}-\d\d-\d\d"
 )
+_BOUND = re.compile(r"(?:[<>]=?|[≤≥]) ?-?[\d.,]*\d")
+_MASKED = re.compile(r"\d+[xX*#•]+")
 _MEASUREMENT = re.compile(r"[-+]?\d+(?:[.,]\d{3})*(?:[.,]\d+)? ?([^\d\s.,][^\d\s]{0,7})?")
 
 
@@ -44,6 +47,7 @@ def column_kind(
     if profile.source in ("number", "date"):
         return "date" if profile.source == "date" else "number"
     if profile.source == "text":
+        _refuse_bounds(name, profile, notation)
         if _holds_numbers(name, profile, notation):
             return "number"
         if kind := _date_kind(name, profile, notation):
@@ -79,6 +83,17 @@ def _is_identifier(tally: Tally) -> bool:
         rows[fold(spelling)] += count
     once = sum(count == 1 for count in rows.values())
     return len(rows) > FEW_LEVELS and once > IDENTIFIER_SHARE * rows.total()
+
+
+def _refuse_bounds(name: str, profile: ColumnProfile, notation: Notation) -> None:
+    """A laboratory writes >4.5 for what it cannot measure. However many, those are no levels."""
+    spellings = [text.strip() for text in profile.tally.rows]
+    if len(spellings) <= FEW_LEVELS or not (bounds := [*filter(_BOUND.fullmatch, spellings)]):
+        return
+    numbers = sum(number_in(text.replace(",", "")) is not None for text in spellings)
+    if numbers + len(bounds) > 0.8 * len(spellings):
+        value, place = profile.readings["number"].first_stray or (bounds[0], "some row")
+        raise not_a_number(name, value, place, notation, at_fit=True)
 
 
 def _holds_numbers(name: str, profile: ColumnProfile, notation: Notation) -> bool:
@@ -126,7 +141,7 @@ def _date_kind(name: str, profile: ColumnProfile, notation: Notation) -> Kind | 
         return None
     day_first, month_first = profile.readings["dmy"], profile.readings["mdy"]
     best = max(day_first, month_first, key=lambda reading: reading.rows)
-    if not _fits_most(best, profile.tally):
+    if not _fits_most(best, profile.tally) or _only_resemble_months(best, profile.tally):
         return None
     order: DateOrder = notation.date_order or ("dmy" if best is day_first else "mdy")
     if profile.readings[order].strays:
@@ -139,13 +154,29 @@ def _date_kind(name: str, profile: ColumnProfile, notation: Notation) -> Kind | 
     return order
 
 
+def _only_resemble_months(reading: NumberStats, tally: Tally) -> bool:
+    """Seasons such as 2010-11, days such as Apr-20, and bands that a spreadsheet made Oct-14."""
+    if len(tally.rows) > _MOST_MONTHS:
+        return False
+    spellings = [fold(text) for text in tally.rows]
+    months = [text for text in spellings if re.search(MONTH_ALONE, text)]
+    if not months:
+        return False
+    if reading.strays and len(spellings) <= FEW_LEVELS:
+        return True
+    if all(re.fullmatch(r"\d{4}[-/]\d\d", text) for text in months):
+        return all((int(text[:4]) + 1) % 100 == int(text[5:]) for text in months)
+    ends = {int(text[-2:]) for text in months if re.fullmatch(r"[a-z]+-\d\d", text)}
+    return bool(ends) and 1 <= min(ends) <= max(ends) - 20 <= 11
+
+
 def _refuse_measurements(name: str, tally: Tally, notation: Notation) -> None:
     """Measurements such as "12 kg" would otherwise pass for levels, or for identifiers."""
     if len(tally.rows) <= FEW_LEVELS:
         return
     found = [match for text in tally.rows if (match := _MEASUREMENT.fullmatch(text.strip()))]
     units = {fold(match[1]): match[0] for match in found if match[1]}
-    if len(found) <= 0.9 * len(tally.rows) or len(units) > 2:
+    if len(found) <= 0.9 * len(tally.rows) or len(units) > 2 or _are_masked(tally):
         return
     levels = f"treat the values as levels with {as_levels(name)}"
     if units:
@@ -159,6 +190,12 @@ def _refuse_measurements(name: str, tally: Tally, notation: Notation) -> None:
             f"`{name}` holds numbers such as `{other[0]}`, but the decimal mark is "
             f"`{notation.decimal}`. Convert them, or {levels}."
         )
+
+
+def _are_masked(tally: Tally) -> bool:
+    """Codes with their last digits hidden, such as the postcode 860xx, have one length."""
+    lengths = [len(text) for text in map(str.strip, tally.rows) if _MASKED.fullmatch(text)]
+    return len(set(lengths)) == 1 and len(lengths) > len(tally.rows) / 2 and lengths[0] > 3
 
 
 def feature_of(name: str, kind: Kind, profile: ColumnProfile, notation: Notation) -> Feature:

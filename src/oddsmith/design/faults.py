@@ -4,12 +4,11 @@ import re
 
 from oddsmith.errors import DataError
 from oddsmith.io.notation import Notation
-from oddsmith.io.table import Place
 from oddsmith.notices import option
 
 
 def not_a_number(
-    name: str, value: str, place: Place, notation: Notation, *, at_fit: bool = False
+    name: str, value: str, place: object, notation: Notation, *, at_fit: bool = False
 ) -> DataError:
     remedy = "make it a gap"
     if notation.in_file:
@@ -18,6 +17,8 @@ def not_a_number(
     if notation.in_file and re.fullmatch(r"[-+ ]*\d*[.,][\d.,]+ *", value):
         setting = option("DataFile(path, decimal=...)", "--decimal")
         message += f" The decimal mark was taken to be `{notation.decimal}`; {setting} sets it."
+    if re.match(r"\s*[<>≤≥]", value):
+        message += " For a limit of detection, write a number, and mark such rows in a column."
     if at_fit:
         message += f" If the values are codes, use {as_levels(name)}."
     return DataError(message)

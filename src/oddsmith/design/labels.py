@@ -7,7 +7,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.errors import DataError, counted, listed, suggestion
 from oddsmith.io.order import Order
-from oddsmith.io.spelling import fold
+from oddsmith.io.spelling import TRUTH_PAIRS, fold, truth_of
 from oddsmith.kernels import codes as labels
 from oddsmith.notices import option, warn
 from oddsmith.typedefs import Codes, Indices, Label, Labels, Mask
@@ -59,12 +59,27 @@ def codes_in(classes: Labels, y: Labels) -> Codes:
 def recoded(classes: Labels, found: Labels, codes: Indices, used: Mask | None = None) -> Codes:
     """From positions among `found` to those among the classes. One not `used` may be any label."""
     positions = [
-        class_position(classes, label, "The label") if used is None or used[at] else 0
+        _label_position(classes, label) if used is None or used[at] else 0
         for at, label in enumerate(found.tolist())
     ]
     if positions == list(range(len(found))):
         return codes.astype(np.int16, copy=False)
     return np.array(positions, np.int16).take(codes)
+
+
+def _label_position(classes: Labels, label: object) -> int:
+    """Where no class is spelled so, `high.` is `high`, and `yes` is True."""
+    try:
+        return class_position(classes, label, "The label")
+    except DataError:
+        known, text = [_spelling(name) for name in classes.tolist()], _spelling(label)
+        alike = [name.removesuffix(".") == text.removesuffix(".") for name in known]
+        if tuple(sorted(known)) in TRUTH_PAIRS:
+            alike = [truth_of(name) == truth_of(text.removesuffix(".")) for name in known]
+        if sum(alike) != 1:
+            raise
+    warn(f"In the target, read `{label}` as the class `{classes[alike.index(True)]}`.")
+    return alike.index(True)
 
 
 def check_weighted(n_classes: int, weightless: Sequence[object]) -> None:

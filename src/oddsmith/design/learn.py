@@ -19,7 +19,7 @@ from oddsmith.design.settings import ALLOWS_NAN, TermSettings
 from oddsmith.design.target import LabelWeights
 from oddsmith.design.terms.plain import MissingIndicator, plain_terms
 from oddsmith.design.terms.term import Term
-from oddsmith.errors import DataError, ParameterError, counted
+from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.io.inputs import Inputs
 from oddsmith.io.notation import WEAK_MARKERS, Notation
 from oddsmith.io.spelling import fold
@@ -49,6 +49,7 @@ class ProfilePlan:
     is_null: bool = False  # Whether the intercept alone was asked for.
     keys: frozenset[str] = frozenset()  # The columns that may be keys, by their names.
     marker_labels: tuple[str, ...] = ()  # As in `Table`.
+    is_batch: bool = False  # Later rows may hold what these lack.
 
     @classmethod
     def of(cls, table: Table, inputs: Inputs, options: TermSettings) -> Self:
@@ -99,7 +100,8 @@ class TableProfile:
 
         def profile(name: str) -> ColumnProfile:
             ways = {"categorical": name in plan.categorical, "as_text": name in plan.as_text}
-            return profile_column(rows.table, name, rows.weight, key=name in plan.keys, **ways)
+            found = profile_column(rows.table, name, rows.weight, key=name in plan.keys, **ways)
+            return found.with_declared(rows.table.column(name)) if plan.is_batch else found
 
         labels = LabelWeights.of(cases.target, cases.weight)
         profiles = rows.table.each(profile, plan.columns, threads)
@@ -135,6 +137,8 @@ def learn(
         for name, column in profile.columns.items()
     }
     schema = _decide(plan, profile, kinds)
+    if plan.is_batch:
+        _refuse_unknown(schema)
     if plan.missing == "drop":
         complete = checked_profile(profile_of(replace(plan, complete=tuple(schema.columns))))
         schema, profile = _on_complete_rows(schema, plan, complete, kinds), complete
@@ -149,6 +153,15 @@ def checked_profile(profile: TableProfile) -> TableProfile:
         raise refuse_no_rows(profile.without_target, profile.incomplete)
     check_weighted(sum(weight > 0 for weight in profile.labels.weights.values()), ())
     return profile
+
+
+def _refuse_unknown(schema: Schema) -> None:
+    if names := [c.name for c in schema.left_out if c.reason in ("one level", "empty")]:
+        raise DataError(
+            f"The first batch fixes the columns, and has one level or no value in {listed(names)}. "
+            "Start with more rows, declare the levels with a pandas Categorical or a Polars Enum, "
+            "or name such a column in `exclude`."
+        )
 
 
 def _refuse_mixed(profile: TableProfile) -> None:

@@ -15,7 +15,7 @@ from oddsmith.io.spelling import OUTER_SPACES, fold
 
 def category_of(name: str, profile: ColumnProfile, notation: Notation) -> Category:
     tally = profile.tally
-    shown = commonest_spellings(tally.weights)
+    shown = commonest_spellings(dict.fromkeys(filter(fold, profile.declared), 0.0) | tally.weights)
     if tally.step > 1 or len(shown) > limits.MOST_LEVELS:
         raise DataError(
             f"`{name}` has {'about ' * (tally.step > 1)}{len(shown) * tally.step:,} levels, and "

@@ -1,7 +1,7 @@
 """Profiles: all that deciding on a column needs. They add over chunks, and stay bounded in size."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import Self
 
@@ -12,7 +12,7 @@ from oddsmith import limits
 from oddsmith.design.arrays import LARGEST_VALUE
 from oddsmith.design.keys import Repeats
 from oddsmith.errors import DataError
-from oddsmith.io.columns import Numbers, Words, any_of, as_words
+from oddsmith.io.columns import Column, Numbers, Words, any_of, as_words
 from oddsmith.io.notation import (
     COMPACT_DATES,
     compact_dates,
@@ -113,6 +113,12 @@ class ColumnProfile:
     by_value: bool = False  # The levels are numbers or booleans, not text.
     mixed: bool = False  # Some chunks came as numbers, so the tally lacks their spellings.
     repeats: Repeats | None = None  # Of numbers that may be keys.
+    declared: tuple[str, ...] = ()  # Levels that are to be kept even if no row holds them.
+
+    def with_declared(self, column: Column) -> Self:
+        if isinstance(column, Numbers) or column.source not in ("category", "ordered", "boolean"):
+            return self
+        return replace(self, declared=tuple(column.spellings))
 
     def __add__(self, other: Self) -> "ColumnProfile":
         readings = {
@@ -129,6 +135,7 @@ class ColumnProfile:
             self.repeats + other.repeats
             if self.repeats and other.repeats
             else self.repeats or other.repeats,
+            merged_order(self.declared, other.declared),
         )
 
     def _reading(self, way: str) -> NumberStats:

@@ -39,7 +39,7 @@ from oddsmith.typedefs import Floats, Labels
 
 
 def learn_table(
-    parts: Parts, options: TermSettings, classes: Labels | None, mask: RowMask
+    parts: Parts, options: TermSettings, classes: Labels | None, mask: RowMask, *, is_batch: bool
 ) -> tuple[Parts, Schema, Labels, Roles, Order]:
     """The parts to encode, as a formula may name their target, and all that is learnt of them."""
     header = header_of(parts.inputs.X)
@@ -56,7 +56,10 @@ def learn_table(
     if formula and not formula.terms:
         plan = replace(plan, offered=(), columns=(), is_null=True)
     plan = replace(
-        plan, keys=formula.keys if formula else plan.keys, marker_labels=_markers(classes)
+        plan,
+        keys=formula.keys if formula else plan.keys,
+        marker_labels=_markers(classes),
+        is_batch=is_batch,
     )
     schema, labels = learn(plan, partial(_profile, parts, mask))
     if classes is None:

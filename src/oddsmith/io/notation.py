@@ -117,7 +117,7 @@ _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _SHORT_MONTH = "|".join(_MONTHS)
 _MONTH = rf"(?:{_SHORT_MONTH})[a-z]*"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-_NUMERIC_START = rf"(?i)^\W*(?:(?:{_MONTH}|{_WEEKDAY})\W.*)?\d"
+_NUMERIC_START = rf"(?i)^\W*(?:(?:{_MONTH}|{_WEEKDAY})(?:\W.*)?)?\d"
 _DATE = (
     rf"^(?:{_WEEKDAY},? )?"
     rf"(?:(?P<a_year>[0-9]{{4}})|(?P<a>[0-9]{{1,2}})|(?P<a_month>{_SHORT_MONTH})[a-z]*)"
@@ -129,6 +129,19 @@ _DATE = (
     r"(?::(?P<second>[0-9]{2}(?:\.[0-9]+)?))? ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<zone_hour>[0-9]{2}):?(?P<zone_minute>[0-9]{2})?)?)?$"
 )
+_MONTH_NAME = (
+    rf"{_SHORT_MONTH}|january|february|march|april|june|july|august|sept|september|october|"
+    "november|december"
+)
+_YEAR = "(?:19|20)[0-9][0-9]"
+_MONTHS_ALONE = {  # Each is its first day. A spreadsheet writes April 2020 as Apr-20.
+    rf"^({_MONTH_NAME})\.?[-/ ,]*({_YEAR})$": r"1-\1-\2",
+    rf"^({_MONTH_NAME})-([0-9][0-9])$": r"1-\1-\2",
+    rf"^({_YEAR})[-/ ]?({_MONTH_NAME})$": r"\1-\2-1",
+    rf"^({_YEAR})[-/m](0?[1-9]|1[0-2])$": r"\1-\2-1",
+    rf"^(0?[1-9]|1[0-2])[-/]({_YEAR})$": r"\2-\1-1",
+}
+MONTH_ALONE = "|".join(_MONTHS_ALONE)
 _NO_DATE = r"^[\d ]+$|^\d\.\d+\.\d\d$|^\d\d\.\d\.\d\d$"  # Lists of numbers, and versions.
 
 
@@ -136,7 +149,10 @@ def parse_dates(text: pl.Series) -> dict[DateOrder, Floats] | None:
     """Days since 1970 in UTC, or NaN, under each reading of 01/02/2024. None if none is a date."""
     if not by_loop(text) and (iso := _iso_times(text)) is not None:
         return {"dmy": iso, "mdy": iso}
-    text = trimmed(replaced(folded(text), rf"^(\d\d?)({_MONTH})(\d+):?", r"\1-\2-\3 "))  # SAS
+    if matching(text := folded(text), MONTH_ALONE).any():
+        for pattern, template in _MONTHS_ALONE.items():
+            text = replaced(text, pattern, template)
+    text = trimmed(replaced(text, rf"^(\d\d?)({_MONTH})(\d+):?", r"\1-\2-\3 "))  # SAS
     dated = matching(text, _DATE) & ~matching(text, _NO_DATE)
     if not dated.any():
         return None

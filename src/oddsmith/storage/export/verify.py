@@ -19,6 +19,7 @@ from oddsmith.io.columns import as_words
 from oddsmith.io.inputs import Inputs
 from oddsmith.io.notation import parse_numbers
 from oddsmith.io.sources import as_file, whole_table
+from oddsmith.io.spelling import truth_of
 from oddsmith.io.table import Table
 from oddsmith.models.model import Fit, Model, amounts_of
 from oddsmith.storage.export.dialects import DIALECTS
@@ -153,9 +154,10 @@ def _column(step: NumberInput | Level, feature: object, table: Table) -> NDArray
     words = as_words(table.column(step.name, as_text=True))
     if step.is_text:
         return words.by_row(words.spellings.to_list(), "", object)
-    spellings = words.spellings.str.replace(r"(?i)^\s*true\s*$", "1")
-    spellings = spellings.str.replace(r"(?i)^\s*false\s*$", "0")
-    values = parse_numbers(spellings, table.notation.decimal)
+    values = parse_numbers(words.spellings, table.notation.decimal)
+    if step.category.source == "boolean":
+        truths = np.array([truth_of(text) for text in words.spellings], float)
+        values = np.where(np.isnan(truths), values, truths)
     return words.by_row(np.where(np.isnan(values), np.inf, values), np.nan, np.float64)
 
 
