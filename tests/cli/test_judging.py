@@ -15,9 +15,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.DataWarning")
 def test_evaluate_gives_pythons_figures(run):
     run("fit p.csv -t sex -o m.json")
     expected = evaluate(load("m.json").decide(costs={"male": 3}), "p.csv", "sex")
-    marked = run("evaluate m.json p.csv --cost male=3").stdout.split("\n\n")
-    assert "the model's training rows" in marked.pop(1)
-    assert "\n\n".join(marked) == f"{expected}\n"
+    printed = run("evaluate m.json p.csv --cost male=3").stdout
+    assert "the model's training rows" in printed
+    assert printed.replace("`oddsmith validate`", "`validate`") == f"{expected}\n"
     result = json.loads(run("evaluate m.json p.csv --cost male=3 --json").stdout)
     assert result["metrics"] == expected.metrics
 

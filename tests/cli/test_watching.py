@@ -5,6 +5,8 @@ import json
 import polars as pl
 import pytest
 
+from oddsmith import compare, report
+
 
 @pytest.fixture
 def birds():
@@ -18,6 +20,16 @@ def test_a_leak_is_asked_about_first(run, refused, birds):
     assert "No column by itself" in run("screen leak.csv -t sex --exclude eggs").stdout
     assert json.loads(run("fit p.csv -t sex --json").stdout)["cautions"] == []
     assert "--event" in refused("screen p.csv -t sex --event male")
+
+
+def test_a_comparison_asks_about_a_leak_too(folder, birds):
+    leaky = birds.with_columns(eggs=pl.when(sex="female").then(9).otherwise(0) + pl.col("year"))
+    result = compare(leaky, "sex", models="lda")
+    assert str(result).startswith("Does `eggs` give the outcome away?")
+    assert "Without it, the AUC is 0.9" in result.to_dict()["cautions"][0]
+    report(result, path="r.html")
+    assert "Not until this question is answered" in (folder / "r.html").read_text("utf-8")
+    assert compare(birds, "sex", models="lda").cautions == []
 
 
 @pytest.mark.parametrize("reading", ["", "--stream"])

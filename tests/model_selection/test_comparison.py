@@ -3,6 +3,7 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from reference import data_table
 from samples import simulated
 from scipy import sparse
 from sklearn import linear_model
@@ -330,3 +331,14 @@ def test_a_search_on_listed_splits_is_repeated_with_folds_on_other_rows():
     folded = LogisticRegressionCV(Cs=3).fit(X, y)
     found, expected = (cross_validate(m.model_, Inputs(X, y)).metrics for m in (listed, folded))
     assert found["log_loss"] == expected["log_loss"]
+
+
+def test_an_erratic_model_is_not_chosen_over_one_that_is_clearly_worse_than_the_best():
+    cards = data_table("AER/CreditCard")
+    result = compare(cards, "card", models=["ridge", "naive_bayes", "additive"])
+    assert result.table.select("model", "tied").rows() == [
+        ("additive", True),
+        ("ridge", False),
+        ("naive_bayes", True),
+    ]
+    assert result.simplest == "additive"

@@ -16,6 +16,7 @@ from oddsmith.cli.export import export
 from oddsmith.cli.fit import fit
 from oddsmith.cli.monitor import monitor
 from oddsmith.cli.predict import predict
+from oddsmith.cli.recalibrate import recalibrate
 from oddsmith.cli.scorecard import scorecard
 from oddsmith.cli.screen import screen
 from oddsmith.cli.show import show
@@ -82,6 +83,7 @@ for _command in (
     validate,
     compare,
     monitor,
+    recalibrate,
     show,
     scorecard,
     export,

@@ -174,7 +174,8 @@ def _chosen(
     if asked := rule.options(classes):
         asked.before_fitting(data, data.encoding.event(event))
     costs, priors = rule.costs(classes), rule.priors()
-    comparison = compare_models(resampling, event=event, costs=costs, priors=priors)
+    # The model that is chosen gets screened.
+    comparison = compare_models(resampling, event=event, costs=costs, priors=priors, screens=False)
     spec = replace(SPECS[comparison.simplest](data.encoding.options), event=event)
     if spec.terms.formula != options.formula:
         with collecting():

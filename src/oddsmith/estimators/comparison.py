@@ -75,8 +75,9 @@ def compare(
     y, groups, sample_weight, trials : vector or column name
         The rows of a group stay in one fold.
     models : names, or a mapping from name to estimator, optional
-        By default `"base_rate"`, `"logistic"`, `"ridge"`, `"lda"`, `"naive_bayes"` and `"qda"`.
-        A mapping may hold these names and any classifiers that have `predict_proba`.
+        By default `"base_rate"`, `"logistic"`, `"ridge"`, `"lda"`, `"naive_bayes"`, `"qda"`,
+        `"gda"` and `"additive"`. A mapping may hold these names and any classifiers that have
+        `predict_proba`.
     cv : int or splitter, default 5
         The number of folds, which are stratified by class; or a scikit-learn splitter that holds
         no row out twice, such as `TimeSeriesSplit`.
@@ -118,17 +119,20 @@ def compare(
             "to each estimator, as in LogisticRegression(formula=...)."
         )
     is_own = [isinstance(m, str) or foreign.is_own(m) for m in chosen.values()]
+    screens = True
     if not (any(is_own) or inputs.amounts or terms.exclude or terms.features):
         # X need mean nothing to oddsmith then: the folds come from the labels alone.
         labels = foreign.without_names(inputs)
         if not isinstance(labels.y, str):
             X, n_rows = labels.X, labels.X.shape[0] if hasattr(labels.X, "shape") else len(labels.X)
             inputs = replace(labels, X=np.arange(n_rows, dtype=float)[:, None])
-            terms = TermSettings(weight_kind=terms.weight_kind)
+            terms, screens = TermSettings(weight_kind=terms.weight_kind), False
     candidates = {name: _candidate(model, terms, X) for name, model in chosen.items()}
     threads = thread_count(n_jobs)
     resampling = resampling_to_compare(inputs, terms, threads, cv, time, in_memory=not all(is_own))
-    return compare_models(resampling, candidates, event=event, costs=costs, priors=priors)
+    return compare_models(
+        resampling, candidates, event=event, costs=costs, priors=priors, screens=screens
+    )
 
 
 def _by_name(models: Any) -> dict[str, Any]:

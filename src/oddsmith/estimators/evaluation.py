@@ -89,7 +89,7 @@ def evaluate(
     if own := own_model(model):
         own = own if event is None else replace(own, event=own.encoding.event(event))
         inputs = own.encoding.weighted_as_fitted(inputs)
-        return evaluate_model(own, inputs, threads_of(model), reweight=reweight)
+        return evaluate_model(own, inputs, threads_of(model), reweight=reweight, marks=True)
     if trials is not None:
         raise ParameterError(
             "trials needs an oddsmith model. For another, give events and non-events rows of their "

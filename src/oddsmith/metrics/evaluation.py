@@ -65,12 +65,19 @@ _ROWS = {
 
 
 def evaluate_model(
-    model: Model[Fit], inputs: Inputs, threads: int = 1, *, reweight: bool = True
+    model: Model[Fit],
+    inputs: Inputs,
+    threads: int = 1,
+    *,
+    reweight: bool = True,
+    marks: bool = False,
 ) -> "Evaluation":
-    """Judge a model, and its decision if it has one, on labelled rows, and on any strata."""
+    """Judge a model, and its decision if it has one, on labelled rows, and on any strata.
+    With `marks`, the result says if they are its training rows."""
     data, kind = model.labelled(inputs, threads), model.encoding.weight_kind_for(inputs)
     scored, labels = Scored.of(model, data.rows), (model.classes, model.event)
-    return evaluate_rows(scored, data.counts, *labels, inputs, kind, threads, reweight=reweight)
+    result = evaluate_rows(scored, data.counts, *labels, inputs, kind, threads, reweight=reweight)
+    return replace(result, provenance="training") if marks and model.is_fitted_on(data) else result
 
 
 def evaluate_rows(
@@ -359,10 +366,13 @@ class Evaluation(Result):
             yield self.notes[0]
         if self.decision is not None:
             yield self.decision.describe(self.classes)
-        names, values = list(self.metrics), list(self.metrics.values())
-        yield TitledTable(
-            "Metrics", pl.DataFrame({"metric": names, "value": values}).fill_nan(None)
-        )
+        lines = [
+            (name, *(self.metrics.get(name + end) for end in ("", "_low", "_high")))
+            for name in self.metrics
+            if not name.endswith(("_low", "_high"))
+        ]
+        headings = {"metric": str, "value": float, "95% low": float, "95% high": float}
+        yield TitledTable("Metrics", pl.DataFrame(lines, headings, orient="row").fill_nan(None))
         if len(self.classes) <= _WIDEST_CONFUSION:
             yield TitledTable("Confusion (a column for each prediction)", self.confusion)
         yield TitledTable("By class", self.by_class)
@@ -429,6 +439,11 @@ class Evaluation(Result):
             yield f"No row is {absent}, so figures that need such rows are missing."
         elif math.isnan(self.metrics["auc_low"]):
             yield "The AUC's interval needs over one row on each side."
+        elif self.metrics["auc_high"] < 0.5 and self.folds is None:
+            yield (
+                f"The probabilities rank `{self.event}` backward. If they are those of another "
+                "class, name it as the event."
+            )
         priors = None if self.decision is None else self.decision.priors
         if priors is not None and self.unweighted is not None:
             at = int(np.abs(np.log(self.unweighted.shares / priors)).argmax())

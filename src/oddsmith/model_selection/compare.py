@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -22,13 +23,16 @@ from oddsmith.matrix.block import Block
 from oddsmith.metrics.evaluation import SAMPLING_NOTE, Evaluation
 from oddsmith.model_selection.candidates import (
     BASE_RATE,
+    SPECS,
     base_rate,
     candidate_named,
     usual_names,
 )
 from oddsmith.model_selection.differences import NEGLIGIBLE, HeldOut, check_held_out_once
+from oddsmith.model_selection.leaks import leak_notes_for
 from oddsmith.model_selection.validation import Candidate, Trial, run_trials
 from oddsmith.models.decision import DecisionOptions
+from oddsmith.models.spec import Spec
 from oddsmith.notices import warn
 from oddsmith.resampling.loop import Resampling
 from oddsmith.resampling.periods import TimeSplits
@@ -74,10 +78,12 @@ def compare_models(
     event: Label | None = None,
     costs: Costs | None = None,
     priors: Priors | None = None,
+    screens: bool = True,
 ) -> "Comparison":
     """Rank models, given simplest first, by held-out log loss, or by cost if there are costs.
 
     With `priors`, probabilities are corrected to them and held-out rows are weighted to match.
+    With `screens`, the result asks about columns that may give the outcome away.
     """
     data = resampling.data
     if models is None:
@@ -113,7 +119,13 @@ def compare_models(
         next((trial.name for trial in trials if trial.candidate is base_rate), None),
     )
     rows = [_row(trial, criterion, held_out, ranked[0], base.value) for trial in ranked]
+    cautions = None
+    if screens:
+        own = (trial.candidate for trial in ranked if isinstance(trial.candidate, Spec))
+        spec = next(own, SPECS["ridge"](data.encoding.options))
+        cautions = [note.text for note in leak_notes_for(spec, data.encoding, position, data)]
     return Comparison(
+        cautions=cautions,
         table=pl.DataFrame([*rows, *({"model": trial.name} for trial in failed)]).fill_nan(None),
         criterion=criterion,
         evaluations={trial.name: trial.evaluation for trial in ranked},
@@ -145,18 +157,22 @@ class Comparison(Result):
         `loses_to_base_rate` says that the class shares alone did better.
     best : str
     simplest : str
-        Of the models that tie with the best, the first in the order given.
+        Of the models that tie with the best, the first in the order given. It ranks above all
+        that do not tie.
     verdict : str
     evaluations : dict
         Each model's `Evaluation`, from its held-out probabilities.
     notes : list of str
         Failures, and the warnings given inside folds.
+    cautions : list of str or None
+        On columns that may give the outcome away. None if the columns were not screened.
     """
 
     table: pl.DataFrame
     criterion: str
     evaluations: Mapping[str, Evaluation]
     notes: Sequence[str]
+    cautions: Sequence[str] | None
     n_groups: int | None
     time: str | None  # What put the folds in order, if anything did.
     _order: Sequence[str]
@@ -168,8 +184,9 @@ class Comparison(Result):
 
     @property
     def simplest(self) -> str:
-        rows = self.table.to_dicts()
-        tied = [row["model"] for row in rows if row["tied"] and not row["loses_to_base_rate"]]
+        # One that ranks below a model which is clearly worse ties only by being erratic.
+        rows = takewhile(lambda row: row["tied"], self.table.to_dicts())
+        tied = [row["model"] for row in rows if not row["loses_to_base_rate"]]
         return str(min(tied or [self.best], key=self._order.index))
 
     @property
@@ -216,7 +233,7 @@ class Comparison(Result):
         """Why `--model auto` did not take the best, if it did not."""
         if self.simplest == self.best:
             return ""
-        return f"`{self.simplest}` is the simplest of those that tie."
+        return f"`{self.simplest}` is the simplest of the leading models that tie."
 
     def to_dict(self) -> dict[str, Any]:
         """The result as values that JSON can hold.
@@ -240,6 +257,7 @@ class Comparison(Result):
             "base_rate": self._base.value,
             "table": self.table.to_dicts(),
             "notes": self.notes,
+            "cautions": self.cautions,
         }
         return {key: plain(value) for key, value in content.items()}
 
@@ -251,6 +269,7 @@ class Comparison(Result):
     def _nodes(self) -> Iterator[Node]:
         evaluation = self.evaluations[self.best]
         groups = f" in {counted(self.n_groups, 'group')}" if self.n_groups else ""
+        yield from self.cautions or ()
         yield f"{evaluation.basis}{groups}. {evaluation.event_sentence}"
         if self.time is not None:
             yield f"Each fold was fitted on earlier rows alone, by `{self.time}`."

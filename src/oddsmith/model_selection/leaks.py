@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from oddsmith.design.dataset import Dataset, training_data
+from oddsmith.design.dataset import Dataset, Encoding, training_data
 from oddsmith.errors import OddsmithError, listed
 from oddsmith.inference.notes import Note
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.model_selection.screening import screen_data
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.raw_columns import raw_encoding
+from oddsmith.models.spec import Run, Spec
 from oddsmith.notices import collecting, option, showing_progress
 
 _MOST_COLUMNS = 2000
@@ -21,8 +22,15 @@ _FOLDED_ROWS = 20_000  # On more, one fit flatters itself too little to pay for 
 
 def leak_notes(model: Model[Fit], data: Dataset, inputs: Inputs | None = None) -> list[Note]:
     """A caution, or none. Pass the `inputs` of rows that were not loaded for training."""
+    return leak_notes_for(model.spec, model.encoding, model.event, data, inputs)
+
+
+def leak_notes_for(
+    spec: Spec[Fit], encoding: Encoding, event: int, data: Dataset, inputs: Inputs | None = None
+) -> list[Note]:
+    """The same for a model that need not have been fitted."""
     inputs = data.source.inputs if data.source else inputs
-    schema, roles = data.encoding.schema, model.encoding.roles
+    schema, roles = data.encoding.schema, encoding.roles
     if inputs is not None:
         named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
         inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
@@ -35,7 +43,9 @@ def leak_notes(model: Model[Fit], data: Dataset, inputs: Inputs | None = None) -
             data = raw_encoding(data.encoding).labelled(inputs, data.threads, as_fitted=True)
         if not (suspects := screen_data(data).suspects):
             return []
-        without = "" if inputs is None else _without(model, inputs, data, suspects)
+        without = ""
+        if inputs is not None:
+            without = _without(spec, event, encoding.with_trials(inputs), data, suspects)
     is_one = len(suspects) == 1
     it, which = ("it", "it") if is_one else ("them", "each")
     reasons = [f"`{name}`: {why}." for name, why in suspects.items()][:_MOST_REASONS]
@@ -50,18 +60,20 @@ def leak_notes(model: Model[Fit], data: Dataset, inputs: Inputs | None = None) -
     return [Note(" ".join(filter(None, sentences)), is_caution=True)]
 
 
-def _without(model: Model[Fit], inputs: Inputs, data: Dataset, suspects: Collection[str]) -> str:
+def _without(
+    spec: Spec[Fit], event: int, inputs: Inputs, data: Dataset, suspects: Collection[str]
+) -> str:
     """How well the same kind of model does on the other columns, if that can be found."""
     from oddsmith.metrics.evaluation import evaluate_model
     from oddsmith.model_selection.validation import run_trials
     from oddsmith.models.fitting import fit
-    from oddsmith.models.spec import Run
     from oddsmith.resampling.loop import Resampling
 
-    names, spec = data.encoding.schema.column_names, model.spec
+    names = data.encoding.schema.column_names
     if not (kept := tuple(name for name in names if name not in suspects)):
         return "no column is left"
-    inputs, terms = model.encoding.with_trials(inputs), replace(spec.terms, formula=None)
+    terms = replace(spec.terms, formula=None)
+    form = "" if spec.terms.formula is None else ", as plain terms"
     if terms.missing == "multiple":
         terms = replace(terms, missing="auto")
     if is_table(inputs.X):
@@ -78,16 +90,13 @@ def _without(model: Model[Fit], inputs: Inputs, data: Dataset, suspects: Collect
             plain = fit(spec, rest, Run(data.threads, in_fold=True))
             evaluation, how = evaluate_model(plain, inputs, data.threads), "on these rows"
         else:
-            (trial,) = run_trials(Resampling.of(rest, 5), [("model", spec)], model.event, None)
+            (trial,) = run_trials(Resampling.of(rest, 5), [("model", spec)], event, None)
             if trial.error:
                 return ""
             evaluation, how = trial.evaluation, "cross-validated"
     except OddsmithError:
         return ""
-    metrics, form = (
-        evaluation.headline,
-        "" if model.spec.terms.formula is None else ", as plain terms",
-    )
+    metrics = evaluation.headline
     if "auc" in metrics:
         return f"the AUC is {metrics['auc']:.2f} ({how}{form})"
     return f"{evaluation.totals.accuracy:.0%} of rows get the right class ({how}{form})"

@@ -29,6 +29,7 @@ from oddsmith.models.decision import DecisionOptions, check_carried
 from oddsmith.models.model import Fit, Model, Recalibration, finite_scores
 from oddsmith.models.profile import rescored
 from oddsmith.models.spec import F
+from oddsmith.notices import option
 from oddsmith.typedefs import Floats
 
 _MOST_STEPS = 100
@@ -108,7 +109,8 @@ def _solved(fit: Fit, rows: Rows, shares: Floats, has_slope: bool) -> tuple[Fit,
 
 
 def _no_slope(cause: str) -> DataError:
-    return DataError(f"The model {cause}. Use more rows, or fit the level alone, with slope=False.")
+    way = option("slope=False", "--no-slope")
+    return DataError(f"The model {cause}. Use more rows, or fit the level alone, with {way}.")
 
 
 def _ordinal(fit: Fit) -> Ordinal | None:

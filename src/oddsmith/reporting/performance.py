@@ -9,6 +9,7 @@ import polars as pl
 from oddsmith import plot
 from oddsmith.document.tree import Figure, Node, Section, TitledTable
 from oddsmith.metrics.evaluation import Evaluation
+from oddsmith.model_selection.candidates import BASE_RATE
 from oddsmith.model_selection.compare import Comparison
 from oddsmith.present.drawing import curves
 from oddsmith.reporting.decision import is_priced
@@ -16,6 +17,7 @@ from oddsmith.reporting.figures import HEIGHT, gallery, plotted
 from oddsmith.reporting.verdict import basis
 from oddsmith.reporting.wording import rows
 
+_MOST_CURVES = 4
 _MEANINGS = {
     "log_loss": ("Log loss", "Surprise at the true class; lower is better"),
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
@@ -39,12 +41,12 @@ _MEANINGS = {
 
 
 def section(evaluation: Evaluation, comparison: Comparison | None = None) -> Section:
-    """With a comparison, the evaluation is its best model's, and the curves are of all."""
+    """With a comparison, the evaluation is its best model's, and the curves are the leaders'."""
     whose = "" if comparison is None else f" of `{comparison.best}`"
     unseen = ", each was scored by a fit that had not seen it" if evaluation.folds else ""
     nodes: list[Node] = [
         f"{basis(evaluation)}{unseen}. {evaluation.event_sentence}",
-        gallery(list(_figures(evaluation, comparison or evaluation))),
+        gallery(list(_figures(evaluation, _leaders(comparison) or evaluation))),
         TitledTable(f"Metrics{whose}", _metrics(evaluation)),
     ]
     if len(evaluation.classes) > 2:
@@ -57,7 +59,13 @@ def cautions(evaluation: Evaluation) -> list[str]:
     return [n.replace("`cost_at_priors`", "The cost at the priors") for n in evaluation.notes]
 
 
-def _figures(evaluation: Evaluation, drawn: Evaluation | Comparison) -> Iterator[Figure]:
+def _leaders(comparison: Comparison | None) -> dict[str, Evaluation]:
+    """More curves would need a key that leaves a small figure no room. The base rate has none."""
+    ranked = () if comparison is None else comparison.evaluations.items()
+    return dict([pair for pair in ranked if pair[0] != BASE_RATE][:_MOST_CURVES])
+
+
+def _figures(evaluation: Evaluation, drawn: Evaluation | dict[str, Evaluation]) -> Iterator[Figure]:
     is_ranked, is_two = 0 < curves.event_rate(evaluation) < 1, len(evaluation.classes) == 2
     if is_ranked:
         caption = "How many of the events are found by taking the rows of highest risk first."

@@ -71,7 +71,7 @@ def report_comparison(comparison: Comparison, path: PathLike, target: str | None
     )
     cautions = [*comparison.notes, *performance.cautions(best), *_choice_cautions(comparison)]
     findings = [
-        verdict(best, None, subject=f"`{comparison.best}`"),
+        verdict(best, comparison.cautions, subject=f"`{comparison.best}`"),
         _finding("Which model", comparison.verdict),
         decision.section(best),
     ]
