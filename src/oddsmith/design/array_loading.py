@@ -8,7 +8,7 @@ import numpy as np
 
 from oddsmith import limits
 from oddsmith.design import trials
-from oddsmith.design.arrays import as_design, as_finite_vector, as_weights, checked_bounds
+from oddsmith.design.arrays import as_design, as_finite_vector, as_weights, checked_bounds, scanned
 from oddsmith.design.labels import (
     check_weighted,
     find_classes,
@@ -111,15 +111,16 @@ class _ArrayProfile:
     @classmethod
     def of(cls, part: Part) -> Self:
         x = as_design(part.inputs.X)
-        block, labels, used = part.memo["labelled"] = _labelled(x, part)
+        block, labels, used = _labelled(x, part)
         _check_width(x)
         try:
-            bounds = checked_bounds(MemoryRows.of(block, part.threads))
+            block, bounds = scanned(block, part.threads)
         except MemoryError:
             raise DataError(
                 f"X has {x.n_terms:,} columns, which need more memory than this process can get. "
                 "Remove the empty ones, hash into fewer, or allow more memory."
             ) from None
+        part.memo["labelled"] = block, labels, used
         weighted = labels if used is None else labels[used]
         return cls(labels, weighted, x.n_rows, bounds, declared_order(part.inputs.y))
 

@@ -1,6 +1,7 @@
 """Bare arrays and sparse matrices as input, and the vectors that come with any input."""
 
 import sys
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,8 @@ from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
-from oddsmith.matrix.rows import Rows
+from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.matrix.scan import Scan
 from oddsmith.matrix.sparse import Sparse
 from oddsmith.typedefs import Floats
 
@@ -82,10 +84,29 @@ def checked_bounds(rows: Rows) -> Bounds:
     return rows.sum(block_bounds)
 
 
-def block_bounds(block: Block) -> Bounds:
-    bounds = block.x.bounds()
+def scanned(whole: Block, threads: int) -> tuple[Block, Bounds]:
+    """The same bounds, and the rows with all else that this read can tell of them."""
+    x, rows = whole.x, MemoryRows.of(whole, threads)
+    if not (isinstance(x, Dense) and x.n_rows and whole.weight is None):
+        return whole, checked_bounds(rows)
+    scan = rows.sum(_checked_scan)
+    return replace(whole, x=replace(x, scan=scan)), scan.bounds
+
+
+def _checked_scan(block: Block) -> Scan:
+    assert isinstance(block.x, Dense)
+    scan = Scan.of(block.x)
+    _check_values(block, scan.bounds)
+    return scan
+
+
+def _check_values(block: Block, bounds: Bounds) -> None:
     if block.n_rows and not np.maximum(bounds.high, -bounds.low).max(initial=0) < LARGEST_VALUE:
         refuse_values(block)
+
+
+def block_bounds(block: Block) -> Bounds:
+    _check_values(block, bounds := block.x.bounds())
     if block.weight is None or block.weight.all():
         return bounds
     return block.x.take(np.flatnonzero(block.weight)).bounds()

@@ -7,7 +7,7 @@ point of the column's range that is nearest 0. So skewed columns and far-out cod
 import numpy as np
 
 from oddsmith.kernels.compiled import kernel
-from oddsmith.typedefs import Codes, Floats, Indices, Matrix
+from oddsmith.typedefs import Codes, Floats
 
 _STEPS, _OCTAVES = 32, 24
 _SIDE = _STEPS * _OCTAVES
@@ -116,17 +116,3 @@ def largest_surprise(values: Floats, edges: Floats, shares: Floats) -> float:
             total += (counts[j, k] - expected) ** 2 / (expected + 0.25)
         largest = max(largest, total)
     return largest
-
-
-@kernel
-def hash_rows(x: Matrix, first: int, n_columns: int, out: Indices) -> None:
-    """A key from 0 to 2⁵³ for each row, from its first columns as float32."""
-    cell = np.empty(1, np.float32)
-    bits = cell.view(np.uint32)
-    for i in range(len(out)):
-        key = np.uint64(0x9E3779B97F4A7C15)
-        for j in range(n_columns):
-            cell[0] = x[np.uint64(first + i), np.uint64(j)]
-            key = (key ^ np.uint64(bits[0])) * np.uint64(0xBF58476D1CE4E5B9)
-            key ^= key >> np.uint64(29)
-        out[i] = (key * np.uint64(0x94D049BB133111EB)) >> np.uint64(11)

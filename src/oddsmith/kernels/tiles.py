@@ -9,8 +9,6 @@ import numpy as np
 from oddsmith.kernels.compiled import kernel, prefetch, reduction
 from oddsmith.typedefs import Floats, Indices, Matrix
 
-_RUN = 256  # Long enough for a loop over it to vectorise well.
-
 
 @kernel
 def scale_rows(x: Matrix, start: int, origin: Floats, factor: Floats, out: Matrix) -> None:
@@ -90,25 +88,3 @@ def take_columns(lines: Matrix, picks: Indices, out: Matrix) -> None:
         line, target = lines[j], out[j]
         for i in range(picks.size):
             target[i] = line[np.uintp(picks[i])]
-
-
-@kernel
-def bounds(values: Matrix, n_terms: int) -> tuple[Floats, Floats]:
-    """The least and greatest in each column of flattened rows; NaN sticks in the greatest."""
-    size = -(-_RUN // (8 * n_terms)) * 8 * n_terms if n_terms < _RUN else n_terms
-    low, high = np.full(size, np.inf, values.dtype), np.full(size, -np.inf, values.dtype)
-    _widen(values, values, low, high)
-    lowest, highest = np.full(n_terms, np.inf), np.full(n_terms, -np.inf)
-    _widen(low, high, lowest, highest)
-    return lowest, highest
-
-
-@kernel
-def _widen(lows: Matrix, highs: Matrix, low: Matrix, high: Matrix) -> None:
-    """Widen the bounds to hold `lows` and `highs`, which cycle through them."""
-    for first in range(0, lows.size, low.size):
-        below, above = lows[first : first + low.size], highs[first : first + low.size]
-        for j in range(below.size):
-            least, most = below[j], above[j]
-            low[j] = least if least < low[j] else low[j]
-            high[j] = most if (most > high[j]) | (most != most) else high[j]

@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oddsmith.kernels import logit, tiles
 from oddsmith.kernels.few_rows import are_few
+from oddsmith.kernels.scan import scan_columns, scan_rows
 from oddsmith.matrix.design_matrix import Bounds, slices
 from oddsmith.typedefs import Floats, Indices, Matrix
 
+if TYPE_CHECKING:
+    from oddsmith.matrix.scan import Scan
+
+_NO_KEYS = np.empty(0, np.uint8)
 _NARROW = 60  # Terms. Past it, BLAS in float32 forms a Gram matrix sooner than our kernel.
 _MANY_ROWS = 2000
 
@@ -22,6 +28,7 @@ class Dense:
     values: Matrix
     start: int
     stop: int
+    scan: "Scan | None" = None  # Of exactly these rows, so a part of them has none.
 
     @classmethod
     def of(cls, values: Matrix) -> Self:
@@ -107,9 +114,15 @@ class Dense:
         x, start = self.for_kernels()
         rows = x[start : start + self.n_rows]
         if x.flags.c_contiguous and rows.size and not are_few(*rows.shape):
-            return Bounds(*tiles.bounds(rows.ravel(), self.n_terms))
+            return Bounds(*scan_rows(x, start, self.n_rows, _NO_KEYS)[:2])
         low, high = rows.min(axis=0, initial=np.inf), rows.max(axis=0, initial=-np.inf)
         return Bounds(low.astype(np.float64), high.astype(np.float64))
+
+    def summary(self, top_bytes: NDArray[np.uint8]) -> Floats:
+        """See `scan_rows`. There must be rows and terms."""
+        x, start = self.for_kernels()
+        scan = scan_rows if x.flags.c_contiguous else scan_columns
+        return scan(x, start, self.n_rows, top_bytes)
 
     def cut(self, start: int, stop: int) -> Self:
         return type(self)(self.values, self.start + start, self.start + stop)

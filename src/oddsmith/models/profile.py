@@ -14,14 +14,16 @@ import numpy as np
 from oddsmith.design.columns import Category
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import OddsmithError
-from oddsmith.kernels.bins import N_BINS, N_CELLS, N_FINE, add_cells, add_fine, cut_fine, hash_rows
+from oddsmith.kernels.bins import N_BINS, N_CELLS, N_FINE, add_cells, add_fine, cut_fine
 from oddsmith.kernels.compiled import optional
+from oddsmith.kernels.scan import KEY_BITS, hash_rows
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import MemoryRows, Rows, Sums
+from oddsmith.matrix.scan import scan_of
 from oddsmith.matrix.sparse import Sparse
 from oddsmith.models.raw_columns import RawColumns, raw_rows
 from oddsmith.typedefs import Floats, Indices
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
 MOST_BINNED, MOST_SPARSE = 2000, 50  # Columns. More have only their ranges.
 MOST_SCORES = 9
 _SAMPLE, _LONGEST_SAMPLE, _WHOLE_CELLS = 2048, 8192, 1 << 15
-_KEY_COLUMNS, _FEWEST_DISTINCT = 4, 500
+_FEWEST_DISTINCT = 500
 _ROWS_PER_BIN = 5  # At least, on average: fewer would show single rows.
 _AT_ONCE = 32
 _FAR_SCORE = 1e4
@@ -219,9 +221,9 @@ def _sample(rows: Rows, n_numbers: int) -> tuple[Rows, float]:
     wanted = min(max(n_rows // 64, _SAMPLE), _LONGEST_SAMPLE)
     if n_rows <= 2 * wanted or n_rows * (n_numbers + 1) <= _WHOLE_CELLS:
         return rows, np.inf
-    source = rows.coarser(8) if isinstance(rows, MemoryRows) else rows
-    for n_columns in (_KEY_COLUMNS, None):
-        draw = partial(_draw, n_columns, wanted / n_rows, 2 * wanted)
+    every = rows.coarser(8) if isinstance(rows, MemoryRows) else rows
+    for source, by_all in ((_candidates(rows, wanted / n_rows) or every, False), (every, True)):
+        draw = partial(_draw, by_all, wanted / n_rows, 2 * wanted)
         blocks, keys = zip(*source.map(draw), strict=True)
         if abs(sum(map(len, keys)) - wanted) < 4 * wanted**0.5:
             whole, size = stack(blocks), _effective_keys(np.sort(np.concatenate(keys)))
@@ -232,6 +234,14 @@ def _sample(rows: Rows, n_numbers: int) -> tuple[Rows, float]:
     return rows, np.inf
 
 
+def _candidates(rows: Rows, rate: float) -> Rows | None:
+    """The few rows whose keys may be below the `rate`, where a scan has found them."""
+    if not (isinstance(rows, MemoryRows) and rows.whole and (scan := scan_of(rows))):
+        return None
+    picks = np.flatnonzero(np.concatenate(scan.top_bytes) <= int(256 * rate))
+    return MemoryRows([rows.whole.take(picks[: int(2 * rows.n_rows * (rate + 1 / 256))])])
+
+
 def _effective_keys(keys: Indices) -> float:
     """Rows that share a key are drawn together, and count as one heavy row."""
     if (is_new := keys[1:] != keys[:-1]).all():
@@ -240,13 +250,13 @@ def _effective_keys(keys: Indices) -> float:
     return len(keys) ** 2 / float(copies @ copies)
 
 
-def _draw(n_columns: int | None, rate: float, most: int, block: Block) -> tuple[Block, Indices]:
+def _draw(by_all: bool, rate: float, most: int, block: Block) -> tuple[Block, Indices]:
     """The rows whose keys are lowest. A key is made of the first columns, or of all."""
     x, keys = block.x, np.empty(block.n_rows, np.int64)
     numbers = x.numbers if isinstance(x, Coded) else x
-    if n_columns is None or not isinstance(numbers, Dense):
+    if by_all or not isinstance(numbers, Dense):
         mixing = np.random.default_rng(0).normal(size=(1, x.n_terms + 1))
         numbers = Dense.of(x.matvec(mixing, np.zeros(x.n_terms)).T)
-    hash_rows(*numbers.for_kernels(), min(numbers.n_terms, _KEY_COLUMNS), keys)
-    picks = np.flatnonzero(keys < int(rate * 2**53))[:most]
+    hash_rows(*numbers.for_kernels(), keys)
+    picks = np.flatnonzero(keys < int(rate * 2**KEY_BITS))[:most]
     return block.take(picks), keys[picks]
