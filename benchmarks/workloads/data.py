@@ -31,3 +31,24 @@ def raw_units(n_rows, n_columns, seed=0):
     X[:, 3::4] *= 1e-3
     slopes = generator.normal(size=n_columns) * 1.5 / np.sqrt(n_columns) / X.std(axis=0)
     return X, labels((X - X.mean(axis=0)) @ slopes - 1, generator)
+
+
+def embeddings(n_rows, n_columns, n_classes, *, spread=0.35, seed=0):
+    """Unit vectors in float32 about a common direction, as a text encoder gives: the variance falls
+    with a direction's rank, and the classes' centres lie `spread` deviations apart in each."""
+    generator = np.random.default_rng(seed)
+    y = generator.integers(n_classes, size=n_rows)
+    centres = spread * generator.normal(size=(n_classes, n_columns))
+    rotation = np.linalg.qr(generator.normal(size=(n_columns, n_columns)))[0]
+    scales = np.arange(1, n_columns + 1) ** -0.5
+    X = (centres[y] + generator.normal(size=(n_rows, n_columns))) * scales @ rotation
+    X += 0.1 * generator.normal(size=n_columns)
+    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), y
+
+
+def clusters(n_rows, n_columns, n_classes, *, spread=1.0, seed=0):
+    """Standard normal columns about each class's own centre."""
+    generator = np.random.default_rng(seed)
+    y = generator.integers(n_classes, size=n_rows)
+    centres = spread * generator.normal(size=(n_classes, n_columns))
+    return centres[y] + generator.normal(size=(n_rows, n_columns)), y
