@@ -34,7 +34,7 @@ def simulated(n_rows):
 def real(name, n_rows):
     X, y = tables.load(name)
     kept = np.random.default_rng(0).permutation(len(y))[:n_rows]
-    return X.iloc[kept].reset_index(drop=True), (y[kept] == y.max()).astype(int)
+    return X.iloc[kept].reset_index(drop=True), y[kept]
 
 
 def inputs(frame, folder):
