@@ -104,11 +104,11 @@ def _level_codes(feature: Category, words: Words, table: Table) -> Cleaned:
     if _UNSEEN in found:  # A marker that is no level is missing in a frame too, as in an export.
         marked = among(trimmed(words.spellings), table.notation.missing_markers)
         found = [_MISSING if m and at < 0 else at for m, at in zip(marked, found, strict=True)]
-    alias = None
+    alias = ""
     if _UNSEEN in found and feature.source == "boolean":
         for at in np.flatnonzero(np.equal(found, _UNSEEN) & (words.counts() > 0)).tolist():
             if (level := str(truth_of(keys[at]))) in feature.levels:
-                found[at], alias = feature.levels.index(level), (words.spellings[at], level)
+                found[at], alias = feature.levels.index(level), words.spellings[at]
     codes = words.by_row(found, _MISSING, np.int32)
     if codes.min(initial=0) >= 0:
         return Cleaned(codes, alias=alias)

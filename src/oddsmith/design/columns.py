@@ -83,7 +83,7 @@ class Cleaned:
     missing: Mask | None = None
     unseen: Mask | None = None
     as_given: bool = False  # The values are the table's own.
-    alias: tuple[str, str] | None = None  # A spelling such as "yes", and the level that it means.
+    alias: str = ""  # A spelling such as "yes", which was taken for a boolean.
 
 
 def union(masks: Sequence[Mask | None], n_rows: int) -> Mask:

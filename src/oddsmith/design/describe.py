@@ -155,6 +155,7 @@ def lookalike_notes(levels: Sequence[str], owner: str) -> list[str]:
     seen: dict[str, str] = {}
     for level in levels:
         look = " ".join(unicodedata.normalize("NFKC", level).lower().split()).removesuffix(".")
+        look = look if look.isprintable() else "".join(filter(str.isprintable, look))
         if (first := seen.setdefault(look, level)) != level:
             return [
                 f"In {owner}, {first!r} and {level!r} look alike, but were kept apart. If they "

@@ -144,6 +144,9 @@ def warn_of_novelty(
     if unseen or filled:
         phrase = scoring_phrase(schema)
         warn(Novelty(schema.column_names, unseen, example, filled, phrase, table.n_rows))
+    for name, column in cleaned.items():
+        if column.alias:
+            warn(f"In `{name}`, read words such as `{column.alias}` as booleans.")
     for feature in schema.numbers:
         if feature.written == "percent":
             _warn_of_lost_percent(feature, cleaned[feature.name].values)
