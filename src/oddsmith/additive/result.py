@@ -13,7 +13,7 @@ from oddsmith.errors import ExportError
 from oddsmith.kernels import logit
 from oddsmith.kernels.compiled import optional
 from oddsmith.matrix.block import Block
-from oddsmith.models.model import ScoreForm
+from oddsmith.models.score_form import ScoreForm
 from oddsmith.typedefs import Floats, Indices
 
 if TYPE_CHECKING:

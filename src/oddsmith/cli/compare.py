@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from oddsmith.cli import console
-from oddsmith.cli.folds import Folds
+from oddsmith.cli.folds import FoldFlags
 from oddsmith.cli.options import (
     Columns,
     CostFlags,
@@ -23,7 +23,7 @@ def compare(
     data: Data,
     columns: Columns,
     formula: Formula = None,
-    folds: Folds,
+    folds: FoldFlags,
     report: Report = None,
     as_json: Json = False,
     stakes: CostFlags,

@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from oddsmith.io.inputs import Inputs
     from oddsmith.resampling.loop import Resampling
 
-_PANEL = "Folds"
+_PANEL = "FoldFlags"
 
 
 @dataclass(frozen=True)
-class Folds:
+class FoldFlags:
     cv: Annotated[int | None, flag("K", "The number of folds. By default 5.", panel=_PANEL)] = None
     groups: Annotated[
         str | None,

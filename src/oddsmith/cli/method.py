@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from oddsmith.cli.additive import interactions_of, monotone_of
-from oddsmith.cli.folds import Folds
+from oddsmith.cli.folds import FoldFlags
 from oddsmith.cli.options import Formula, flag
 from oddsmith.errors import ParameterError
 
@@ -188,8 +188,8 @@ class MethodFlags:
         self.folds.check()
 
     @property
-    def folds(self) -> Folds:
-        return Folds(self.cv, self.groups, self.time)
+    def folds(self) -> FoldFlags:
+        return FoldFlags(self.cv, self.groups, self.time)
 
     @property
     def is_conditional(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeAlias
 
 Formats: TypeAlias = Mapping[str, Callable[[Any], str]]
@@ -26,3 +26,15 @@ def number(value: float, digits: int = 4) -> str:
 
 def p_value(value: float) -> str:
     return "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def unused_header(name: str, taken: Container[str]) -> str:
+    """For a table's own column, beside those that the user's classes or columns name."""
+    while name in taken:
+        name += "_"
+    return name
+
+
+def interval_headers(level: float) -> dict[str, str]:
+    """Such as {"low": "95% low", "high": "95% high"}."""
+    return {end: f"{100 * level:g}% {end}" for end in ("low", "high")}

@@ -25,7 +25,7 @@ from oddsmith.typedefs import Floats, Indices
 _STEP = 1e-5  # Of an ordinal model's score, over which a slope is taken.
 
 
-class Split(NamedTuple):
+class Breakdown(NamedTuple):
     """Some rows' scores in parts. An ordinal model's are those of its latent score."""
 
     base: Floats
@@ -81,7 +81,7 @@ class Explainer:
             owners[list(columns[variable])] = variable
         return owners, weights + 1e-12
 
-    def split(self, block: Block) -> Split:
+    def split(self, block: Block) -> Breakdown:
         """With more than two classes, of the most probable against the next."""
         model, scores = self.model, finite_scores(self.model.scorer, block)
         rivals = np.array([[model.event], [1 - model.event]])
@@ -98,7 +98,7 @@ class Explainer:
                 parts *= sign
             base = sign * self.sum.constants[-1]
             base += 0 if self.ordinal else _apart(self.shift[:, None], rivals)
-        found = Split(
+        found = Breakdown(
             base, parts, None if block.offset is None else sign * block.offset, rivals, log_odds
         )
         if block.missing is not None and self.bearers is not None:
@@ -119,7 +119,7 @@ class Explainer:
             parts[:, rows] += own.parts(block.take(rows), k) * signs[rows]
         return parts
 
-    def _add_gaps(self, found: Split, block: Block, sign: Floats) -> None:
+    def _add_gaps(self, found: Breakdown, block: Block, sign: Floats) -> None:
         """What filling, damping or integrating changes is put down to the columns that lack."""
         assert block.missing is not None
         assert self.bearers is not None
@@ -143,7 +143,7 @@ class Explainer:
             if self.ordinal:
                 self._rescale(self.ordinal, found, part)
 
-    def _rescale(self, family: Ordinal, found: Split, out: Floats) -> None:
+    def _rescale(self, family: Ordinal, found: Breakdown, out: Floats) -> None:
         """The log-odds of two ordered classes rise with the latent score, but not in a line. So its
         parts are stretched alike: the rescale rule of Shrikumar et al. (2017), ICML."""
 

@@ -27,8 +27,9 @@ from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import Design
 from oddsmith.matrix.rows import ChangedRows, Rows
 from oddsmith.models import posterior
-from oddsmith.models.model import Distance, ScoreForm, Tails, fill_rows
+from oddsmith.models.model import fill_rows
 from oddsmith.models.power import PowerTransform
+from oddsmith.models.score_form import Distance, ScoreForm, Tails
 from oddsmith.typedefs import Floats, Indices, Mask
 
 if TYPE_CHECKING:

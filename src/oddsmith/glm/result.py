@@ -15,7 +15,7 @@ from oddsmith.glm.optimum import Optimum
 from oddsmith.glm.term_moments import TermMoments
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import ColumnStats
-from oddsmith.models.model import ScoreForm
+from oddsmith.models.score_form import ScoreForm
 from oddsmith.typedefs import Floats
 
 if TYPE_CHECKING:

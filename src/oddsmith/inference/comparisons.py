@@ -11,6 +11,7 @@ from oddsmith.design.columns import Number
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.product import Factor, has_levels
 from oddsmith.design.terms.term import Term
+from oddsmith.document.formats import interval_headers
 from oddsmith.document.tree import TitledTable
 from oddsmith.glm import LogisticFit
 from oddsmith.inference.predictors import Predictors, Setting, crossed, factors_of, spelled
@@ -165,11 +166,7 @@ def curve_tables(curves: pl.DataFrame, level: float = 0.95) -> list[TitledTable]
     """One to print, if there is any curve."""
     if curves.is_empty():
         return []
-    ends = {
-        "estimate": "odds_ratio",
-        "low": f"{100 * level:g}% low",
-        "high": f"{100 * level:g}% high",
-    }
+    ends = {"estimate": "odds_ratio"} | interval_headers(level)
     ratios = (pl.col(source).exp().alias(name) for source, name in ends.items() if source in curves)
     labels = (name for name in ("class", "variable", "value", "where") if name in curves)
     columns = [column for column in compared(curves).select(*labels, *ratios) if column.count()]

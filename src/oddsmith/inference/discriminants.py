@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from oddsmith.design.describe import aliased_note, row_notes, training_notes
-from oddsmith.document.formats import Formats, number, p_value
+from oddsmith.document.formats import Formats, number, p_value, unused_header
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, TitledTable
 from oddsmith.errors import counted, listed
@@ -125,7 +125,7 @@ class GaussianSummary(Result):
             key: vars(self)[key] for key in ("tests", "eigenvalues", "canonical_correlations")
         }
         opening = {"title": self.title, "event": self.event, "notes": list(self.notes)}
-        return opening | tables | cast("dict[str, Any]", plain(values))
+        return plain(opening) | tables | plain(values)
 
     @property
     def tables(self) -> Iterator[TitledTable]:
@@ -349,8 +349,5 @@ def _opening(model: Model[GaussianFit]) -> list[str]:
 
 
 def _by_term(terms: list[str], names: list[str], values: Floats) -> pl.DataFrame:
-    header = "term"
-    while header in names:  # A class may have that very name.
-        header += "_"
-    columns = dict(zip(names, values, strict=True))
+    header, columns = unused_header("term", names), dict(zip(names, values, strict=True))
     return pl.DataFrame({header: pl.Series(terms, dtype=pl.String), **columns})

@@ -12,6 +12,7 @@ from oddsmith.design.columns import Cleaned
 from oddsmith.design.dataset import strata_of
 from oddsmith.design.levels import number_in
 from oddsmith.design.schema import Schema
+from oddsmith.document.formats import unused_header
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.inference.changes import raw_columns
 from oddsmith.inference.fitted import Fitted, LinearPredictor
@@ -96,9 +97,7 @@ def stacked(labels: Sequence[Mapping[str, Any]], tables: Sequence[pl.DataFrame])
     table, columns = pl.concat(tables), []
     owners = np.repeat(np.arange(len(tables)), [len(each) for each in tables])
     for name in labels[0]:
-        header = name
-        while header in table.columns:  # A column of the data may have that very name.
-            header += "_"
+        header = unused_header(name, table.columns)
         columns.append(pl.Series(header, [own[name] for own in labels]).gather(owners))
     return pl.DataFrame([*columns, *table])
 

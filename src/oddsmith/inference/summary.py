@@ -13,6 +13,7 @@ from oddsmith.checks import check_choice, check_flag
 from oddsmith.design.dataset import Dataset, strata_of
 from oddsmith.design.weights import AmbiguousWeightsError, kind_of
 from oddsmith.document.cells import defused
+from oddsmith.document.formats import interval_headers
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, Notes, TitledTable
 from oddsmith.errors import DataError, ParameterError, listed
@@ -370,7 +371,7 @@ class Summary(Result):
                 TitledTable("Joint tests, of all terms that hold a variable", tests, FORMATS)
             )
         if len(self.cutpoints):
-            ends = {end: f"{100 * self.level:g}% {end}" for end in ("low", "high")}
+            ends = interval_headers(self.level)
             filled = [column for column in self.cutpoints.rename(ends) if column.count()]
             nodes.append(TitledTable(CUTPOINTS, pl.DataFrame(filled)))
         if len(tests := self.proportional_odds):

@@ -8,6 +8,7 @@ import polars as pl
 
 from oddsmith.design.describe import row_notes
 from oddsmith.design.schema import Schema
+from oddsmith.document.formats import interval_headers
 from oddsmith.errors import counted, listed
 from oddsmith.glm.families import Binomial
 from oddsmith.glm.matched import set_counts, whole_sets
@@ -38,7 +39,7 @@ def printed_terms(
     interval: str,
 ) -> pl.DataFrame:
     """The odds ratios per readable unit, with their interval, and no column that is empty."""
-    low, high = f"{100 * level:g}% low", f"{100 * level:g}% high"
+    low, high = interval_headers(level).values()
     ratios = {"odds_ratio": "estimate", low: "low", high: "high"}
     table = readable(terms, units, ratios).drop("low", "high")
     if method == "firth" and interval == "profile":

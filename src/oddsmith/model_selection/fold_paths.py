@@ -43,7 +43,7 @@ class FoldPaths(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class PenaltyGrid:
     data: Dataset
     problem: Problem  # Of all rows.
     ratios: Floats

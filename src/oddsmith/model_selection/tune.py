@@ -16,7 +16,7 @@ from oddsmith.glm import LogisticSettings
 from oddsmith.glm.gaps import with_expected_values
 from oddsmith.glm.path import Path
 from oddsmith.glm.problem import Problem
-from oddsmith.model_selection.fold_paths import Grid
+from oddsmith.model_selection.fold_paths import PenaltyGrid
 from oddsmith.model_selection.scorers import check_scoring
 from oddsmith.models.model import Fit
 from oddsmith.models.spec import Method
@@ -140,7 +140,7 @@ def _search(data: Dataset, settings: LogisticSettings, search: Search, event: in
     problem = Problem.of(with_expected_values(data), settings)
     Cs = _grid(search.Cs, [Path(problem, ratio) for ratio in ratios])
     check_memory(data, len(resampling.splits) * len(ratios) * len(Cs))
-    folds = Grid(data, problem, ratios, Cs, search.scoring, event).run(resampling)
+    folds = PenaltyGrid(data, problem, ratios, Cs, search.scoring, event).run(resampling)
     scores, coefs, n_iter, converged, unseen = (np.array(part) for part in zip(*folds, strict=True))
     _warn_of_unconverged(converged)
     if unseen.any():

@@ -1,6 +1,6 @@
 """A fitted model: an encoding, a fit and perhaps a decision. Both front ends score through it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
@@ -18,43 +18,13 @@ from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
-from oddsmith.models.power import PowerTransform
 from oddsmith.models.profile import Profile
+from oddsmith.models.score_form import ScoreForm
 from oddsmith.models.spec import Method, Spec, Tuned, Tuning
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Labels, Matrix
 
 _RUN_CELLS, _SHORTEST_RUN = 1 << 17, 2048
-
-
-class Distance(NamedTuple):
-    """With d = x − centre, the squared distance ‖scale∘d‖² + Σ sign·‖factor·d‖²."""
-
-    centre: Floats
-    scale: Floats | None
-    factors: Sequence[tuple[float, Floats]]
-
-
-class Tails(NamedTuple):
-    """With D = common − 2·score, a score becomes constant − weight·log(1 + D/(dof − 2))."""
-
-    dof: float
-    weight: float
-    common: Distance
-    constants: Floats
-
-
-class ScoreForm(NamedTuple):
-    """Score k is coef[k]·(1, x − origin), less half of distances[k] if there are any.
-
-    Any `transform` comes before that, and any `tails` after it.
-    """
-
-    coef: Floats
-    origin: Floats
-    distances: Sequence[Distance] = ()
-    transform: PowerTransform | None = None
-    tails: Tails | None = None
 
 
 class Recalibration(NamedTuple):

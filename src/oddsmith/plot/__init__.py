@@ -14,6 +14,7 @@ from oddsmith.plot.curves import odds_curve
 from oddsmith.plot.effects import shapes
 from oddsmith.plot.forest import odds_ratios
 from oddsmith.plot.judging import calibration_curve, gains, ks, net_benefit, segments, validation
+from oddsmith.plot.monitoring import shifts
 from oddsmith.plot.penalty import penalty_path
 from oddsmith.plot.performance import (
     calibration,
@@ -25,7 +26,6 @@ from oddsmith.plot.performance import (
 )
 from oddsmith.plot.regions import boundaries, boundary
 from oddsmith.plot.solvers import convergence, solver_paths
-from oddsmith.plot.watching import shifts
 from oddsmith.plot.waterfall import contributions
 
 __all__ = [

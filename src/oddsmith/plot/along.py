@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from oddsmith.design.columns import Category, Feature
-from oddsmith.errors import ParameterError
+from oddsmith.gaussian import GaussianFit
 from oddsmith.inference.summary import Summary
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Estimator, inputs_of, model_of, summary_of
+from oddsmith.plot.arguments import Estimator, inputs_of, model_of, model_of_kind, summary_of
 from oddsmith.plot.text import compact, distinct, outcome, short
 from oddsmith.present.drawing import slices
-from oddsmith.present.drawing.columns import Column, RawColumns
+from oddsmith.present.drawing.columns import Column, ModelColumns
 from oddsmith.present.drawing.responses import Response, response
 from oddsmith.present.drawing.slices import PlotRange, Slice
 from oddsmith.typedefs import Data, Vector
@@ -55,13 +55,15 @@ def probability(
     >>> model = LogisticRegression().fit(birds, "sex")
     >>> ax = plot.probability(model, birds, column="body_mass_g")
     """
-    columns = RawColumns(model_of(model), inputs_of(X, y, sample_weight, offset))
+    columns = ModelColumns(model_of(model), inputs_of(X, y, sample_weight, offset))
     (feature,) = columns.choose(None if column is None else [column], 1, numeric=False)
     summary = summary_of(columns.model, columns.inputs)
     return draw_response(style.axes(ax), columns, feature, summary)
 
 
-def draw_response(ax: Axes, columns: RawColumns, feature: Feature, summary: Summary | None) -> Axes:
+def draw_response(
+    ax: Axes, columns: ModelColumns, feature: Feature, summary: Summary | None
+) -> Axes:
     model, found = columns.model, response(columns, feature, summary)
     two = len(model.classes) == 2
     notes = [found.note] if found.note else []
@@ -111,12 +113,7 @@ def bayes_rule(
     >>> model = GaussianDiscriminantAnalysis().fit("examples/penguins.csv", "species")
     >>> axes = plot.bayes_rule(model.decide(priors={"Gentoo": 0.1}), column="body_mass_g")
     """
-    columns = RawColumns(model_of(model))
-    if columns.view.normals is None:
-        raise ParameterError(
-            "A logistic model has no likelihood of the columns. Use `plot.probability`, or fit a "
-            "GaussianDiscriminantAnalysis."
-        )
+    columns = ModelColumns(model_of_kind(model, GaussianFit, "likelihood of the columns"))
     view, places = Slice.for_densities(columns, column), style.panels(ax, 3, (3.4, 3.0))
     _draw_priors(places[0], view)
     draw_likelihoods(places[1], view, keyed=False)

@@ -3,21 +3,29 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
+from oddsmith.additive import AdditiveFit
 from oddsmith.errors import ParameterError
 from oddsmith.forks import require_polars
+from oddsmith.gaussian import GaussianFit
 from oddsmith.glm import LogisticFit
 from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model
 from oddsmith.model_selection.compare import Comparison
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import F, Fit, Model
 from oddsmith.present.views import VIEWS, view_of
 from oddsmith.typedefs import Data, Probabilistic, Vector
 
 Estimator: TypeAlias = Probabilistic | Model[Fit]
 Estimators: TypeAlias = Estimator | Sequence[Estimator] | Mapping[str, Estimator]
 Results: TypeAlias = Estimator | Evaluation | Comparison | Mapping[str, Estimator | Evaluation]
+
+_WAYS_OUT: dict[type[Fit], str] = {
+    LogisticFit: "Pass a logistic regression.",
+    GaussianFit: "Use `plot.probability`, or pass a GaussianDiscriminantAnalysis.",
+    AdditiveFit: "Use `plot.probability`, or pass an AdditiveLogisticRegression.",
+}
 
 
 def model_of(estimator: Estimator) -> Model[Fit]:
@@ -33,11 +41,19 @@ def model_of(estimator: Estimator) -> Model[Fit]:
     return model
 
 
-def logistic_of(estimator: Estimator, subject: str) -> Model[LogisticFit]:
-    """For the plots that only a logistic regression has."""
-    if type((model := model_of(estimator)).fit) is not LogisticFit:
-        raise ParameterError(f"{view_of(model).name} has no {subject}. Pass a logistic regression.")
-    return cast("Model[LogisticFit]", model)
+def model_of_kind(estimator: Estimator, kind: type[F], subject: str) -> Model[F]:
+    """For the plots that only one kind of model has."""
+    if not isinstance((model := model_of(estimator)).fit, kind):
+        raise ParameterError(f"{view_of(model).name} has no {subject}. {_WAYS_OUT[kind]}")
+    return cast("Model[F]", model)
+
+
+def check_result(result: object, kind: type, function: str) -> None:
+    require_polars("A plot")
+    if not isinstance(result, kind):
+        raise ParameterError(
+            f"This needs the result of `{function}`, not a {type(result).__name__}."
+        )
 
 
 def inputs_of(

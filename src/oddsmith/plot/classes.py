@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -16,14 +15,13 @@ from oddsmith.kernels.threads import thread_count
 from oddsmith.models.model import Model
 from oddsmith.notices import collecting
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Estimator, model_of
+from oddsmith.plot.arguments import Estimator, model_of_kind
+from oddsmith.plot.class_marks import MOST_KEYED, key_entry, look_of, name_centre, scatter_class
 from oddsmith.plot.text import short
-from oddsmith.present.drawing.columns import Points, RawColumns
-from oddsmith.present.views import view_of
+from oddsmith.present.drawing.columns import ModelColumns, SampledRows
 from oddsmith.typedefs import Data, Floats, Vector
 
 _MOST_POINTS, _MOST_BINNED, _MOST_QUANTILES = 3000, 100_000, 400
-_MOST_KEYED = len(style.COLOURS)  # With more classes colours repeat, so centres are named.
 
 
 def discriminants(
@@ -57,22 +55,22 @@ def discriminants(
     >>> birds = "examples/penguins.csv"
     >>> ax = plot.discriminants(GaussianDiscriminantAnalysis().fit(birds, "species"), birds)
     """
-    fitted = _gaussian_of(model, "discriminant axes")
+    fitted = model_of_kind(model, GaussianFit, "discriminant axes")
     fit = fitted.fit
     if fit.own_terms.any():
         fit = replace(fit, own_terms=np.zeros_like(fit.own_terms))
     found = fit.projection
     chosen = _chosen(axes, int(np.count_nonzero(found.shares)))
     scaling, most = found.scaling[chosen], _MOST_POINTS if len(chosen) > 1 else _MOST_BINNED
-    columns = RawColumns(fitted, Inputs(X, y))
+    columns = ModelColumns(fitted, Inputs(X, y))
     points = columns.points(scaling, found.centre, most, of_terms=True, prepare=found.prepare)
     assert points is not None
     means, ax = scaling @ (fit.normals.means - found.centre).T, style.axes(ax)
     key = (_scatter if len(chosen) > 1 else _histograms)(ax, fitted, points, means)
-    if len(key) <= _MOST_KEYED or len(chosen) == 1:
+    if len(key) <= MOST_KEYED or len(chosen) == 1:
         style.legend(ax, key, "top")
     names = [f"{found.names[at]} ({found.shares[at]:.0%} of the separation)" for at in chosen]
-    marks = "Lines" if len(chosen) == 1 else "Rings" if len(key) <= _MOST_KEYED else "Labels"
+    marks = "Lines" if len(chosen) == 1 else "Rings" if len(key) <= MOST_KEYED else "Labels"
     notes = [f"{marks}: class means. Unit: one SD within classes."]
     if len(points.y) < 0.9 * points.n_rows:
         notes.append(f"{len(points.y):,} of {points.n_rows:,} rows.")
@@ -110,7 +108,7 @@ def normality(
     >>> birds = "examples/penguins.csv"
     >>> ax = plot.normality(GaussianDiscriminantAnalysis().fit(birds, "species"), birds)
     """
-    fitted = _gaussian_of(model, "normal classes to check")
+    fitted = model_of_kind(model, GaussianFit, "normal classes to check")
     with collecting():  # What was done to the rows is for `fit` and `evaluate` to say.
         inputs = fitted.encoding.weighted_as_fitted(Inputs(X, y, sample_weight))
         check = Normality.of(fitted, fitted.labelled(inputs, thread_count()))
@@ -121,9 +119,8 @@ def normality(
         )
     ax, key = style.axes(ax), style.Key()
     for position, (expected, found) in quantiles.items():
-        look = _look(position)
-        ax.scatter(expected, found, s=14, alpha=0.75, linewidths=0, **look)
-        key.append((short(fitted.classes[position], 20), Line2D([], [], linestyle="none", **look)))
+        ax.scatter(expected, found, s=14, alpha=0.75, linewidths=0, **look_of(position))
+        key.append(key_entry(position, fitted.classes[position]))
     ends = ax.dataLim.intervalx.copy()
     ax.plot(ends, ends, **style.guide(style.INK))
     style.legend(ax, key, "top")
@@ -132,14 +129,6 @@ def normality(
         notes.append(f"Too few rows: {listed((short(label, 14) for label in lacking), 3)}.")
     labels = {"x": "Distance expected of a normal class", "y": "Mahalanobis distance"}
     return style.finish(ax, "Normality by class", " ".join(notes).replace("`", ""), **labels)
-
-
-def _gaussian_of(estimator: Estimator, subject: str) -> Model[GaussianFit]:
-    if not isinstance((model := model_of(estimator)).fit, GaussianFit):
-        raise ParameterError(
-            f"{view_of(model).name} has no {subject}. Pass a GaussianDiscriminantAnalysis."
-        )
-    return cast("Model[GaussianFit]", model)
 
 
 def _chosen(axes: Sequence[int] | int | None, count: int) -> list[int]:
@@ -152,27 +141,19 @@ def _chosen(axes: Sequence[int] | int | None, count: int) -> list[int]:
     return [int(number) - 1 for number in numbers]
 
 
-def _look(position: int) -> dict[str, Any]:
-    return {"color": style.colour(position), "marker": style.marker(position)}
-
-
-def _scatter(ax: Axes, model: Model[GaussianFit], points: Points, means: Floats) -> style.Key:
-    key, size = style.Key(), 16 if len(points.y) < 500 else 7
-    for position, label in enumerate(model.classes):
-        own, look = points.values[:, points.y == position], _look(position)
-        layer = 2.5 - own.shape[1] / max(len(points.y), 1)  # A rare class goes on top.
-        ax.scatter(own[0], own[1], s=size, alpha=0.65, linewidths=0, zorder=layer, **look)
-        across, up = means[:, position]
-        if len(model.classes) > _MOST_KEYED:
-            box = {"fc": "white", "ec": look["color"], "boxstyle": "round,pad=0.2"}
-            ax.text(across, up, short(label, 10), size=8, ha="center", va="center", bbox=box)
+def _scatter(ax: Axes, model: Model[GaussianFit], points: SampledRows, means: Floats) -> style.Key:
+    for position, (label, mean) in enumerate(zip(model.classes, means.T, strict=True)):
+        scatter_class(ax, points, position)
+        if len(model.classes) > MOST_KEYED:
+            name_centre(ax, mean, position, label)
         else:
-            ax.plot(across, up, "o", ms=9, mfc="white", mec=look["color"], mew=2.2, zorder=3)
-        key.append((short(label, 20), Line2D([], [], linestyle="none", **look)))
-    return key
+            ax.plot(*mean, "o", ms=9, mfc="white", mec=style.colour(position), mew=2.2, zorder=3)
+    return [key_entry(*pair) for pair in enumerate(model.classes)]
 
 
-def _histograms(ax: Axes, model: Model[GaussianFit], points: Points, means: Floats) -> style.Key:
+def _histograms(
+    ax: Axes, model: Model[GaussianFit], points: SampledRows, means: Floats
+) -> style.Key:
     key, (values,) = style.Key(), points.values
     edges = np.histogram_bin_edges(values, int(np.clip(1.5 * np.sqrt(len(values)), 8, 60)))
     for position in np.unique(points.y).tolist():

@@ -14,7 +14,7 @@ from oddsmith.inference.joint_tests import variable_tests
 from oddsmith.inference.predictors import coded, spelled
 from oddsmith.inference.summary import Summary
 from oddsmith.plot import style
-from oddsmith.plot.text import outcome, short
+from oddsmith.plot.text import odds_title, short
 from oddsmith.present.drawing.columns import Column
 from oddsmith.present.drawing.slices import PlotRange
 
@@ -110,9 +110,5 @@ def draw_odds_curve(
         ) is not None:
             text = f"p = {p_value(p)}".replace("= <", "< ").replace(" ", "\N{NO-BREAK SPACE}")
             notes.append(f"Joint test: {text}.")
-    whose = f"of {outcome(model, model.event)}"
-    whose = "of a higher class" if model.fit.family.shares_slopes else whose
-    if ratios.equations.base is not None:
-        whose = f"against {outcome(model, ratios.equations.base)}"
     labels = {"x": short(name, 40), "y": "Odds ratio (log scale)"}
-    return style.finish(ax, f"Odds {whose}", " ".join(notes), **labels)
+    return style.finish(ax, odds_title(model), " ".join(notes), **labels)

@@ -1,7 +1,7 @@
 """An additive model's curves, levels and pair tables."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,15 +11,12 @@ from numpy.typing import NDArray
 
 from oddsmith.additive import AdditiveFit
 from oddsmith.checks import check_count
-from oddsmith.errors import ParameterError
-from oddsmith.models.model import Model
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Estimator, model_of
+from oddsmith.plot.arguments import Estimator, model_of_kind
 from oddsmith.plot.text import distinct, keep_as_text, outcome, short
 from oddsmith.present.drawing.columns import Column
-from oddsmith.present.drawing.shapes import Scale, Shape, chosen_shapes
+from oddsmith.present.drawing.shapes import Shape, ShapeAxis, chosen_shapes
 from oddsmith.present.drawing.slices import PlotRange
-from oddsmith.present.views import view_of
 
 _PANEL = (3.7, 3.0)  # Inches.
 _DENSITY = 0.16  # Its share of a panel's height.
@@ -57,12 +54,7 @@ def shapes(
     >>> axes = plot.shapes(model, ["body_mass_g", "species"])
     """
     check_count("top", top)
-    if not isinstance((fitted := model_of(model)).fit, AdditiveFit):
-        raise ParameterError(
-            f"{view_of(fitted).name} has no shapes. Use `plot.probability`, or fit an "
-            "AdditiveLogisticRegression."
-        )
-    chosen = chosen_shapes(cast("Model[AdditiveFit]", fitted), columns, top)
+    chosen = chosen_shapes(model_of_kind(model, AdditiveFit, "shapes"), columns, top)
     panels = style.panels(ax, len(chosen), _PANEL, 2 if len(chosen) == 4 else 3)
     return np.array([draw_shape(*pair) for pair in zip(panels, chosen, strict=True)])
 
@@ -146,7 +138,7 @@ def _draw_pair(ax: Axes, shape: Shape, label: str) -> None:
     keep_as_text(bar.ax)
 
 
-def _mark(axis: PlotAxis, scale: Scale) -> None:
+def _mark(axis: PlotAxis, scale: ShapeAxis) -> None:
     """The limits and ticks of a column's axis, with a place for its gaps."""
     is_across = axis.axis_name == "x"  # type: ignore[attr-defined]
     if scale.knots is None:

@@ -7,11 +7,12 @@ from matplotlib.axes import Axes
 from oddsmith.checks import check_count
 from oddsmith.errors import ParameterError
 from oddsmith.forks import require_polars
+from oddsmith.glm import LogisticFit
 from oddsmith.inference.summary import Summary
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Estimator, inputs_of, logistic_of, summary_of
-from oddsmith.plot.text import distinct, outcome, short
-from oddsmith.present.drawing.columns import RawColumns
+from oddsmith.plot.arguments import Estimator, inputs_of, model_of_kind, summary_of
+from oddsmith.plot.text import distinct, odds_title, short
+from oddsmith.present.drawing.columns import ModelColumns
 from oddsmith.present.drawing.odds import Odds
 from oddsmith.typedefs import Data, Vector
 
@@ -57,10 +58,10 @@ def odds_ratios(
     if isinstance(model, Summary):
         if inputs is not None:
             raise ParameterError("A summary has its rows already. Leave X and y out.")
-        odds = Odds.of(RawColumns(model.model), model)
+        odds = Odds.of(ModelColumns(model.model), model)
     else:
-        own = logistic_of(model, "odds ratios")
-        odds = Odds.of(RawColumns(own, inputs), summary_of(own, inputs))
+        own = model_of_kind(model, LogisticFit, "odds ratios")
+        odds = Odds.of(ModelColumns(own, inputs), summary_of(own, inputs))
     if odds.slopes.is_empty():
         raise ParameterError("Every slope is 0, so there is nothing to draw. Weaken the penalty.")
     return draw_forest(style.axes(ax, (6.2, forest_height(odds, most))), odds, most)
@@ -100,12 +101,7 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
         notes.append(f"The first {len(series) + 1} of {len(model.classes):,} classes.")
     if separated.intersection(drawn["term"]):
         notes.append("†\N{NO-BREAK SPACE}has no finite estimate.")
-    whose = f"of {outcome(model, model.event)}"
-    if model.fit.family.shares_slopes:
-        whose = "of a higher class"
-    elif len(series) > 1:
-        whose = f"against {outcome(model, model.encoding.ranked[0])}"
-    return style.finish(ax, f"Odds {whose}", " ".join(notes), x="Odds ratio (log scale)")
+    return style.finish(ax, odds_title(model), " ".join(notes), x="Odds ratio (log scale)")
 
 
 def _label(term: str, unit: float, separated: set[str]) -> str:

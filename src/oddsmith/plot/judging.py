@@ -6,11 +6,10 @@ from matplotlib.axes import Axes
 
 from oddsmith.checks import check_choice
 from oddsmith.errors import DataError, ParameterError
-from oddsmith.forks import require_polars
 from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.model_selection.optimism import Validation
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Results, evaluations_of
+from oddsmith.plot.arguments import Results, check_result, evaluations_of
 from oddsmith.plot.performance import UNIT, event_note, ranked
 from oddsmith.plot.text import compact, short
 from oddsmith.present.drawing import curves
@@ -243,9 +242,7 @@ def validation(result: Validation, metric: str = "auc", *, ax: Axes | None = Non
     >>> result = validate(LogisticRegression(), "examples/penguins.csv", "sex", resamples=20)
     >>> ax = plot.validation(result)
     """
-    require_polars("A plot")
-    if not isinstance(result, Validation):
-        raise ParameterError(f"This needs the result of `validate`, not a {type(result).__name__}.")
+    check_result(result, Validation, "validate")
     check_choice("metric", metric, result.apparent)
     ax, sides = style.axes(ax, (style.SIZE[0], 3.0)), result.figures[:1000].T
     spread = 0.5 * (np.arange(sides.shape[2]) * 0.618 % 1 - 0.5)

@@ -6,9 +6,9 @@ from matplotlib.collections import LineCollection
 
 from oddsmith.checks import check_positive
 from oddsmith.design.labels import event_position
-from oddsmith.errors import ParameterError
 from oddsmith.model_selection.tune import PenaltyPath
 from oddsmith.plot import style
+from oddsmith.plot.arguments import check_result
 from oddsmith.plot.text import compact, short
 from oddsmith.typedefs import Label
 
@@ -37,10 +37,7 @@ def penalty_path(
     --------
     >>> ax = plot.penalty_path(logistic_path("examples/penguins.csv", "sex"), C=0.1)
     """
-    if not isinstance(path, PenaltyPath):
-        raise ParameterError(
-            f"This needs the result of `logistic_path`, not a {type(path).__name__}."
-        )
+    check_result(path, PenaltyPath, "logistic_path")
     if C is not None:
         check_positive("C", C)
     position = event_position(path.classes, event, path.order)

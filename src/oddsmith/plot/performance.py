@@ -8,11 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from oddsmith.errors import DataError, ParameterError
-from oddsmith.forks import require_polars
 from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.model_selection.compare import Comparison
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Results, evaluations_of
+from oddsmith.plot.arguments import Results, check_result, evaluations_of
 from oddsmith.plot.text import compact, short
 from oddsmith.present.drawing import curves
 from oddsmith.typedefs import Data, Vector
@@ -240,9 +239,7 @@ def comparison(result: Comparison, *, ax: Axes | None = None) -> Axes:
     --------
     >>> ax = plot.comparison(compare("examples/penguins.csv", "sex"))
     """
-    require_polars("A plot")
-    if not isinstance(result, Comparison):
-        raise ParameterError(f"This needs the result of `compare`, not a {type(result).__name__}.")
+    check_result(result, Comparison, "compare")
     table = result.table.drop_nulls("difference")
     ax, rows = style.axes(ax, (style.SIZE[0], 1.6 + 0.35 * len(table))), range(len(table))
     ax.axvline(0, **style.guide())

@@ -1,20 +1,19 @@
 """Decision regions in a plane."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, Estimators, inputs_of, model_of, named_models
+from oddsmith.plot.class_marks import MOST_KEYED, key_entry, look_of, name_centre, scatter_class
 from oddsmith.plot.text import short
 from oddsmith.present.drawing import slices
-from oddsmith.present.drawing.columns import Column, RawColumns
+from oddsmith.present.drawing.columns import Column, ModelColumns
 from oddsmith.present.drawing.slices import Slice
 from oddsmith.present.views import view_of
 from oddsmith.typedefs import Data, Floats, Vector
@@ -22,7 +21,6 @@ from oddsmith.typedefs import Data, Floats, Vector
 _GRID = 200
 _TINT = 0.3  # The strength of a class's colour where it is certain.
 _ABSTAINING = "#D4D4D4"
-_MOST_KEYED = len(style.COLOURS)  # With more classes colours repeat, so centres are named.
 
 
 def boundary(
@@ -56,7 +54,7 @@ def boundary(
     >>> model = GaussianDiscriminantAnalysis().fit(birds, "species")
     >>> ax = plot.boundary(model, birds, columns=["bill_length_mm", "flipper_length_mm"])
     """
-    view = Slice.of(RawColumns(model_of(model), inputs_of(X, y)), columns, 2)
+    view = Slice.of(ModelColumns(model_of(model), inputs_of(X, y)), columns, 2)
     return draw_regions(style.axes(ax), view, "Decision boundary")
 
 
@@ -89,7 +87,7 @@ def boundaries(
     >>> axes = plot.boundaries({"LDA": lda, "QDA": qda}, birds, columns=lda.terms_[2:4])
     """
     found = named_models(models, lambda model: view_of(model).name)
-    named = {name: RawColumns(model, inputs_of(X, y)) for name, model in found.items()}
+    named = {name: ModelColumns(model, inputs_of(X, y)) for name, model in found.items()}
     if columns is None:
         columns = [f.name for f in next(iter(named.values())).choose(None, 2, numeric=True)]
     views = [Slice.of(each, columns, 2) for each in named.values()]
@@ -114,7 +112,7 @@ def draw_regions(ax: Axes, view: Slice, title: str) -> Axes:
     ax.grid(False)
     style.span(ax.xaxis, across)
     style.span(ax.yaxis, up)
-    if len(model.classes) <= _MOST_KEYED:
+    if len(model.classes) <= MOST_KEYED:
         style.legend(ax, key, "top")
     notes = [view.note, "Ellipses: 95% of a class." if ellipses else ""]
     if view.points is not None and len(view.points.y) < 0.9 * view.points.n_rows:
@@ -125,26 +123,17 @@ def draw_regions(ax: Axes, view: Slice, title: str) -> Axes:
 
 def _draw_classes(ax: Axes, view: Slice) -> tuple[style.Key, bool]:
     classes, ellipses, points = view.model.classes, view.ellipses(), view.points
-    key: style.Key = []
     for position, label in enumerate(classes):
-        look: dict[str, Any] = {"color": style.colour(position), "marker": style.marker(position)}
         if points is not None:
-            own = points.values[:, points.y == position]
-            size = 16 if len(points.y) < 500 else 7
-            # A rare class goes on top, where the common ones cannot hide it.
-            layer = 2.5 - own.shape[1] / max(len(points.y), 1)
-            ax.scatter(own[0], own[1], s=size, alpha=0.7, linewidths=0, zorder=layer, **look)
+            scatter_class(ax, points, position)
         if (outline := ellipses.get(position)) is not None:
-            ax.plot(*outline, color=look["color"], lw=1.3, zorder=2.6)
+            ax.plot(*outline, color=style.colour(position), lw=1.3, zorder=2.6)
             centre = np.median(outline[:, 1:], axis=1)  # It survives a power transform.
-            if len(classes) > _MOST_KEYED:
-                box = {"fc": "white", "ec": look["color"], "boxstyle": "round,pad=0.2"}
-                place: dict[str, Any] = {"ha": "center", "va": "center", "bbox": box, "zorder": 4}
-                ax.text(centre[0], centre[1], short(label, 10), size=8, clip_on=True, **place)
+            if len(classes) > MOST_KEYED:
+                name_centre(ax, centre, position, label)
             else:
-                ax.plot(*centre, ms=7, mec="white", zorder=2.7, **look)
-        key.append((short(label, 20), Line2D([], [], linestyle="none", **look)))
-    return key, bool(ellipses)
+                ax.plot(*centre, ms=7, mec="white", zorder=2.7, **look_of(position))
+    return [key_entry(*pair) for pair in enumerate(classes)], bool(ellipses)
 
 
 def _shades(posteriors: Floats) -> Floats:

@@ -13,7 +13,7 @@ from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.models.model import Model
 from oddsmith.plot import style
-from oddsmith.plot.arguments import Estimators, logistic_of, named_models
+from oddsmith.plot.arguments import Estimators, model_of_kind, named_models
 from oddsmith.plot.text import compact, short
 from oddsmith.present.drawing import iterates
 from oddsmith.typedefs import Data, Vector
@@ -122,8 +122,10 @@ def solver_paths(
 
 
 def _logistic_models(models: Estimators) -> dict[str, Model[LogisticFit]]:
-    named = named_models(models, lambda model: _solver(logistic_of(model, "solver").fit))
-    return {name: logistic_of(model, "solver") for name, model in named.items()}
+    named = named_models(
+        models, lambda model: _solver(model_of_kind(model, LogisticFit, "solver").fit)
+    )
+    return {name: model_of_kind(model, LogisticFit, "solver") for name, model in named.items()}
 
 
 def _solver(fit: LogisticFit) -> str:

@@ -13,6 +13,7 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
 from oddsmith.document.formats import printable
+from oddsmith.glm import LogisticFit
 from oddsmith.models.model import Fit, Model
 
 FONT = "DejaVu Sans"
@@ -90,6 +91,15 @@ def outcome(model: Model[Fit], position: int) -> str:
         return "an event" if position else "no event"
     label, target = short(model.classes[position], 26), model.encoding.roles.target
     return f"{short(target, 26)} = {label}" if target and len(label) <= 5 else label
+
+
+def odds_title(model: Model[LogisticFit]) -> str:
+    """What a plot's odds ratios are of."""
+    if model.fit.family.shares_slopes:
+        return "Odds of a higher class"
+    if len(model.classes) > 2:
+        return f"Odds against {outcome(model, model.encoding.ranked[0])}"
+    return f"Odds of {outcome(model, model.event)}"
 
 
 def compact(value: float, _position: object = None) -> str:

@@ -10,7 +10,7 @@ from oddsmith.gaussian import GaussianFit
 from oddsmith.inference.discriminants import summarize_gaussian
 from oddsmith.models.model import Model
 from oddsmith.plot import along, regions
-from oddsmith.present.drawing.columns import RawColumns
+from oddsmith.present.drawing.columns import ModelColumns
 from oddsmith.present.drawing.review import Review
 from oddsmith.present.drawing.slices import Slice
 from oddsmith.reporting.account import MOST_CLASSES, Account, responses
@@ -27,13 +27,13 @@ def account(review: Review) -> Account:
     cautions = [f"The model takes the {subject} to {shape} within each class."]
     if (model.counts.rows == 1).any():
         return Account(cautions, [_HIDDEN])
-    figures = [*_figures(RawColumns(model))] if len(model.classes) <= MOST_CLASSES else []
+    figures = [*_figures(ModelColumns(model))] if len(model.classes) <= MOST_CLASSES else []
     body = summarize_gaussian(cast("Model[GaussianFit]", model)).body
     tables = [node for node in body if isinstance(node, TitledTable)][:2]  # Classes and means.
     return Account(cautions, [gallery([*figures, *responses(review, 2)]), *tables])
 
 
-def _figures(columns: RawColumns) -> Iterator[Figure]:
+def _figures(columns: ModelColumns) -> Iterator[Figure]:
     """Drawn from the model alone, so that no row is shown."""
     classes = columns.model.classes
     with suppress(ParameterError):  # The model may have too few numeric columns.

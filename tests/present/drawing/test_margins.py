@@ -6,7 +6,7 @@ from pictured import loans
 from scipy.stats import chi2, multivariate_normal
 
 from oddsmith import GaussianDiscriminantAnalysis
-from oddsmith.present.drawing.columns import RawColumns
+from oddsmith.present.drawing.columns import ModelColumns
 from oddsmith.present.drawing.margins import Margin
 from oddsmith.present.drawing.slices import Slice
 
@@ -32,7 +32,7 @@ def test_a_margin_is_the_projected_normal(covariance, shrinkage):
 def test_a_drawing_of_all_columns_is_the_reshaped_model(named):
     options = {"power_transform": True, "dof": 5, "temperature": 0.6}
     model = GaussianDiscriminantAnalysis(covariance="per_class", **options).fit(*skewed(300, 2))
-    view, order = Slice.of(RawColumns(model.model_), named, 2), np.argsort(named)
+    view, order = Slice.of(ModelColumns(model.model_), named, 2), np.argsort(named)
     mesh = np.reshape(np.meshgrid(*(span.grid(7) for span in view.spans)), (2, -1))
     assert_allclose(view.posteriors(7).reshape(3, -1).T, model.predict_proba(mesh[order].T), 1e-6)
     rows, labels = model.sample(30_000, random_state=0)

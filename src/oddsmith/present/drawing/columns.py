@@ -29,7 +29,7 @@ Column: TypeAlias = str | int  # A name or a position.
 
 
 @dataclass(frozen=True)
-class Points:
+class SampledRows:
     """Some of the given rows, seen along a few directions."""
 
     values: Floats  # directions × rows
@@ -38,7 +38,7 @@ class Points:
 
 
 @dataclass(frozen=True)
-class RawColumns:
+class ModelColumns:
     model: Model[Fit]
     inputs: Inputs | None = None
     threads: int | None = None
@@ -172,7 +172,7 @@ class RawColumns:
         *,
         of_terms: bool = False,
         prepare: Callable[[Block], Block] | None = None,
-    ) -> Points | None:
+    ) -> SampledRows | None:
         """About `most` of the given rows, picked at random but alike each time.
 
         The directions are over the terms of `rows` or, with `of_terms`, over the model's own.
@@ -181,7 +181,7 @@ class RawColumns:
             return None
         pick = partial(_some_points, prepare, directions, origin, most / max(rows.n_rows, 1))
         values, y = zip(*rows.map(pick), strict=True)
-        return Points(np.hstack(values), np.concatenate(y), rows.n_rows)
+        return SampledRows(np.hstack(values), np.concatenate(y), rows.n_rows)
 
     def _encoded(self, encoding: Encoding) -> Rows | None:
         if (inputs := self.inputs) is None:
@@ -216,9 +216,14 @@ def _some_points(
     prepare: Callable[[Block], Block] | None,
     directions: Floats,
     origin: Floats,
-    probability: float,
+    share: float,
     block: Block,
 ) -> tuple[Floats, Codes]:
-    draws = np.random.default_rng(block.start).random(block.n_rows)
-    picked = block.take(np.flatnonzero((draws < probability) & (block.weights() > 0)))
+    picked = some_rows(share, block)
     return project((prepare(picked) if prepare else picked).x, directions, origin), picked.codes
+
+
+def some_rows(share: float, block: Block) -> Block:
+    """About this share of the rows that have weight, picked at random but alike each time."""
+    draws = np.random.default_rng(block.start).random(block.n_rows)
+    return block.take(np.flatnonzero((draws < share) & (block.weights() > 0)))

@@ -12,7 +12,7 @@ from oddsmith.inference.comparisons import CurveTerms, compared, estimated_curve
 from oddsmith.inference.estimates import INTERCEPT, estimates, odds_units
 from oddsmith.inference.summary import Summary
 from oddsmith.models.model import Model
-from oddsmith.present.drawing.columns import RawColumns
+from oddsmith.present.drawing.columns import ModelColumns
 
 _MOST_DOTS, _MOST_CLASSES = 48, 12
 _UNCERTAIN = ("std_error", "p_value", "low", "high")
@@ -30,7 +30,7 @@ class Odds:
     level: float
 
     @classmethod
-    def of(cls, columns: RawColumns, summary: Summary | None) -> Self:
+    def of(cls, columns: ModelColumns, summary: Summary | None) -> Self:
         model = cast("Model[LogisticFit]", columns.model)
         if summary is None:
             units = odds_units(model)

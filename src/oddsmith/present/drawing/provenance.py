@@ -17,7 +17,7 @@ from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting
-from oddsmith.present.drawing.columns import RawColumns, project
+from oddsmith.present.drawing.columns import ModelColumns, project
 from oddsmith.typedefs import Floats
 
 _MOST_COLUMNS = 40
@@ -38,7 +38,7 @@ def known_overlap(model: Model[Fit], inputs: Inputs, threads: int) -> str | None
     """The value of the rows' `Provenance`, or None where they show no sign of overlap."""
     with collecting():
         data = as_fitted(model, inputs, threads)
-        found = provenance(RawColumns(model, inputs, threads, data), data)
+        found = provenance(ModelColumns(model, inputs, threads, data), data)
     return None if found is Provenance.HELD_OUT else found.value
 
 
@@ -49,7 +49,7 @@ def as_fitted(model: Model[Fit], inputs: Inputs, threads: int) -> Dataset:
         return model.labelled(inputs, threads)
 
 
-def provenance(columns: RawColumns, data: Dataset) -> Provenance:
+def provenance(columns: ModelColumns, data: Dataset) -> Provenance:
     """Of the rows that `columns` was given, of which `data` is the encoding."""
     model = columns.model
     if model.is_fitted_on(data):
@@ -61,7 +61,7 @@ def provenance(columns: RawColumns, data: Dataset) -> Provenance:
     return Provenance.OVERLAPPING if reweighted or _hits_extremes(columns) else Provenance.HELD_OUT
 
 
-def _hits_extremes(columns: RawColumns) -> bool:
+def _hits_extremes(columns: ModelColumns) -> bool:
     features = [f for f in columns.features.values() if isinstance(f, Number)][:_MOST_COLUMNS]
     if not features or columns.rows is None:
         return False

@@ -13,11 +13,11 @@ from oddsmith.errors import OddsmithError
 from oddsmith.inference.changes import raw_columns
 from oddsmith.inference.predictors import shown
 from oddsmith.inference.summary import Summary
-from oddsmith.matrix.block import Block, stack
+from oddsmith.matrix.block import stack
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting
-from oddsmith.present.drawing.columns import RawColumns
+from oddsmith.present.drawing.columns import ModelColumns, some_rows
 from oddsmith.present.drawing.slices import PlotRange
 from oddsmith.typedefs import Floats
 
@@ -38,7 +38,7 @@ class Response:
     note: str  # What became of the other columns.
 
 
-def response(columns: RawColumns, feature: Feature, summary: Summary | None) -> Response:
+def response(columns: ModelColumns, feature: Feature, summary: Summary | None) -> Response:
     """A category is shown by its commonest levels. A summary gives the band."""
     model, rows = columns.model, columns.rows
     if isinstance(feature, Category):
@@ -57,17 +57,11 @@ def response(columns: RawColumns, feature: Feature, summary: Summary | None) -> 
     return Response(values, _averaged(columns, rows, feature, values)[lines], None, note)
 
 
-def class_factors(model: Model[Fit], weights: Floats) -> Floats:
+def prior_factors(model: Model[Fit], weights: Floats) -> Floats:
     """What weights classes of these sizes to the priors of the model's decision, if it has any."""
     if model.decision is None or model.decision.priors is None or not weights.all():
         return np.ones(len(weights))
     return model.decision.priors / weights
-
-
-def some_rows(share: float, block: Block) -> Block:
-    """About this share of the rows that have weight, picked at random but alike each time."""
-    draws = np.random.default_rng(block.start).random(block.n_rows)
-    return block.take(np.flatnonzero((draws < share) & (block.weights() > 0)))
 
 
 def _risks(summary: Summary, model: Model[Fit], feature: Feature, values: Floats) -> Floats | None:
@@ -83,7 +77,7 @@ def _risks(summary: Summary, model: Model[Fit], feature: Feature, values: Floats
     return None if np.isnan(found).any() else found
 
 
-def _averaged(columns: RawColumns, rows: Rows, feature: Feature, values: Floats) -> Floats:
+def _averaged(columns: ModelColumns, rows: Rows, feature: Feature, values: Floats) -> Floats:
     """Classes × values. The rows keep their gaps, offsets and weights."""
     model, schema = columns.model, columns.schema
     wanted = np.clip(_MOST_CELLS // max(schema.width, 1), _FEWEST_ROWS, _MOST_ROWS)
@@ -98,7 +92,7 @@ def _averaged(columns: RawColumns, rows: Rows, feature: Feature, values: Floats)
         if isinstance(own, Category):
             given[name][given[name] == len(own.levels)] = np.nan
     sizes = np.bincount(block.codes, block.weights(), len(model.classes)).astype(np.float64)
-    weights = block.weights() * class_factors(model, sizes)[block.codes]
+    weights = block.weights() * prior_factors(model, sizes)[block.codes]
     means, step = [], max(_MOST_CELLS // (block.n_rows * len(given)), 1)
     for start in range(0, len(values), step):
         count = len(part := values[start : start + step])

@@ -13,7 +13,7 @@ from oddsmith.model_selection.leaks import leak_notes
 from oddsmith.model_selection.validation import cross_validate
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting
-from oddsmith.present.drawing.columns import RawColumns
+from oddsmith.present.drawing.columns import ModelColumns
 from oddsmith.present.drawing.provenance import Provenance, as_fitted, provenance
 
 _FOLDS = 5
@@ -35,7 +35,7 @@ _NOT_REFITTED = (
 @dataclass(frozen=True)
 class Review:
     model: Model[Fit]
-    columns: RawColumns
+    columns: ModelColumns
     provenance: Provenance
     evaluation: Evaluation | None  # Never from rows that the scoring fit had seen.
     summary: Summary | None  # For a logistic model, on its training rows.
@@ -54,7 +54,7 @@ class Review:
             inputs = replace(inputs, y=model.encoding.roles.target)
         with collecting():
             data = as_fitted(model, inputs, threads)
-            columns = RawColumns(model, inputs, threads, data)
+            columns = ModelColumns(model, inputs, threads, data)
             origin = provenance(columns, data)
             leaks = tuple(note.text for note in leak_notes(model, data, inputs))
         if origin is Provenance.HELD_OUT:

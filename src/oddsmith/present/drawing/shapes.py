@@ -24,7 +24,7 @@ _CELLS = 48  # Along a number's side of a heat map.
 
 
 @dataclass(frozen=True)
-class Scale:
+class ShapeAxis:
     """An axis of an effect, as it is drawn."""
 
     name: str
@@ -129,7 +129,7 @@ def _limits(effect: Effect, column: Number) -> tuple[float, float, str]:
 @dataclass(frozen=True)
 class Shape:
     model: Model[AdditiveFit]
-    scales: Sequence[Scale]
+    scales: Sequence[ShapeAxis]
     values: Floats  # Series × the slots shown of each scale.
     errors: Floats
     rows: Floats
@@ -143,7 +143,7 @@ class Shape:
         elif len(values) > _MOST_SERIES or rows.ndim == 2:
             values, errors = values[[model.event]], errors[[model.event]]
         margins = [rows] if rows.ndim == 1 else [rows.sum(axis=1), rows.sum(axis=0)]
-        scales = [Scale.of(model, *each) for each in zip(effect.axes, margins, strict=True)]
+        scales = [ShapeAxis.of(model, *each) for each in zip(effect.axes, margins, strict=True)]
         at = np.ix_(*(scale.slots for scale in scales))
         values, errors = (np.array([table[at] for table in each]) for each in (values, errors))
         return cls(model, scales, values, errors, rows[at], effect.importance)

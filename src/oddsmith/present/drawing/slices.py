@@ -18,7 +18,7 @@ from oddsmith.gaussian.result import CanonicalAxes, GaussianFit
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, error_costs
 from oddsmith.models.model import Fit, Model
-from oddsmith.present.drawing.columns import Column, Points, RawColumns
+from oddsmith.present.drawing.columns import Column, ModelColumns, SampledRows
 from oddsmith.present.drawing.margins import Margin
 from oddsmith.typedefs import Floats, Indices
 
@@ -48,14 +48,14 @@ class PlotRange(NamedTuple):
 
 @dataclass(frozen=True)
 class Slice:
-    columns: RawColumns
+    columns: ModelColumns
     spans: Sequence[PlotRange]
     directions: Floats  # One for each span, over the terms of `columns.rows`.
     origin: Floats
     along: Literal["columns", "axes", "terms"] = "columns"  # The last two: over the model's terms.
 
     @classmethod
-    def of(cls, columns: RawColumns, named: Column | Sequence[Column] | None, count: int) -> Self:
+    def of(cls, columns: ModelColumns, named: Column | Sequence[Column] | None, count: int) -> Self:
         """Along the named columns, the discriminant axes, or whichever shows the model best."""
         axes = columns.view.axes
         n_axes = 0 if axes is None else np.count_nonzero(axes.shares)
@@ -76,7 +76,7 @@ class Slice:
         return cls(columns, spans, directions, np.zeros(directions.shape[1]))
 
     @classmethod
-    def for_densities(cls, columns: RawColumns, named: Column | None) -> Self:
+    def for_densities(cls, columns: ModelColumns, named: Column | None) -> Self:
         """A line along which the classes are normal: of a formula, that is a term or an axis."""
         view, schema = columns.view, columns.model.encoding.schema
         if columns.are_terms or (named == AXES and AXES not in schema.names):
@@ -102,7 +102,7 @@ class Slice:
         return cls(columns, [PlotRange(name, ends.min(), ends.max())], direction, origin, "terms")
 
     @classmethod
-    def _on_axes(cls, columns: RawColumns, axes: CanonicalAxes, count: int) -> Self:
+    def _on_axes(cls, columns: ModelColumns, axes: CanonicalAxes, count: int) -> Self:
         normals = columns.view.normals
         assert normals is not None
         centres = axes.scaling[:count] @ (normals.means - axes.centre).T
@@ -146,7 +146,7 @@ class Slice:
         return replace(margin, transform=transform.of_terms(terms))
 
     @cached_property
-    def points(self) -> Points | None:
+    def points(self) -> SampledRows | None:
         """Given rows, without those whose missing value in a drawn column was filled."""
         of_terms = self.along != "columns"
         axes = self.columns.view.axes if self.along == "axes" else None
@@ -162,7 +162,7 @@ class Slice:
         features = cast("list[Number]", [self.columns.features[span.name] for span in self.spans])
         fills = np.array([[feature.fill if feature.n_missing else np.nan] for feature in features])
         real = (found.values != fills).all(axis=0)
-        return Points(found.values[:, real], found.y[real], found.n_rows)
+        return SampledRows(found.values[:, real], found.y[real], found.n_rows)
 
     def ellipses(self) -> dict[int, Floats]:
         """By class: the model's own normals or, if it has none, those of the drawn rows."""

@@ -11,7 +11,8 @@ from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
 from oddsmith.models import posterior
 from oddsmith.models.model import Fit, Model, finite_scores
-from oddsmith.present.drawing.responses import class_factors, some_rows
+from oddsmith.present.drawing.columns import some_rows
+from oddsmith.present.drawing.responses import prior_factors
 from oddsmith.typedefs import Floats, Label
 
 FEWEST_ROWS = 10  # An average of fewer says too much of each.
@@ -31,7 +32,7 @@ def typical_cases(model: Model[Fit], data: Dataset) -> list[Case]:
     explainer, labels = Explainer.of(model), model.action_labels.tolist()
     names = explainer.names[1:]
     share = _MOST_CELLS / (data.rows.n_rows * len(explainer.names))
-    factors = class_factors(model, data.counts.weights)
+    factors = prior_factors(model, data.counts.weights)
     sums = data.rows.sum(partial(_sums, explainer, factors, share))
     (counts, weights), cases = sums[:, :2].T, []
     fewest = FEWEST_ROWS * (2 if data.counts.table_rows else 1)

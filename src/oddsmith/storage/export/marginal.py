@@ -16,7 +16,8 @@ from oddsmith.errors import counted
 from oddsmith.gaussian import GaussianFit
 from oddsmith.gaussian.covariance import Diagonal
 from oddsmith.matrix.block import Block
-from oddsmith.models.model import Fit, Model, Tails
+from oddsmith.models.model import Fit, Model
+from oddsmith.models.score_form import Tails
 from oddsmith.storage.export.reshaped import log_distance
 from oddsmith.storage.export.steps import Constant, Lookup, Named, Node, Position, Sum, call
 from oddsmith.storage.export.terms import Terms

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from oddsmith.design.schema import Schema
-from oddsmith.models.model import Tails
 from oddsmith.models.power import PowerTransform
+from oddsmith.models.score_form import Tails
 from oddsmith.storage.export.steps import Named, Node, Sum, call
 from oddsmith.storage.export.terms import Terms
 

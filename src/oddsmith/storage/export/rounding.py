@@ -12,7 +12,8 @@ from oddsmith.additive import AdditiveFit
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Rows
-from oddsmith.models.model import Distance, Fit, Model, ScoreForm
+from oddsmith.models.model import Fit, Model
+from oddsmith.models.score_form import Distance, ScoreForm
 from oddsmith.typedefs import Floats, Matrix
 
 _EPSILON = float(np.finfo(np.float64).eps)

@@ -9,7 +9,8 @@ import numpy as np
 from oddsmith.additive import AdditiveFit
 from oddsmith.errors import ExportError, listed
 from oddsmith.models.decision import Decision
-from oddsmith.models.model import Distance, Fit, Model, ScoreForm
+from oddsmith.models.model import Fit, Model
+from oddsmith.models.score_form import Distance, ScoreForm
 from oddsmith.notices import warn
 from oddsmith.storage.export.cuts import class_scores, ordinal_of
 from oddsmith.storage.export.fills import damping_of, with_gaps

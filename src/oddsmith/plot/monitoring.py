@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from oddsmith.checks import check_count
-from oddsmith.errors import ParameterError
 from oddsmith.inference.monitoring import Monitoring
 from oddsmith.models.shifts import ALERT
 from oddsmith.plot import style
+from oddsmith.plot.arguments import check_result
 from oddsmith.plot.text import distinct
 
 _FLOOR = 0.01  # The scale is linear below it.
@@ -32,8 +32,7 @@ def shifts(result: Monitoring, *, most: int = 20, ax: Axes | None = None) -> Axe
     >>> model = LogisticRegression().fit("examples/penguins.csv", "sex")
     >>> ax = plot.shifts(monitor(model, "examples/penguins.csv"))
     """
-    if not isinstance(result, Monitoring):
-        raise ParameterError(f"This needs the result of `monitor`, not a {type(result).__name__}.")
+    check_result(result, Monitoring, "monitor")
     check_count("most", most, 1)
     table = result.table.sort("alert", "psi", descending=True, maintain_order=True).head(most)
     psi, alert = table["psi"].to_numpy(), table["alert"].to_numpy()
