@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 from oddsmith.document.renderers import Html, Markdown, Text
 from oddsmith.document.tree import Document
@@ -36,6 +36,10 @@ class Result(ABC):
         return renderer(self.document).render()
 
 
+@overload
+def plain(value: Mapping[str, object]) -> dict[str, Any]: ...
+@overload
+def plain(value: object) -> Any: ...
 def plain(value: object) -> Any:
     """A value that strict JSON can hold: NaN and infinity become None, and odd labels text."""
     if isinstance(value, Mapping):
