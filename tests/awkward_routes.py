@@ -33,7 +33,7 @@ from oddsmith import (
     OddsmithWarning,
     logistic_path,
 )
-from oddsmith.inference import profile_likelihood
+from oddsmith.inference.logistic import profile_likelihood
 
 Z_SQUARED = 3.841458820694124  # For 95%.
 

@@ -19,8 +19,8 @@ from typer.testing import CliRunner
 import oddsmith
 from oddsmith import plot
 from oddsmith.cli.app import app
-from oddsmith.inference.discriminants import GaussianSummary
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.gaussian.summary import GaussianSummary
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.model_selection.compare import Comparison
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from oddsmith import LogisticRegression, evaluate
 from oddsmith.io.inputs import Inputs
-from oddsmith.model_selection.validation import cross_validate
+from oddsmith.model_selection.cross_validation import cross_validate
 
 _TRUTHS = {"calibration_slope": 1, "calibration_intercept": 0, "observed_expected": 1}
 

@@ -64,6 +64,12 @@ def warn(message: object, category: type[OddsmithWarning] = DataWarning) -> None
             _told[place] = tuple(warnings.filters), told | topics
 
 
+def warn_again(collected: Iterable[OddsmithWarning]) -> None:
+    """Give warnings that were held back by `collecting`."""
+    for warning in collected:
+        warn(warning.args[0], type(warning))
+
+
 def progress(message: str, *values: object) -> None:
     """Say what is under way, if anyone listens. Only then are any `values` formatted into it."""
     if listener := _progress.get():

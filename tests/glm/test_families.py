@@ -22,7 +22,7 @@ from oddsmith.glm.families import Family
 from oddsmith.glm.finish import finish
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.solve import Start, maximize, propose
-from oddsmith.inference.summary import summarize
+from oddsmith.inference.logistic.summarize import summarize
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.rows import MemoryRows
 from oddsmith.model_selection.tune import Search

@@ -13,7 +13,7 @@ from samples import simulated, two_normals
 from scipy.special import chdtri, expit
 
 from oddsmith import LogisticRegression
-from oddsmith.inference import profile_likelihood as profile
+from oddsmith.inference.logistic import profile_likelihood as profile
 
 
 @pytest.mark.parametrize("target", ["cured", "grade"])

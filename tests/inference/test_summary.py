@@ -16,8 +16,8 @@ from scipy.special import expit
 
 from oddsmith import LogisticRegression, load, save
 from oddsmith.errors import DataError, DataWarning, ParameterError, SeparationWarning
-from oddsmith.inference.estimates import Estimates, estimates
-from oddsmith.inference.summary import summarize
+from oddsmith.inference.logistic.estimates import Estimates, estimates
+from oddsmith.inference.logistic.summarize import summarize
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import stack
 from oddsmith.notices import collecting

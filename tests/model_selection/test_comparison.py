@@ -28,7 +28,7 @@ from oddsmith import (
 from oddsmith.design.dataset import training_data
 from oddsmith.design.settings import TermSettings
 from oddsmith.io.inputs import Inputs
-from oddsmith.model_selection.validation import cross_validate
+from oddsmith.model_selection.cross_validation import cross_validate
 from oddsmith.resampling.splits import make_splits
 
 ESTIMATORS = {

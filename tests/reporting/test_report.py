@@ -24,7 +24,7 @@ from oddsmith import (
     report,
 )
 from oddsmith.io.inputs import Inputs
-from oddsmith.model_selection.validation import cross_validate
+from oddsmith.model_selection.cross_validation import cross_validate
 from oddsmith.plot.arguments import model_of
 from oddsmith.present.drawing.thresholds import stops
 from oddsmith.present.drawing.typical import typical_cases

@@ -1,4 +1,4 @@
-"""The posterior mode at given variances: L-BFGS from the frame's inverse Hessian, and its proof.
+"""The posterior mode at given variances: L-BFGS from an approximate inverse Hessian, and its proof.
 
 Nocedal and Wright (2006), Numerical Optimization, algorithm 7.4. The secant pairs are those of the
 likelihood alone, so they stay true when the variances change.
@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from oddsmith.additive.frame import Frame, Posterior
+from oddsmith.additive.coordinates import Coordinates, Posterior
 from oddsmith.additive.likelihood import Likelihood
 from oddsmith.additive.monotone import Cone
 from oddsmith.optimize.acceptance import Certificate, Limits, Stage, accept
@@ -27,12 +27,17 @@ class Ascent:
     """The intercept has a prior too, which is centred on its latest value and so does not bind."""
 
     def __init__(
-        self, likelihood: Likelihood, frame: Frame, start: Point, prior: Floats, core_size: int
+        self,
+        likelihood: Likelihood,
+        coords: Coordinates,
+        start: Point,
+        prior: Floats,
+        core_size: int,
     ) -> None:
         """`start` is a point of the likelihood alone."""
-        self.likelihood, self.frame = likelihood, frame
-        self.core = frame.core(prior, core_size)
-        self.information = frame.information(likelihood, frame.values(start.coef), self.core)
+        self.likelihood, self.coords = likelihood, coords
+        self.core = coords.core(prior, core_size)
+        self.information = coords.information(likelihood, coords.values(start.coef), self.core)
         self.cone: Cone | None = None
         self.n_steps = 0
         self._secants: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
@@ -52,19 +57,19 @@ class Ascent:
         self.point = self._penalised(self._latest)
 
     def posterior_at(self, prior: Floats) -> Posterior:
-        return self.frame.posterior(self.core, self.information, prior)
+        return self.coords.posterior(self.core, self.information, prior)
 
     def objective(self, likelihood: Likelihood, coef: Floats) -> Point:
         return self._penalised(self._unpenalised(likelihood, coef))
 
     def _unpenalised(self, likelihood: Likelihood, coef: Floats) -> Point:
-        loglik, gradient = likelihood.gradient(self.frame.grid, self.frame.values(coef))
-        return Point(coef, loglik, self.frame.pulled_back(gradient), loglik)
+        loglik, gradient = likelihood.gradient(self.coords.grid, self.coords.values(coef))
+        return Point(coef, loglik, self.coords.rmatvec(gradient), loglik)
 
     def _penalised(self, point: Point) -> Point:
-        pull = self._penalty.quadratic_grad(shift := point.coef - self._centre)
-        value = point.loglik - float(np.vdot(shift, pull)) / 2
-        return Point(point.coef, value, (point.gradient - pull) * self._free, point.loglik)
+        penalty_grad = self._penalty.quadratic_grad(shift := point.coef - self._centre)
+        value = point.loglik - float(np.vdot(shift, penalty_grad)) / 2
+        return Point(point.coef, value, (point.gradient - penalty_grad) * self._free, point.loglik)
 
     def _reach(self, point: Point) -> None:
         if point.coef is not self._latest.coef:
@@ -96,7 +101,7 @@ class Ascent:
             change = self.cone.projected(point.coef + change, self._solve) - point.coef
         return Move(change, float(np.vdot(point.gradient, change)), np.inf)
 
-    def climb(self, most_steps: int, enough: float) -> None:
+    def ascend(self, most_steps: int, enough: float) -> None:
         """Step until the Newton decrement's estimate is under `enough`."""
         for _ in range(most_steps):
             move = self.direction(self.point)

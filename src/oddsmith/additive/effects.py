@@ -29,10 +29,10 @@ def effects_of(
 ) -> tuple[Floats, tuple[Effect, ...]]:
     """The intercept and the effects, from scores × slots `values` and the rows' own bands. The
     pairs come in order of importance, without those that were dropped."""
-    frame, grid = ascent.frame, ascent.frame.grid
+    coords, grid = ascent.coords, ascent.coords.grid
     intercept, errors = values[:, 0].copy(), _errors(ascent)
-    edf = np.bincount(frame.tables[1:], [c.edf for c in frame.components], len(grid.tables))
-    kept = {each.axes for each in frame.components if each.variance}
+    edf = np.bincount(coords.tables[1:], [c.edf for c in coords.components], len(grid.tables))
+    kept = {each.axes for each in coords.components if each.variance}
     effects = []
     for at, (axes, rows) in enumerate(zip(grid.tables, slot_weights(grid, bands), strict=True)):
         table, shape = values[:, grid.spans[at]], (len(values), *(axis.size for axis in axes))
@@ -61,18 +61,18 @@ def _errors(ascent: Ascent) -> Floats:
     An estimated variance may be near 0, and would then claim to know that an effect is absent. So
     each is raised here to one that the data could not have told from 0.
     """
-    frame, contrasts = ascent.frame, ascent.likelihood.contrasts
-    strongest = np.maximum.reduceat(frame.diagonal.mean(axis=0), frame.firsts)
-    floors = np.array([0.0, *(_VAGUE if c.kind == Kind.PLAIN else 1 for c in frame.components)])
+    coords, contrasts = ascent.coords, ascent.likelihood.contrasts
+    strongest = np.maximum.reduceat(coords.diagonal.mean(axis=0), coords.firsts)
+    floors = np.array([0.0, *(_VAGUE if c.kind == Kind.PLAIN else 1 for c in coords.components)])
     floors = np.minimum(floors / np.maximum(strongest, 1e-300), 1.0)
-    posterior = ascent.posterior_at(np.maximum(ascent.prior, floors[frame.owners]))
+    posterior = ascent.posterior_at(np.maximum(ascent.prior, floors[coords.owners]))
     outside = posterior.variances.copy()
     outside[:, posterior.core] = 0
-    variances = frame.matrix.power(2) @ (contrasts**2 @ outside).T
-    tables = np.r_[-1, frame.tables[frame.owners[ascent.core[1:]]]]
+    variances = coords.matrix.power(2) @ (contrasts**2 @ outside).T
+    tables = np.r_[-1, coords.tables[coords.owners[ascent.core[1:]]]]
     for at in np.unique(tables[1:]).tolist():
-        mine, span = np.flatnonzero(tables == at), frame.grid.spans[at]
-        columns = frame.columns(ascent.core[mine], span.stop - span.start)
+        mine, span = np.flatnonzero(tables == at), coords.grid.spans[at]
+        columns = coords.columns(ascent.core[mine], span.stop - span.start)
         variances[span] += posterior.core_variances(mine, columns, contrasts)
     errors: Floats = np.sqrt(np.maximum(variances.T, 0))
     return errors

@@ -14,7 +14,7 @@ from oddsmith.additive.monotone import Cone, mended
 from oddsmith.additive.pairs import Pairing
 from oddsmith.additive.priors import Component, Kind, column_components
 from oddsmith.additive.result import AdditiveFit
-from oddsmith.additive.search import Search
+from oddsmith.additive.search import VarianceSearch
 from oddsmith.design.capacity import within_memory
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import ConvergenceWarning, DataError
@@ -62,10 +62,10 @@ def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> Add
         if signs:
             rivals = contrasts[event] - np.delete(contrasts, event, 0) if len(rates) > 2 else None
             leads = contrasts * (2 * event - 1) if rivals is None else rivals
-            ascent.confine(Cone(ascent.frame, signs, leads))
+            ascent.confine(Cone(ascent.coords, signs, leads))
         outcome = ascent.finish()
         search.record()
-        values = mended(search.grid, contrasts @ ascent.frame.values(outcome.coef), signs, event)
+        values = mended(search.grid, contrasts @ ascent.coords.values(outcome.coef), signs, event)
         bands = search.likelihood.row_bands(search.grid)
         intercept, effects = effects_of(ascent, values, bands, unit)
     ending = outcome.last.loglik * unit, outcome.converged, search.n_steps
@@ -101,7 +101,9 @@ def _offset_total(block: Block) -> float:
     return float(block.weights() @ block.offset.ravel())
 
 
-def _started(data: Dataset, reader: Reader, has_offset: bool) -> tuple[Search, list[Floats]]:
+def _started(
+    data: Dataset, reader: Reader, has_offset: bool
+) -> tuple[VarianceSearch, list[Floats]]:
     """The search at the base rates, and each column's shares of the rows in its slots."""
     likelihood, grid = Likelihood.of(data, reader), Grid(reader.axes)
     bands = likelihood.row_bands(grid)
@@ -114,10 +116,10 @@ def _started(data: Dataset, reader: Reader, has_offset: bool) -> tuple[Search, l
     intercept = np.diff(logs) if len(logs) == 2 else logs @ likelihood.contrasts
     if has_offset:
         intercept -= data.rows.sum(_offset_total) / bands[0, 0]
-    return Search(likelihood, grid, components, intercept, typical), shares
+    return VarianceSearch(likelihood, grid, components, intercept, typical), shares
 
 
-def _idle(search: Search, null_loglik: float, *, keeps_pairs: bool) -> list[Component]:
+def _idle(search: VarianceSearch, null_loglik: float, *, keeps_pairs: bool) -> list[Component]:
     """The components for which there is too little evidence."""
     components = search.components
     if search.ascent.point.loglik - null_loglik < sum(each.edf for each in components) + 1:

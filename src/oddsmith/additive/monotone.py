@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from oddsmith.additive.frame import Frame
+from oddsmith.additive.coordinates import Coordinates
 from oddsmith.additive.grid import Grid
 from oddsmith.linalg import cholesky
 from oddsmith.typedefs import Floats, Indices
@@ -59,11 +59,11 @@ def mended(grid: Grid, values: Floats, signs: Mapping[int, int], event: int) -> 
 class Cone:
     """The coefficients that are monotone. `leads` is rivals × predictors: the event's lead."""
 
-    def __init__(self, frame: Frame, signs: Mapping[int, int], leads: Floats) -> None:
-        self._frame, self._leads = frame, leads
-        self._steps = [list(_steps(frame.grid, column, sign)) for column, sign in signs.items()]
-        self._normals: Floats = np.empty((0, frame.diagonal.size))
-        self.push: Floats = np.zeros(frame.diagonal.shape)  # Their force at the last projection.
+    def __init__(self, coords: Coordinates, signs: Mapping[int, int], leads: Floats) -> None:
+        self._coords, self._leads = coords, leads
+        self._steps = [list(_steps(coords.grid, column, sign)) for column, sign in signs.items()]
+        self._normals: Floats = np.empty((0, coords.diagonal.size))
+        self.push: Floats = np.zeros(coords.diagonal.shape)  # Their force at the last projection.
 
     def projected(self, coef: Floats, solve: Callable[[Floats], Floats]) -> Floats:
         """The nearest point of the cone, in the metric whose inverse `solve` applies. The dual is
@@ -89,16 +89,16 @@ class Cone:
         return nearest
 
     def _violated(self, coef: Floats) -> Floats:
-        frame, found = self._frame, [np.empty((0, coef.size))]
-        values = self._leads @ frame.values(coef)
+        coords, found = self._coords, [np.empty((0, coef.size))]
+        values = self._leads @ coords.values(coef)
         for tables in self._steps:
             steps = [table.of(values) for table in tables]
             rivals, segments = np.nonzero(np.sum([e.min(axis=-1) for e in steps], 0) < -_SLACK)
-            by_slot, lines = np.zeros((len(rivals), frame.grid.size)), np.arange(len(rivals))
+            by_slot, lines = np.zeros((len(rivals), coords.grid.size)), np.arange(len(rivals))
             for table, each in zip(tables, steps, strict=True):
                 worst = each[rivals, segments].argmin(axis=-1)
                 by_slot[lines, table.after[segments, worst]] = table.shares[segments]
                 by_slot[lines, table.before[segments, worst]] = -table.shares[segments]
-            normals = self._leads[rivals, :, None] * frame.pulled_back(by_slot)[:, None]
+            normals = self._leads[rivals, :, None] * coords.rmatvec(by_slot)[:, None]
             found.append(normals.reshape(-1, coef.size))
         return np.vstack(found)

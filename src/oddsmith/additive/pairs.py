@@ -14,7 +14,7 @@ import numpy as np
 from oddsmith.additive.axes import Axis, Knots, Levels
 from oddsmith.additive.grid import Coarse, Grid
 from oddsmith.additive.priors import Basis, Component, pair_basis, pair_component
-from oddsmith.additive.search import Search
+from oddsmith.additive.search import VarianceSearch
 from oddsmith.design.knots import spread
 from oddsmith.optimize.smoothing import Evidence
 from oddsmith.typedefs import Floats
@@ -33,7 +33,7 @@ _TRIED = 4.0 ** np.arange(0, 4)  # Variances, over the inverse of the rows' info
 class Pairing:
     """`shares` has, for each column, those of the rows in the slots of its own axis."""
 
-    def __init__(self, search: Search, shares: Sequence[Floats]) -> None:
+    def __init__(self, search: VarianceSearch, shares: Sequence[Floats]) -> None:
         self.search, self._shares = search, shares
         self._coarse = cache(self._coarsened)
 
@@ -71,7 +71,7 @@ class Pairing:
         left, right = roots[firsts].mT, roots[seconds]
         scores = (left @ np.array(residuals) @ right).reshape(shape[0], len(firsts), -1)
         information = (left**2 @ weights @ right**2).reshape(len(firsts), 1, -1)
-        diagonal = search.ascent.frame.diagonal[:, :1]
+        diagonal = search.ascent.coords.diagonal[:, :1]
         information = information * (diagonal / diagonal.sum())[: shape[0]]
         evidence = Evidence(scores.transpose(1, 0, 2), information, np.zeros(1, np.intp))
         unit = 2 * len(diagonal) / max(weights[0].sum(), 1e-12)

@@ -1,8 +1,8 @@
 """The frozen result of an additive fit: an intercept, plus one table for each column and pair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -99,6 +99,16 @@ class AdditiveFit:
     @property
     def score_form(self) -> ScoreForm:
         raise ExportError("An additive model is a sum of tables, and has no linear form.")
+
+    def rescaled(self, shifts: Floats, slope: float) -> Self:
+        """The effects lose their errors."""
+        effects = tuple(
+            replace(
+                e, values=slope * e.values, errors=0 * e.errors, importance=slope * e.importance
+            )
+            for e in self.effects
+        )
+        return replace(self, intercept=slope * self.intercept + shifts, effects=effects)
 
     def mismatch(self, data: Dataset) -> str | None:
         loglik = data.rows.sum(partial(_loglik, self))

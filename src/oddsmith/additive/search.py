@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from oddsmith.additive.ascent import Ascent
-from oddsmith.additive.frame import Frame
+from oddsmith.additive.coordinates import Coordinates
 from oddsmith.additive.grid import Grid
 from oddsmith.additive.likelihood import Likelihood
 from oddsmith.additive.priors import Component, Kind
@@ -35,7 +35,7 @@ _CLEAR = 3.0  # The gain from which a wiggle chooses its decay.
 
 
 @dataclass
-class Search:
+class VarianceSearch:
     """Components, and the intercept that goes with them."""
 
     likelihood: Likelihood
@@ -45,14 +45,14 @@ class Search:
     typical: Floats  # Each kind's typical variance.
     n_steps: int = 0
     ascent: Ascent = field(init=False)
-    _frame: Frame | None = None
+    _coords: Coordinates | None = None
 
     @property
     def values(self) -> Floats:
         """Predictors × slots. Pairs that have just been added are 0."""
         values = np.zeros((len(self.intercept), self.grid.size))
-        if (frame := self._frame) is not None:
-            values[:, : frame.grid.size] = frame.values(frame.read(self.intercept))
+        if (coords := self._coords) is not None:
+            values[:, : coords.grid.size] = coords.values(coords.read(self.intercept))
         values[:, 0] = self.intercept
         return values
 
@@ -60,7 +60,7 @@ class Search:
         """Take the first steps, and give the log-likelihood before them."""
         self._renew(_CORE // 3)
         before = self.ascent.point.loglik
-        self.ascent.climb(_STEPS - 1, _NEARER)
+        self.ascent.ascend(_STEPS - 1, _NEARER)
         self.record()
         return before
 
@@ -74,7 +74,7 @@ class Search:
         self.components = [each for each in self.components if each not in pairs]
         gone = {each.axes for each in pairs}
         self.grid = Grid(self.grid.columns, [axes for axes in self.grid.pairs if axes not in gone])
-        self._frame = Frame(self.grid, self.components)
+        self._coords = Coordinates(self.grid, self.components)
 
     def settle(
         self, tolerance: float, decays: Sequence[float] = (), least_gain: float = -np.inf
@@ -106,18 +106,18 @@ class Search:
                 each.choose_prior(decays, gram, gradient[:, grid.spans[at]], shares)
             if each.coef is not None:  # A new pair's directions are those that chose it.
                 each.turn(gram)
-        if self._frame is None or decays is not None:
-            self._frame = Frame(grid, self.components)
-        (frame := self._frame).weigh(bands, shares)
-        start = Point(frame.read(self.intercept), loglik, frame.pulled_back(gradient), loglik)
-        prior = self._variances[frame.owners]
-        self.ascent = Ascent(self.likelihood, frame, start, prior, core_size)
+        if self._coords is None or decays is not None:
+            self._coords = Coordinates(grid, self.components)
+        (coords := self._coords).weigh(bands, shares)
+        start = Point(coords.read(self.intercept), loglik, coords.rmatvec(gradient), loglik)
+        prior = self._variances[coords.owners]
+        self.ascent = Ascent(self.likelihood, coords, start, prior, core_size)
 
     def _tune(self) -> None:
-        ascent, owners = self.ascent, self.ascent.frame.owners
+        ascent, owners = self.ascent, self.ascent.coords.owners
         variances, kinds = self._variances, np.array([each.kind for each in self.components], int)
         for _ in range(_UPDATES):
-            ascent.climb(_STEPS, _NEAR)
+            ascent.ascend(_STEPS, _NEAR)
             squares, edf = self._evidence().moments(ascent.prior)
             squares *= 1 + self._flattening()
             lift = _LIFT / (1 + np.bincount(kinds, variances[1:], len(Kind)) / _AMPLE)
@@ -127,7 +127,7 @@ class Search:
             self.typical = self.typical.clip(_LEAST, _MOST)
             variances[1:] = fresh.clip(_LEAST, _MOST) * (variances[1:] > 0)
             ascent.set_prior(variances[owners])
-        ascent.climb(_STEPS, _NEARER)
+        ascent.ascend(_STEPS, _NEARER)
         self.record(variances)
 
     def drop(self, components: Iterable[Component]) -> None:
@@ -135,20 +135,20 @@ class Search:
         for each in components:
             each.variance = 0.0
         before = self.ascent.point.loglik
-        self.ascent.set_prior(self._variances[self.ascent.frame.owners])
+        self.ascent.set_prior(self._variances[self.ascent.coords.owners])
         if before - self.ascent.point.loglik > _MUCH * abs(before):
             self._tune()
 
     def record(self, variances: Floats | None = None) -> None:
         """Write the ascent's state to the components."""
-        ascent, frame, evidence = self.ascent, self.ascent.frame, self._evidence()
+        ascent, coords, evidence = self.ascent, self.ascent.coords, self._evidence()
         variances = self._variances if variances is None else variances
         found = variances, evidence.moments(ascent.prior)[1], evidence.gains(ascent.prior)
         for each, *numbers in zip(self.components, *(v[1:].tolist() for v in found), strict=True):
             each.variance, each.edf, each.gain = numbers
-        for each, first in zip(self.components, frame.firsts[1:].tolist(), strict=True):
+        for each, first in zip(self.components, coords.firsts[1:].tolist(), strict=True):
             each.coef = ascent.point.coef[:, first : first + len(each.directions)]
-        self.intercept = ascent.point.coef[:, 0] - ascent.point.coef @ frame.means
+        self.intercept = ascent.point.coef[:, 0] - ascent.point.coef @ coords.means
         self.n_steps, ascent.n_steps = self.n_steps + ascent.n_steps, 0
 
     @property
@@ -163,13 +163,13 @@ class Search:
         classes it is damped, as the mode is then more confident than the posterior.
         """
         ascent = self.ascent
-        pull = ascent.point.coef / np.where(ascent.prior > 0, ascent.prior, np.inf)
-        pull[:, 0] = 0
-        rise = float(pull.ravel() @ ascent.posterior.times(pull.ravel()))
-        return (1 - 0.75 / len(pull)) * rise / max(-ascent.point.loglik, rise, 1e-300)
+        penalty_grad = ascent.point.coef / np.where(ascent.prior > 0, ascent.prior, np.inf)
+        penalty_grad[:, 0] = 0
+        rise = float(penalty_grad.ravel() @ ascent.posterior.times(penalty_grad.ravel()))
+        return (1 - 0.75 / len(penalty_grad)) * rise / max(-ascent.point.loglik, rise, 1e-300)
 
     def _evidence(self) -> Evidence:
         ascent = self.ascent
         move = ascent.direction(ascent.point)
         mode = ascent.point.coef + move.change * (move.ascent_slope < _NEAR)
-        return Evidence.of(mode, ascent.posterior.variances, ascent.prior, ascent.frame.firsts)
+        return Evidence.of(mode, ascent.posterior.variances, ascent.prior, ascent.coords.firsts)

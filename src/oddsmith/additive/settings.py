@@ -24,6 +24,7 @@ from oddsmith.options import AdditiveOptions, Settings
 @dataclass(kw_only=True)
 class AdditiveSettings(AdditiveOptions, Settings):
     gap_rule: ClassVar[GapRule] = "level"
+    is_conditional: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_choice("curves", self.curves, ("smooth", "steps"))

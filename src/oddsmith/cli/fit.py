@@ -100,13 +100,13 @@ def fit(
         if report is None:  # A report asks for itself, once the model is saved.
             warn(f"The estimates are printed without errors. {question}")
     if method.leave_one_out:
-        from oddsmith.inference.left_out import LeaveOneOut
+        from oddsmith.inference.gaussian.left_out import LeaveOneOut
 
         progress("Leaving out each row")
         left_out = LeaveOneOut.of(cast("Model[GaussianFit]", model), dataset)
     extras = [*tables.made(summary)]
     if method.normality:
-        from oddsmith.inference.normality import Normality
+        from oddsmith.inference.gaussian.normality import Normality
 
         tests = Normality.of(cast("Model[GaussianFit]", model), dataset).table()
         extras.append(Extra("normality", "Normality by class: Mardia's tests", tests))

@@ -13,7 +13,7 @@ from oddsmith.errors import ParameterError
 if TYPE_CHECKING:
     from oddsmith.design.dataset import Dataset
     from oddsmith.design.settings import TermSettings
-    from oddsmith.inference.summary import Summary
+    from oddsmith.inference.logistic.summary import Summary
     from oddsmith.io.inputs import Inputs
     from oddsmith.models.model import Fit, Model
     from oddsmith.models.spec import Spec

@@ -160,7 +160,7 @@ class CostFlags:
 
     def priced(self, inputs: "Inputs", source: "DataFile") -> "Inputs":
         """The inputs with the columns that hold costs, which the file must have."""
-        from oddsmith.models.decision import cost_columns
+        from oddsmith.models.costs import cost_columns
 
         columns = cost_columns(_assignments("--cost", self.cost, "5", or_column=True))
         for name in (name for name in columns if not source.header.has(name)):

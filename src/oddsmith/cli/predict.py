@@ -58,7 +58,7 @@ def predict(
     score = partial(
         scoring, scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads
     )
-    is_matched = getattr(model.fit.settings, "key", None) == "conditional"  # Groups stay whole.
+    is_matched = model.fit.settings.is_conditional  # Groups stay whole.
     tables = watched_tables(model, [source.table] if is_matched else source.tables())
     blocks = warning_once(unwatched()(score), tables)
     if file is None:

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from oddsmith.cli import console
-from oddsmith.notices import collecting, warn
+from oddsmith.notices import collecting, warn_again
 
 if TYPE_CHECKING:
     from oddsmith.io.data_file import DataFile
@@ -24,8 +24,7 @@ def start(*modules: str, reading: "DataFile | None" = None, numba: bool = True) 
     if not gc.isenabled():  # `main` paused it for the imports, and they hold no garbage.
         gc.freeze()
         gc.enable()
-    for warning in notices:
-        warn(warning.args[0], type(warning))
+    warn_again(notices)
     console.announce_compiling()
 
 

@@ -11,7 +11,7 @@ from oddsmith.cli.options import flag
 from oddsmith.errors import ParameterError
 
 if TYPE_CHECKING:
-    from oddsmith.inference.summary import Summary
+    from oddsmith.inference.logistic.summary import Summary
     from oddsmith.present.overview import Extra
 
 _PANEL = "Tables"

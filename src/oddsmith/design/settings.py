@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Literal, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, Literal, Self, TypeAlias, cast
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from oddsmith.checks import check_choice
 from oddsmith.errors import ParameterError
 from oddsmith.notices import option
 from oddsmith.options import Settings, TermOptions
+
+if TYPE_CHECKING:
+    from oddsmith.design.columns import Category
 
 # Under missing="auto" a gap takes its expected value, is integrated out, or is a level.
 GapRule: TypeAlias = Literal["expected", "marginal", "level"]
@@ -29,6 +32,8 @@ class TermSettings(TermOptions, Settings):
     exclude: tuple[str, ...] = ()
     categorical: tuple[str | int, ...] = ()
     gap_rule: GapRule = "expected"  # The method's, and no option. A `Spec` sets it.
+    # No option either: in a fold, the categories of all rows, whose levels a formula may name.
+    all_categories: "tuple[Category, ...]" = ()
 
     def __post_init__(self) -> None:
         check_choice("weight_kind", self.weight_kind, WEIGHT_KINDS)

@@ -14,7 +14,7 @@ from oddsmith.typedefs import Data, Floats, Vector
 if TYPE_CHECKING:
     import polars as pl
 
-    from oddsmith.inference.shapes import AdditiveSummary
+    from oddsmith.inference.additive import AdditiveSummary
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -136,7 +136,7 @@ class AdditiveLogisticRegression(Classifier[AdditiveFit], AdditiveOptions):
         >>> model.shape("species")["value"].to_list()
         ['Adelie', 'Chinstrap', 'Gentoo']
         """
-        from oddsmith.inference.shapes import shape
+        from oddsmith.inference.additive import shape
 
         return shape(self.model_, [column] if other is None else [column, other], level)
 
@@ -154,7 +154,7 @@ class AdditiveLogisticRegression(Classifier[AdditiveFit], AdditiveOptions):
         >>> len(model.summary().terms)
         7
         """
-        from oddsmith.inference.shapes import summarize_additive
+        from oddsmith.inference.additive import summarize_additive
 
         return summarize_additive(self.model_)
 

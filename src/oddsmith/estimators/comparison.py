@@ -29,8 +29,9 @@ from oddsmith.model_selection.compare import (
     resampling_to_compare,
     without_time,
 )
-from oddsmith.model_selection.validation import Candidate
-from oddsmith.models.decision import DecisionOptions, cost_columns
+from oddsmith.model_selection.cross_validation import Candidate
+from oddsmith.models.costs import cost_columns
+from oddsmith.models.decision import DecisionOptions
 from oddsmith.notices import warn
 from oddsmith.options import TermOptions, with_options
 from oddsmith.resampling.loop import Fold

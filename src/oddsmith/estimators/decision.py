@@ -26,8 +26,8 @@ from oddsmith.typedefs import Costs, Data, Floats, Label, Labels, Priors, Probab
 if TYPE_CHECKING:
     import polars as pl
 
-    from oddsmith.inference.discriminants import GaussianSummary
-    from oddsmith.inference.summary import Summary
+    from oddsmith.inference.gaussian.summary import GaussianSummary
+    from oddsmith.inference.logistic.summary import Summary
 
 E = TypeVar("E")
 

@@ -20,7 +20,7 @@ from oddsmith.matrix.rows import MemoryRows
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model, evaluate_rows
 from oddsmith.metrics.risks import evaluate_risks
 from oddsmith.metrics.totals import Scored, given_forecast
-from oddsmith.models.decision import complete_priors
+from oddsmith.models.costs import complete_priors
 from oddsmith.models.gross_shifts import unwatched
 from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Data, Label, Priors, Probabilistic, Vector

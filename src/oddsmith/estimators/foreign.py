@@ -18,7 +18,7 @@ from oddsmith.io.order import declared_order
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.dense import Dense
-from oddsmith.models.decision import complete_priors
+from oddsmith.models.costs import complete_priors
 from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Floats, Label, Labels, Priors, Vector
 

@@ -26,7 +26,7 @@ from oddsmith.typedefs import Data, Floats, Labels, Seed, Vector
 if TYPE_CHECKING:
     import polars as pl
 
-    from oddsmith.inference.discriminants import GaussianSummary
+    from oddsmith.inference.gaussian.summary import GaussianSummary
 
 
 def _is_linear(estimator: "GaussianDiscriminantAnalysis") -> bool:
@@ -82,7 +82,7 @@ class FittedGaussian(Classifier[GaussianFit]):
     @property
     def transforms_(self) -> "pl.DataFrame":
         """The `origin`, `scale` and `power` of each `term` that the power transform changes."""
-        from oddsmith.inference.discriminants import transform_table
+        from oddsmith.inference.gaussian.summary import transform_table
 
         return transform_table(self.model_)
 
@@ -163,7 +163,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         -------
         polars.DataFrame
         """
-        from oddsmith.inference.discriminants import explanation
+        from oddsmith.inference.gaussian.per_row import explanation
 
         return explanation(self.model_, self._rows(X))
 
@@ -226,7 +226,7 @@ class FittedGaussian(Classifier[GaussianFit]):
             For each `class`: its `rows` and `terms`; `skewness` and `kurtosis`, each with a
             p-value; the `normal_kurtosis`; and the term that is `least_normal`.
         """
-        from oddsmith.inference.normality import Normality
+        from oddsmith.inference.gaussian.normality import Normality
 
         model = self.model_
         inputs = model.encoding.weighted_as_fitted(Inputs(X, y, sample_weight))
@@ -244,7 +244,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         -------
         polars.DataFrame
         """
-        from oddsmith.inference.discriminants import with_novelty
+        from oddsmith.inference.gaussian.per_row import with_novelty
 
         return with_novelty(super().flags(X), self.model_, Inputs(X), thread_count(self.n_jobs))
 
@@ -255,7 +255,7 @@ class FittedGaussian(Classifier[GaussianFit]):
         -------
         GaussianSummary
         """
-        from oddsmith.inference.discriminants import summarize_gaussian
+        from oddsmith.inference.gaussian.summary import summarize_gaussian
 
         return summarize_gaussian(self.model_)
 

@@ -24,7 +24,8 @@ from oddsmith.model_selection.optimism import (
     rows_to_resample,
     validate_spec,
 )
-from oddsmith.models.decision import DecisionOptions, cost_columns
+from oddsmith.models.costs import cost_columns
+from oddsmith.models.decision import DecisionOptions
 from oddsmith.resampling.loop import Fold, Resampling
 from oddsmith.resampling.splits import ListedSplit, Side, whole_block
 from oddsmith.typedefs import Data, Probabilistic, Vector

@@ -14,12 +14,14 @@ from oddsmith.explain.sums import ScoreSum, TermSum, score_sum
 from oddsmith.gaussian import GaussianFit
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.families import Ordinal
+from oddsmith.glm.result import ordinal_family
 from oddsmith.io.memory import obtainable_bytes
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
+from oddsmith.matrix.outputs import fill_rows
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.decision import most_probable
-from oddsmith.models.model import Fit, Model, fill_rows, finite_scores
+from oddsmith.models.model import Fit, Model, finite_scores
 from oddsmith.typedefs import Floats, Indices
 
 _STEP = 1e-5  # Of an ordinal model's score, over which a slope is taken.
@@ -58,8 +60,7 @@ class Explainer:
 
     @cached_property
     def ordinal(self) -> Ordinal | None:
-        family = self.model.fit.family if isinstance(self.model.fit, LogisticFit) else None
-        return family if isinstance(family, Ordinal) else None
+        return ordinal_family(self.model.fit)
 
     @cached_property
     def shift(self) -> Floats:

@@ -17,8 +17,9 @@ from oddsmith.kernels.few_rows import sized
 from oddsmith.kernels.reasons import strongest
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
+from oddsmith.matrix.outputs import fill_rows
 from oddsmith.matrix.rows import Rows
-from oddsmith.models.model import fill_rows, finite_scores
+from oddsmith.models.model import finite_scores
 from oddsmith.typedefs import Indices
 
 MOST_REASONS = 100

@@ -27,9 +27,10 @@ from oddsmith.gaussian.result import GaussianFit
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.design_matrix import slices
+from oddsmith.matrix.outputs import fill_rows
 from oddsmith.matrix.rows import ChangedRows, MemoryRows
 from oddsmith.models import posterior
-from oddsmith.models.model import fill_rows, refuse_other_rows
+from oddsmith.models.model import refuse_other_rows
 from oddsmith.notices import collecting, showing_progress
 from oddsmith.typedefs import Floats
 

@@ -25,9 +25,9 @@ from oddsmith.kernels import logit
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import Design
+from oddsmith.matrix.outputs import fill_rows
 from oddsmith.matrix.rows import ChangedRows, Rows
 from oddsmith.models import posterior
-from oddsmith.models.model import fill_rows
 from oddsmith.models.power import PowerTransform
 from oddsmith.models.score_form import Distance, ScoreForm, Tails
 from oddsmith.typedefs import Floats, Indices, Mask
@@ -204,6 +204,12 @@ class GaussianFit:
         fit = replace(self, settings=settings, priors=priors, tail=tail, confidence=confidence)
         vars(fit)["normals"] = self.normals
         return fit
+
+    def rescaled(self, shifts: Floats, slope: float) -> "GaussianFit":
+        """The shifts go into the priors, and the slope into the temperature."""
+        logs = slope * self.log_priors + (np.r_[0, shifts] if len(shifts) == 1 else shifts)
+        settings = replace(self.settings, temperature=slope * self.settings.temperature)
+        return self.amended(settings, posterior.probabilities(logs[:, None])[0], self.tail)
 
     def with_transform(self, transform: PowerTransform | None) -> "GaussianFit":
         fit = replace(self, transform=transform)

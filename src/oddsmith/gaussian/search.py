@@ -85,6 +85,7 @@ class GaussianChoice:
     transform: PowerTransform | None = None
 
     start = None
+    is_conditional = False
 
     @property
     def method(self) -> "GaussianChoice":

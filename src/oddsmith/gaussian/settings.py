@@ -12,7 +12,7 @@ from oddsmith.design.settings import GapRule
 from oddsmith.errors import ParameterError
 from oddsmith.gaussian.fit import fit_transformed
 from oddsmith.gaussian.result import GaussianFit
-from oddsmith.models.decision import complete_priors
+from oddsmith.models.costs import complete_priors
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import Run
 from oddsmith.options import GaussianOptions, Settings
@@ -22,6 +22,7 @@ from oddsmith.typedefs import Floats, Labels, Priors
 @dataclass(kw_only=True)
 class GaussianSettings(GaussianOptions, Settings):
     gap_rule: ClassVar[GapRule] = "marginal"
+    is_conditional: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_choice("covariance", self.covariance, ("shared", "per_class"))

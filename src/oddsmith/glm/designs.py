@@ -86,6 +86,7 @@ class OrdinalSettings(OrderOptions, LogisticSettings):
 @dataclass(kw_only=True)
 class ConditionalSettings(LogisticSettings):
     key: ClassVar[str] = "conditional"
+    is_conditional: ClassVar[bool] = True
     fit_intercept: bool = False
 
     def __post_init__(self) -> None:

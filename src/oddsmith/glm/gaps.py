@@ -24,7 +24,7 @@ from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.column_stats import ColumnStats, origin_for
 from oddsmith.matrix.rows import Rows, changed
-from oddsmith.notices import collecting, warn
+from oddsmith.notices import collecting, warn_again
 from oddsmith.optimize.fixed_point import fixed_point
 from oddsmith.typedefs import Floats, Indices
 
@@ -90,8 +90,7 @@ def fit_with_gaps(
     is_long = data.counts.weights.sum() > _LONG * data.weight_unit
     tol = max(_TOL_WHEN_LONG if is_long else _TOL, settings.tol or 0)
     fit, warnings = _Rounds(data, settings, generator, fills, source).settled(start, tol)
-    for warning in warnings:
-        warn(warning.args[0], type(warning))
+    warn_again(warnings)
     return fit
 
 

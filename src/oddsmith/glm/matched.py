@@ -114,7 +114,7 @@ def matched_as_levels(data: Dataset, settings: "LogisticSettings") -> str | None
     n_cases = (counts.rows if data.has_sampling_weights else counts.weights).sum()
     fewest = max(_FEWEST_SETS, n_cases / _LARGEST_SET)
     small = [(t, own) for t, own in schema.spans if t.shares and len(own) + 1 >= fewest]
-    if not small or settings.key == "conditional" or settings.firth:
+    if not small or settings.is_conditional or settings.firth:
         return None
     sums = data.rows.sum(_rows_by_class)
     for term, own in small:

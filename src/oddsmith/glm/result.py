@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
 
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.fills.model import Fills
 from oddsmith.glm.damping import Damping, filled
-from oddsmith.glm.families import Family
+from oddsmith.glm.families import Family, Ordinal
 from oddsmith.glm.optimum import Optimum
 from oddsmith.glm.term_moments import TermMoments
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import ColumnStats
+from oddsmith.models.model import Fit
 from oddsmith.models.score_form import ScoreForm
 from oddsmith.typedefs import Floats
 
@@ -97,6 +98,16 @@ class LogisticFit:
             raise self.family.refusal()
         return ScoreForm(self.coef, self._origin)
 
+    def rescaled(self, shifts: Floats, slope: float) -> Self:
+        coef = slope * self.coef
+        if self.family.shares_slopes:
+            shifts = np.r_[shifts[:-1] - shifts[-1], shifts[-1]]
+        elif len(coef) > 1 and not coef[0].any():  # The first class stays the reference.
+            shifts = shifts - shifts[0]
+        coef[:, 0] += shifts
+        settings = replace(self.settings, fit_intercept=True)
+        return replace(self, coef=coef, settings=settings, history=())
+
     def mismatch(self, data: Dataset) -> str | None:
         if self.method == "online":
             return "`partial_fit` saw its rows in batches"
@@ -121,3 +132,7 @@ class LogisticFit:
         if block.missing is not None and self.damping is not None:
             return self.damping.scores(block)
         return block.scores(self.coef, self._origin)
+
+
+def ordinal_family(fit: Fit) -> Ordinal | None:
+    return fit.family if isinstance(fit, LogisticFit) and isinstance(fit.family, Ordinal) else None

@@ -34,6 +34,7 @@ _STEP_LIMITS = {"newton": 200, "gradient_ascent": 100_000, "stochastic_ascent": 
 @dataclass(kw_only=True)
 class LogisticSettings(LogisticOptions, Settings):
     gap_rule: ClassVar[GapRule] = "expected"
+    is_conditional: ClassVar[bool] = False
     key: ClassVar[str] = "logistic"  # The name in the command and in a model file.
 
     def __post_init__(self) -> None:

@@ -19,7 +19,7 @@ from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import Rows, Sums, changed
 from oddsmith.models import posterior
-from oddsmith.models.decision import check_carried
+from oddsmith.models.costs import check_carried
 from oddsmith.models.model import Fit, Model, finite_scores
 from oddsmith.notices import warn
 from oddsmith.typedefs import Floats, Label, Labels

@@ -11,6 +11,7 @@ import polars as pl
 
 from oddsmith.design.dataset import strata_of
 from oddsmith.design.weights import sample_counts
+from oddsmith.document.formats import unused_header
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, Notes, TitledTable
 from oddsmith.errors import DataError, counted, listed
@@ -27,7 +28,8 @@ from oddsmith.metrics.ranks import Ranking
 from oddsmith.metrics.segments import segment_totals
 from oddsmith.metrics.totals import Scored, Totals
 from oddsmith.metrics.usefulness import gains_table, net_benefit_table
-from oddsmith.models.decision import Decision, error_costs
+from oddsmith.models.costs import error_costs
+from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Label, Labels
@@ -258,9 +260,8 @@ class Evaluation(Result):
     @cached_property
     def confusion(self) -> pl.DataFrame:
         actions = self.classes if self.decision is None else self.decision.labels(self.classes)
-        names, corner = [str(action) for action in actions.tolist()], "actual"
-        while corner in names:
-            corner += "_"
+        names = [str(action) for action in actions.tolist()]
+        corner = unused_header("actual", names)
         counts = dict(zip(names, _counts(self.totals.confusion).T, strict=True))
         return pl.DataFrame({corner: names[: len(self.classes)], **counts})
 

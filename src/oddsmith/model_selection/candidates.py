@@ -13,8 +13,8 @@ from oddsmith.gaussian.search import GaussianSearch
 from oddsmith.glm import LogisticSettings
 from oddsmith.matrix.block import Block
 from oddsmith.metrics.totals import Forecast, Scored
+from oddsmith.model_selection.cross_validation import Candidate
 from oddsmith.model_selection.tune import Search
-from oddsmith.model_selection.validation import Candidate
 from oddsmith.models.decision import DecisionOptions
 from oddsmith.models.model import Fit
 from oddsmith.models.spec import Spec

@@ -28,9 +28,9 @@ from oddsmith.model_selection.candidates import (
     candidate_named,
     usual_names,
 )
+from oddsmith.model_selection.cross_validation import Candidate, Trial, run_trials
 from oddsmith.model_selection.differences import NEGLIGIBLE, HeldOut, check_held_out_once
 from oddsmith.model_selection.leaks import leak_notes_for
-from oddsmith.model_selection.validation import Candidate, Trial, run_trials
 from oddsmith.models.decision import DecisionOptions
 from oddsmith.models.spec import Spec
 from oddsmith.notices import warn

@@ -16,7 +16,7 @@ import numpy as np
 from oddsmith.errors import ParameterError
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows
-from oddsmith.model_selection.validation import Trial
+from oddsmith.model_selection.cross_validation import Trial
 from oddsmith.resampling.loop import Resampling
 from oddsmith.resampling.splits import ListedSplit, whole_block
 from oddsmith.typedefs import Floats, Indices

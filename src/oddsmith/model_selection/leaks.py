@@ -65,7 +65,7 @@ def _without(
 ) -> str:
     """How well the same kind of model does on the other columns, if that can be found."""
     from oddsmith.metrics.evaluation import evaluate_model
-    from oddsmith.model_selection.validation import run_trials
+    from oddsmith.model_selection.cross_validation import run_trials
     from oddsmith.models.fitting import fit
     from oddsmith.resampling.loop import Resampling
 

@@ -25,7 +25,6 @@ from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.errors import DataError, OddsmithWarning, ParameterError, counted
 from oddsmith.forks import require_polars
-from oddsmith.glm.designs import ConditionalSettings
 from oddsmith.glm.families.conditional import only_within_groups
 from oddsmith.glm.nearby import Nearby
 from oddsmith.io.inputs import Inputs, is_dask, is_table
@@ -38,6 +37,7 @@ from oddsmith.models.model import Fit, Model
 from oddsmith.models.spec import Run, Spec
 from oddsmith.notices import collecting, option, showing_progress
 from oddsmith.resampling.bootstrap import Bootstrap, Resamples
+from oddsmith.resampling.fold_warnings import first_of_each_kind
 from oddsmith.resampling.loop import Fold, holds_every_level
 from oddsmith.resampling.splits import whole_block
 from oddsmith.typedefs import Floats, Label
@@ -90,7 +90,7 @@ def named_as_fitted(model: Model[Fit], inputs: Inputs) -> Inputs:
 
 
 def check_request(resamples: int, seed: int | None, spec: Spec[Fit] | None = None) -> None:
-    if spec is not None and isinstance(spec.method, ConditionalSettings):
+    if spec is not None and spec.method.is_conditional:
         raise only_within_groups()
     check_count(name := option("resamples", "--resamples"), resamples, least=2)
     if resamples > MOST_RESAMPLES:
@@ -104,7 +104,7 @@ def _refitted(spec: Spec[Fit], original: Model[Fit], nearby: Nearby | None, fold
     data, test = fold.relearnt(spec.terms) if spec.tuning else fold.encoded()
     if test is fold.resampling.data.rows and not holds_every_level(data.encoding.schema, data.rows):
         data, test = fold.relearnt(spec.terms)
-    start = original.fit.warm_start if data.names == original.encoding.schema.names else None
+    start = original.start_for(data)
     if nearby is not None and test is fold.resampling.data.rows:
         start = nearby.start(data.rows)
     return Scored.of(fit(spec, data, Run(start=start, in_fold=True)), test)
@@ -177,12 +177,8 @@ def bootstrap(
 def _notes(outcomes: Sequence[_Outcome], apparent: dict[str, float]) -> Iterator[str]:
     if failures := [outcome.failure for outcome in outcomes if outcome.figures is None]:
         yield f"Left out {counted(len(failures), 'resample')} with no fit. {failures[0]}"
-    by_kind: dict[type, dict[int, OddsmithWarning]] = {}
-    for index, outcome in enumerate(outcomes):
-        for notice in outcome.notices:
-            by_kind.setdefault(type(notice), {}).setdefault(index, notice)
-    for found in by_kind.values():
-        yield f"In {counted(len(found), 'resample')}: {next(iter(found.values()))}"
+    for notice, count in first_of_each_kind(outcome.notices for outcome in outcomes):
+        yield f"In {counted(count, 'resample')}: {notice}"
     if apparent["auc"] > _NEARLY_PERFECT:
         yield (
             "The fit is nearly perfect on its own rows. The bootstrap corrects too little for a "

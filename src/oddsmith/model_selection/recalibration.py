@@ -13,19 +13,20 @@ from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
-from oddsmith.additive import AdditiveFit
 from oddsmith.checks import check_flag
 from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.gaussian import GaussianFit
 from oddsmith.glm import LogisticFit
-from oddsmith.glm.families.ordinal import Ordinal, cumulative
+from oddsmith.glm.families.ordinal import cumulative
+from oddsmith.glm.result import ordinal_family
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Rows, Sums
 from oddsmith.models import posterior
-from oddsmith.models.decision import DecisionOptions, check_carried
+from oddsmith.models.costs import check_carried
+from oddsmith.models.decision import DecisionOptions
 from oddsmith.models.model import Fit, Model, Recalibration, finite_scores
 from oddsmith.models.profile import rescored
 from oddsmith.models.spec import F
@@ -40,7 +41,7 @@ _LONGEST_SHIFT, _LEAST_FACTOR, _FLATTEST = 5.0, 0.1, 1e-5
 def recalibrated(model: Model[F], inputs: Inputs, threads: int, *, slope: bool) -> Model[F]:
     """The model with its level, and perhaps its slope, fitted to these rows."""
     check_flag("slope", slope)
-    if isinstance(model.fit, LogisticFit) and model.fit.family.couples_rows:
+    if model.fit.settings.is_conditional:
         raise ParameterError("A conditional model has no level to recalibrate. Fit it again.")
     check_carried(model.classes, model.fit.class_rates)
     data = model.labelled(model.encoding.weighted_as_fitted(inputs), threads)
@@ -85,7 +86,7 @@ def _solved(fit: Fit, rows: Rows, shares: Floats, has_slope: bool) -> tuple[Fit,
     first = 1 / max(spread, 1) if has_slope else 1.0
     if has_slope and spread <= 1e-7 * np.abs(means).max():
         raise _no_slope("gives all these rows the same score")
-    point, length = at(_moved(fit, _levels(fit, shares) - first * means, first), first), 1.0
+    point, length = at(fit.rescaled(_levels(fit, shares) - first * means, first), first), 1.0
     for _ in range(_MOST_STEPS):
         if np.abs(point.step).max() < _SETTLED or point.slope < _FLATTEST * first:
             break
@@ -94,7 +95,7 @@ def _solved(fit: Fit, rows: Rows, shares: Floats, has_slope: bool) -> tuple[Fit,
         if change < 0:  # The slope stays above 0.
             step *= min(1, (1 - _LEAST_FACTOR) / -step[-1])
         factor = 1 + float(step[-1])
-        reached = at(_moved(point.fit, step[:-1], factor), point.slope * factor)
+        reached = at(point.fit.rescaled(step[:-1], factor), point.slope * factor)
         is_near = np.abs(point.step).max() < 0.1 and reached.decrement < point.decrement
         point, length = (
             (reached, 1.0) if is_near or reached.loglik >= point.loglik else (point, length / 2)
@@ -113,14 +114,10 @@ def _no_slope(cause: str) -> DataError:
     return DataError(f"The model {cause}. Use more rows, or fit the level alone, with {way}.")
 
 
-def _ordinal(fit: Fit) -> Ordinal | None:
-    return fit.family if isinstance(fit, LogisticFit) and isinstance(fit.family, Ordinal) else None
-
-
 def _scores(fit: Fit, block: Block) -> Floats:
     """The log-odds at each cut, of which two classes have one; or centred class scores."""
     scores = finite_scores(fit, block)
-    if _ordinal(fit):
+    if ordinal_family(fit):
         return cumulative(cast("LogisticFit", fit).predictors(block))
     return (
         np.diff(scores, axis=0) if len(scores) == 2 else scores - scores.mean(0) * (len(scores) > 1)
@@ -129,7 +126,7 @@ def _scores(fit: Fit, block: Block) -> Floats:
 
 def _levels(fit: Fit, shares: Floats) -> Floats:
     """The scores that give these class rates."""
-    if family := _ordinal(fit):
+    if family := ordinal_family(fit):
         return cumulative(family.null_intercepts(shares))
     return np.diff(np.log(shares)) if len(shares) == 2 else np.log(shares) - np.log(shares).mean()
 
@@ -143,7 +140,7 @@ def _derivatives(fit: Fit, block: Block) -> Sums[float, Floats, Floats]:
     """The log-likelihood, its gradient and its information. An offset keeps its slope of 1."""
     scores, weight, y = _scores(fit, block), block.weights(), block.codes
     z = scores if block.offset is None else _scores(fit, replace(block, offset=None))
-    if (family := _ordinal(fit)) or len(scores) == 1:
+    if (family := ordinal_family(fit)) or len(scores) == 1:
         outcomes = (family.ranks[y] if family else y) > np.arange(len(scores))[:, None]
         logliks = -np.logaddexp(0, np.where(outcomes, -scores, scores)).sum(axis=0)
         risks = expit(scores)
@@ -158,27 +155,3 @@ def _derivatives(fit: Fit, block: Block) -> Sums[float, Floats, Floats]:
     gradient = np.r_[residuals.sum(axis=1), (residuals * z).sum()]
     hessian = np.block([[levels, across[:, None]], [across, (curvature * z * z).sum()]])
     return Sums((float(weight @ logliks), gradient, hessian))
-
-
-def _moved(fit: Fit, shifts: Floats, slope: float) -> Fit:
-    """The fit whose `_scores` are shifts + slope × this one's."""
-    if isinstance(fit, GaussianFit):
-        logs = slope * fit.log_priors + (np.r_[0, shifts] if len(shifts) == 1 else shifts)
-        settings = replace(fit.settings, temperature=slope * fit.settings.temperature)
-        return fit.amended(settings, softmax(logs), fit.tail)
-    if isinstance(fit, AdditiveFit):
-        effects = tuple(
-            replace(
-                e, values=slope * e.values, errors=0 * e.errors, importance=slope * e.importance
-            )
-            for e in fit.effects
-        )
-        return replace(fit, intercept=slope * fit.intercept + shifts, effects=effects)
-    assert isinstance(fit, LogisticFit)
-    coef = slope * fit.coef
-    if _ordinal(fit):
-        shifts = np.r_[shifts[:-1] - shifts[-1], shifts[-1]]
-    elif len(coef) > 1 and not coef[0].any():  # The first class stays the reference.
-        shifts = shifts - shifts[0]
-    coef[:, 0] += shifts
-    return replace(fit, coef=coef, settings=replace(fit.settings, fit_intercept=True), history=())

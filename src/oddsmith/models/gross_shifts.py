@@ -24,7 +24,7 @@ from oddsmith.models.model import Fit, Model
 from oddsmith.models.profile import MOST_BINNED, effective_size
 from oddsmith.models.raw_columns import raw_encoding
 from oddsmith.models.shifts import GROSS, GROSS_FOR_WEIGHTED, Counts, Reference, shifts_in
-from oddsmith.notices import collecting, option, warn
+from oddsmith.notices import collecting, option, warn, warn_again
 from oddsmith.typedefs import Indices, Matrix
 
 if TYPE_CHECKING:
@@ -174,5 +174,5 @@ def _finding(model: Model[Fit], reference: Reference, counts: Counts) -> str:
 def _tell(text: str, notices: list[OddsmithWarning]) -> None:
     if text:
         warn(" ".join([text, *map(str, notices)]), DataWarning)
-    for notice in () if text else notices:
-        warn(notice.args[0], type(notice))
+    else:
+        warn_again(notices)

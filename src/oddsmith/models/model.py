@@ -1,13 +1,11 @@
 """A fitted model: an encoding, a fit and perhaps a decision. Both front ends score through it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oddsmith.design.arrays import refuse_values
 from oddsmith.design.dataset import Dataset, Encoding, Weighted
@@ -15,7 +13,8 @@ from oddsmith.errors import DataError
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.matrix.outputs import fill_rows
+from oddsmith.matrix.rows import Rows
 from oddsmith.models import posterior
 from oddsmith.models.decision import Decision, DecisionOptions, most_probable, shifted
 from oddsmith.models.profile import Profile
@@ -23,8 +22,6 @@ from oddsmith.models.score_form import ScoreForm
 from oddsmith.models.spec import Method, Spec, Tuned, Tuning
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Labels, Matrix
-
-_RUN_CELLS, _SHORTEST_RUN = 1 << 17, 2048
 
 
 class Recalibration(NamedTuple):
@@ -59,6 +56,10 @@ class Fit(Scorer, Protocol):
 
     def mismatch(self, data: Dataset, /) -> str | None:
         """What shows that these are not its training rows, in any order; None if nothing does."""
+
+    def rescaled(self, shifts: Floats, slope: float, /) -> Self:
+        """The fit whose scores are shifts + slope × these. Two classes have one shift, and an
+        ordinal model one for each cut."""
 
     @property
     def score_form(self) -> ScoreForm:
@@ -134,6 +135,13 @@ class Model(Weighted, Generic[F]):
         """For rows that are to be decided on: any columns that hold the decision's costs."""
         columns = self.decision.columns if self.decision else ()
         return replace(inputs, amounts=columns) if columns else inputs
+
+    def start_for(self, data: Dataset) -> Floats | None:
+        """The fit's `warm_start`, if these rows have its terms."""
+        own, other = self.encoding.schema, data.encoding.schema
+        if own.takes_arrays and other.takes_arrays:  # Their names may be millions.
+            return self.fit.warm_start if own.width == other.width else None
+        return self.fit.warm_start if own is other or own.names == other.names else None
 
     def is_fitted_on(self, data: Dataset) -> bool:
         return not (self.count_mismatch(data) or self.fit.mismatch(data))
@@ -219,42 +227,6 @@ def finite_scores(fit: Scorer, block: Block) -> Floats:
     if not np.isfinite(scores.max(axis=0)).all():
         refuse_values(block)
     return scores
-
-
-def fill_rows(
-    rows: Rows,
-    n_columns: int,
-    write: Callable[[Block, Any], None],
-    dtype: Any = np.float64,
-    scratch_width: int = 0,
-) -> NDArray[Any]:
-    """A rows × columns array, of which `write` fills a run of rows at a time.
-
-    A run is so short that its temporaries, `scratch_width` or `n_columns` a row, stay cached.
-    """
-    write = partial(
-        _write_runs, write, max(_RUN_CELLS // (scratch_width or n_columns), _SHORTEST_RUN)
-    )
-    if not isinstance(rows, MemoryRows):
-        return np.concatenate(list(rows.map(partial(_filled, n_columns, dtype, write))))
-    out, first = np.empty((rows.n_rows, n_columns), dtype), rows.blocks[0].start
-    for _ in rows.map(lambda block: write(block, out[block.start - first :][: block.n_rows])):
-        pass
-    return out
-
-
-def _write_runs(write: Callable[[Block, Any], None], size: int, block: Block, out: Any) -> None:
-    if block.n_rows <= size:
-        write(block, out)
-        return
-    for first in range(0, block.n_rows, size):
-        write(block.cut(first, min(first + size, block.n_rows)), out[first : first + size])
-
-
-def _filled(n_columns: int, dtype: Any, write: Callable[[Block, Any], None], block: Block) -> Any:
-    out = np.empty((block.n_rows, n_columns), dtype)
-    write(block, out)
-    return out
 
 
 def _write_predictions(model: Model[Fit], block: Block, out: Labels) -> None:

@@ -29,11 +29,15 @@ class Run(NamedTuple):
 
 
 class Method(Protocol[F]):
-    """A kind of model with its settings: `LogisticSettings` or `GaussianSettings`."""
+    """A kind of model with its settings: `LogisticSettings`, for one."""
 
     @property
     def gap_rule(self) -> GapRule:
         """What missing="auto" means to it."""
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether a row has a probability only within its matched set."""
 
     def fit(self, data: Dataset, run: Run, /) -> F: ...
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from oddsmith.design.columns import Category, Feature
 from oddsmith.gaussian import GaussianFit
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, inputs_of, model_of, model_of_kind, summary_of
 from oddsmith.plot.text import compact, distinct, outcome, short

@@ -8,7 +8,7 @@ from oddsmith.errors import ParameterError
 from oddsmith.forks import require_polars
 from oddsmith.gaussian import GaussianFit
 from oddsmith.glm import LogisticFit
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model

@@ -9,7 +9,7 @@ from matplotlib.lines import Line2D
 
 from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.gaussian import GaussianFit
-from oddsmith.inference.normality import Normality
+from oddsmith.inference.gaussian.normality import Normality
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
 from oddsmith.models.model import Model

@@ -9,10 +9,10 @@ from oddsmith.design.columns import Number
 from oddsmith.document.formats import p_value
 from oddsmith.errors import ParameterError
 from oddsmith.forks import require_polars
-from oddsmith.inference.comparisons import CurveTerms, along, subgroups
-from oddsmith.inference.joint_tests import variable_tests
-from oddsmith.inference.predictors import coded, spelled
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.comparisons import CurveTerms, along, subgroups
+from oddsmith.inference.logistic.covariates import coded, spelled
+from oddsmith.inference.logistic.joint_tests import variable_tests
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.text import odds_title, short
 from oddsmith.present.drawing.columns import Column

@@ -8,7 +8,7 @@ from oddsmith.checks import check_count
 from oddsmith.errors import ParameterError
 from oddsmith.forks import require_polars
 from oddsmith.glm import LogisticFit
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, inputs_of, model_of_kind, summary_of
 from oddsmith.plot.text import distinct, odds_title, short

@@ -11,14 +11,14 @@ from oddsmith.document.formats import p_value
 from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, Node, Notes, Section, TitledTable
 from oddsmith.errors import counted, listed
-from oddsmith.inference.estimates import FORMATS
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.estimates import FORMATS
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
 from oddsmith.present.views import view_of
 
 if TYPE_CHECKING:
-    from oddsmith.inference.left_out import LeaveOneOut
+    from oddsmith.inference.gaussian.left_out import LeaveOneOut
     from oddsmith.model_selection.compare import Comparison
 
 _MOST_COLUMNS = 60

@@ -15,7 +15,7 @@ from oddsmith.explain.card import points_table
 from oddsmith.explain.points import Points
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.few_rows import scoring
-from oddsmith.models.model import fill_rows
+from oddsmith.matrix.outputs import fill_rows
 from oddsmith.typedefs import Data, Floats, Vector
 
 _NOTES = {

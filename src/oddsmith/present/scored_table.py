@@ -44,7 +44,7 @@ def scored_table(
         )
     progress(f"Scoring {counted(table.n_rows, 'row')}")
     inputs = Inputs(table)
-    if view.key == "conditional" and model.decision is None:
+    if model.fit.settings.is_conditional and model.decision is None:
         within = WithinGroups.of(cast("Model[LogisticFit]", model), inputs, threads)
         numbers, actions = [*np.exp(within.log_probabilities).T], within.actions
     else:

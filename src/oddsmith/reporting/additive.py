@@ -6,7 +6,7 @@ import numpy as np
 
 from oddsmith.additive import AdditiveFit
 from oddsmith.document.tree import Node
-from oddsmith.inference.shapes import summarize_additive
+from oddsmith.inference.additive import summarize_additive
 from oddsmith.models.model import Model
 from oddsmith.plot.effects import draw_shape
 from oddsmith.present.drawing.review import Review

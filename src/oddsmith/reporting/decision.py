@@ -12,7 +12,8 @@ import polars as pl
 
 from oddsmith.document.tree import Figure, Node, Section, TitledTable
 from oddsmith.metrics.evaluation import Evaluation
-from oddsmith.models.decision import Decision, error_costs
+from oddsmith.models.costs import error_costs
+from oddsmith.models.decision import Decision
 from oddsmith.present.drawing import curves
 from oddsmith.present.drawing.thresholds import Stop, stops
 from oddsmith.reporting.wording import amount, brief, percent

@@ -7,7 +7,7 @@ from typing import cast
 from oddsmith.document.tree import Figure, TitledTable
 from oddsmith.errors import ParameterError, listed
 from oddsmith.gaussian import GaussianFit
-from oddsmith.inference.discriminants import summarize_gaussian
+from oddsmith.inference.gaussian.summary import summarize_gaussian
 from oddsmith.models.model import Model
 from oddsmith.plot import along, regions
 from oddsmith.present.drawing.columns import ModelColumns

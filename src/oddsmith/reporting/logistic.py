@@ -10,8 +10,9 @@ from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.document.formats import number, p_value
 from oddsmith.document.tree import Node, TitledTable
 from oddsmith.errors import counted, listed
-from oddsmith.inference.comparisons import CurveTerms
-from oddsmith.inference.estimates import CUTPOINTS, cutpoints, few_events, reading_notes
+from oddsmith.inference.logistic.comparisons import CurveTerms
+from oddsmith.inference.logistic.estimates import CUTPOINTS, cutpoints
+from oddsmith.inference.logistic.notes import few_events, reading_notes
 from oddsmith.plot import forest
 from oddsmith.plot.curves import draw_odds_curve
 from oddsmith.present.drawing.odds import Odds

@@ -11,8 +11,8 @@ from oddsmith.errors import counted, listed
 from oddsmith.forks import require_polars
 from oddsmith.gaussian import GaussianFit
 from oddsmith.glm import LogisticFit
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.inference.notes import quotable, rows_phrase, titled
-from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.model_selection.compare import Comparison
 from oddsmith.models.model import Fit, Model

@@ -185,6 +185,8 @@ class Fold:
         if is_own and terms.formula is None:
             exclude += tuple(c.name for c in schema.left_out if c.reason != "unnamed")
         terms = replace(terms, categorical=(*terms.categorical, *words), exclude=exclude)
+        if terms.formula is not None and not terms.all_categories:
+            terms = replace(terms, all_categories=tuple(schema.categories))
         try:
             with collecting():  # The user was told about all rows at once.
                 if isinstance(split, StoredSplit):
@@ -198,7 +200,9 @@ class Fold:
         except (DataError, ParameterError):
             if not is_own:
                 raise
-            return self._shared(data)  # The side lacks a level that a formula names, or the like.
+            # All rows bear these terms, so the side is too poor for them: no column varies, or a
+            # curve has too few distinct values.
+            return self._shared(data)
 
 
 def holds_every_level(schema: Schema, rows: Rows) -> bool:

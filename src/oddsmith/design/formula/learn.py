@@ -12,7 +12,7 @@ from oddsmith.design.columns import Category, Feature
 from oddsmith.design.describe import left_out_notes
 from oddsmith.design.formula.bins import binned
 from oddsmith.design.formula.parse import Parsed, function_name, is_category
-from oddsmith.design.formula.translate import Translator, level_of
+from oddsmith.design.formula.translate import Translator, held_level
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.product import Expression, Factor, Product, check_size, coded, has_levels
 from oddsmith.design.terms.term import Term
@@ -75,7 +75,8 @@ def _rebased(parsed: Parsed, schema: Schema, nodes: Sequence[ast.expr]) -> tuple
             )
         if (base := _base(call, call.args[1:], parsed.shown(call))) is None:
             continue
-        level = level_of(category, base)
+        if (level := held_level(parsed, category, base)) is None:
+            continue
         if bases.setdefault(category.name, level) != level:
             raise ParameterError(f"The formula gives `{category.name}` two base levels. Keep one.")
         pairs = sorted(

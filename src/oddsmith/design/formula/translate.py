@@ -118,10 +118,11 @@ class Translator:
             feature = self.rows.features.get(self.parsed.column(one) or "")
             matches = operation in ("equal", "not_equal") and isinstance(other, ast.Constant)
             if matches and isinstance(feature, Category):
-                level = Instruction(
-                    "level", feature.name, level_of(feature, ast.literal_eval(other))
-                )
-                return (level,) if operation == "equal" else _negated((level,))
+                level = held_level(self.parsed, feature, ast.literal_eval(other))
+                steps: Program = (Instruction("level", feature.name, level or feature.levels[0]),)
+                if level is None:
+                    steps += Instruction("number", value=0.0), Instruction("multiply")
+                return steps if operation == "equal" else _negated(steps)
         return self._applied(operation, left, right)
 
     def _call(self, call: ast.Call) -> Program:
@@ -172,6 +173,13 @@ def level_of(category: Category, value: object) -> str:
         hint = suggestion(value, category.levels)
         raise ParameterError(f"`{category.name}` has no level `{value}`. {hint}")
     return category.levels[position]
+
+
+def held_level(parsed: Parsed, category: Category, value: object) -> str | None:
+    """As `level_of`, but None for a level that only the rows of other folds hold."""
+    whole = next((c for c in parsed.options.all_categories if c.name == category.name), category)
+    position = category.positions.get(fold(level_of(whole, value)))
+    return None if position is None else category.levels[position]
 
 
 def _negated(condition: Program) -> Program:

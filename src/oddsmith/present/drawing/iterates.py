@@ -10,7 +10,7 @@ from oddsmith.errors import ParameterError, suggestion
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.result import Iteration
-from oddsmith.inference.estimates import INTERCEPT
+from oddsmith.inference.logistic.estimates import INTERCEPT
 from oddsmith.model_selection.scorers import score_each
 from oddsmith.models.model import Model
 from oddsmith.typedefs import Floats

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from oddsmith.glm import LogisticFit
-from oddsmith.inference.comparisons import CurveTerms, compared, estimated_curves
-from oddsmith.inference.estimates import INTERCEPT, estimates, odds_units
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.comparisons import CurveTerms, compared, estimated_curves
+from oddsmith.inference.logistic.estimates import INTERCEPT, estimates, odds_units
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.models.model import Model
 from oddsmith.present.drawing.columns import ModelColumns
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from oddsmith.design.columns import Category, Feature
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.changes import raw_columns
-from oddsmith.inference.predictors import shown
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.changes import raw_columns
+from oddsmith.inference.logistic.covariates import shown
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.matrix.block import stack
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Fit, Model

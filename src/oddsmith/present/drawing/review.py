@@ -6,11 +6,11 @@ from typing import Self
 from oddsmith.design.dataset import Dataset
 from oddsmith.design.weights import AmbiguousWeightsError
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.summary import Summary
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.metrics.evaluation import Evaluation, evaluate_model
+from oddsmith.model_selection.cross_validation import cross_validate
 from oddsmith.model_selection.leaks import leak_notes
-from oddsmith.model_selection.validation import cross_validate
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import collecting
 from oddsmith.present.drawing.columns import ModelColumns

@@ -11,7 +11,7 @@ from oddsmith.additive import AdditiveFit, Effect
 from oddsmith.additive.axes import Axis, Knots
 from oddsmith.design.columns import Number
 from oddsmith.errors import ParameterError
-from oddsmith.inference.shapes import effect_of, shown_slots
+from oddsmith.inference.additive import effect_of, shown_slots
 from oddsmith.models.model import Model
 from oddsmith.present.drawing.columns import Column
 from oddsmith.typedefs import Floats, Indices, Label, Mask

@@ -16,7 +16,8 @@ from oddsmith.design.columns import Number
 from oddsmith.errors import ParameterError, suggestion
 from oddsmith.gaussian.result import CanonicalAxes, GaussianFit
 from oddsmith.models import posterior
-from oddsmith.models.decision import Decision, error_costs
+from oddsmith.models.costs import error_costs
+from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
 from oddsmith.present.drawing.columns import Column, ModelColumns, SampledRows
 from oddsmith.present.drawing.margins import Margin

@@ -1,8 +1,8 @@
 """How an additive model is shown."""
 
 from oddsmith.additive import AdditiveFit
+from oddsmith.inference.additive import NAME, AdditiveSummary, fit_notes, summarize_additive
 from oddsmith.inference.notes import Note
-from oddsmith.inference.shapes import NAME, AdditiveSummary, fit_notes, summarize_additive
 from oddsmith.present.views.view import View
 
 

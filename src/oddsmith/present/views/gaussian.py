@@ -5,12 +5,9 @@ import polars as pl
 from oddsmith.gaussian import GaussianFit
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.result import CanonicalAxes
-from oddsmith.inference.discriminants import (
-    GaussianSummary,
-    fit_notes,
-    summarize_gaussian,
-    with_novelty,
-)
+from oddsmith.inference.gaussian.notes import fit_notes
+from oddsmith.inference.gaussian.per_row import with_novelty
+from oddsmith.inference.gaussian.summary import GaussianSummary, summarize_gaussian
 from oddsmith.inference.notes import Note
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.column_stats import ColumnStats

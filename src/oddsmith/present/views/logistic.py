@@ -3,9 +3,11 @@
 from typing import Any
 
 from oddsmith.glm import LogisticFit
-from oddsmith.inference.estimates import Estimates, fit_notes, model_name, penalty_name
+from oddsmith.inference.logistic.estimates import Estimates
+from oddsmith.inference.logistic.notes import fit_notes, model_name, penalty_name
+from oddsmith.inference.logistic.summarize import summarize
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.inference.notes import Note
-from oddsmith.inference.summary import Summary, summarize
 from oddsmith.io.inputs import Inputs
 from oddsmith.present.views.view import View
 

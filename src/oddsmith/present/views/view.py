@@ -10,11 +10,11 @@ import polars as pl
 from oddsmith.explain.importance import clear_columns, importances
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.result import CanonicalAxes
-from oddsmith.inference.discriminants import GaussianSummary
-from oddsmith.inference.estimates import Estimates
+from oddsmith.inference.additive import AdditiveSummary
+from oddsmith.inference.gaussian.summary import GaussianSummary
+from oddsmith.inference.logistic.estimates import Estimates
+from oddsmith.inference.logistic.summary import Summary
 from oddsmith.inference.notes import Note
-from oddsmith.inference.shapes import AdditiveSummary
-from oddsmith.inference.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.models.model import F, Model

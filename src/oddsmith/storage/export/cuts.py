@@ -4,15 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oddsmith.glm import LogisticFit
 from oddsmith.glm.families import Ordinal
 from oddsmith.models.model import Fit, Model
 from oddsmith.storage.export.steps import Constant, Named, Node, Sum, call
-
-
-def ordinal_of(model: Model[Fit]) -> Ordinal | None:
-    family = model.fit.family if isinstance(model.fit, LogisticFit) else None
-    return family if isinstance(family, Ordinal) else None
 
 
 def class_scores(model: Model[Fit], family: Ordinal, predictors: Sequence[Node]) -> list[Node]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from oddsmith.additive import AdditiveFit
 from oddsmith.errors import ExportError, listed
+from oddsmith.glm.result import ordinal_family
 from oddsmith.models.decision import Decision
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.score_form import Distance, ScoreForm
 from oddsmith.notices import warn
-from oddsmith.storage.export.cuts import class_scores, ordinal_of
+from oddsmith.storage.export.cuts import class_scores
 from oddsmith.storage.export.fills import damping_of, with_gaps
 from oddsmith.storage.export.marginal import Coverage, MarginalSteps
 from oddsmith.storage.export.reshaped import transformed, with_tails
@@ -53,7 +54,7 @@ def described(model: Model[Fit], target: Format) -> Described:
     tells_gaps = bool(coverage or damping_of(model)) or isinstance(model.fit, AdditiveFit)
     tells_gaps |= model.encoding.schema.on_gap == "raise"
     terms = Terms.of(model.encoding.schema, target, gaps=tells_gaps)
-    ordinal = ordinal_of(model)
+    ordinal = ordinal_family(model.fit)
     linear = replace(model, decision=None) if ordinal else model  # Its priors come after the cuts.
     inputs, scores = list(terms.inputs.values()), _scores(linear, terms, target, coverage)
     if (note := coverage.note if coverage else "") and model.encoding.schema.has_gaps:
@@ -139,7 +140,7 @@ def _scores(
             constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
         else:
             tails = tails._replace(constants=tails.constants + shift)
-    scores, is_one = [], len(coef) == 1 or ordinal_of(model)
+    scores, is_one = [], len(coef) == 1 or ordinal_family(model.fit)
     for row, constant, label in zip(coef, constants, model.classes[-len(coef) :], strict=True):
         if target.is_for_reading:
             effects = terms.effects(row[1:], origin)

@@ -129,7 +129,7 @@ class ModelRecord(Record, frozen=True):
         encoding, roles, counts = model.encoding, model.encoding.roles, model.counts
         tuning = None if model.tuning is None else options_of(model.tuning)
         terms = options_of(encoding.options)
-        del terms["gap_rule"]  # It is the method's.
+        del terms["gap_rule"], terms["all_categories"]  # The method's, and a fold's.
         return cls(
             spec=SpecRecord(terms, options_of(model.fit.settings), tuning),
             classes=LabelArray(model.classes),

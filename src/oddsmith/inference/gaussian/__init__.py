@@ -1,0 +1,1 @@
+"""What is said of a Gaussian model: its summary, classical tests and checks."""

@@ -1,0 +1,1 @@
+"""Inference on a logistic, ordinal or conditional fit. `summarize` is the way in."""
