@@ -80,7 +80,7 @@ class Reader:
         if isinstance(x, Coded):
             sources[:, 0] = np.searchsorted(x.number_terms, sources[:, 0])
             columns, lasts = self._factors
-            slots = x.levels.columns[x.levels.stored].reshape(-1, len(columns))
+            slots = x.slots
             others = np.where(slots < x.n_terms + len(columns), lasts, 0)
             out[:, columns] = np.where(slots < x.n_terms, slots + 1 - self.places[columns], others)
         for run, values, first in number_runs(block):

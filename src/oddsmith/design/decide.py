@@ -78,6 +78,8 @@ def is_key(profile: ColumnProfile) -> bool:
 
 
 def _is_identifier(tally: Tally) -> bool:
+    if len(tally.rows) <= FEW_LEVELS:
+        return False
     rows: Counter[str] = Counter()
     for spelling, count in tally.rows.items():
         rows[fold(spelling)] += count
@@ -208,7 +210,7 @@ def feature_of(name: str, kind: Kind, profile: ColumnProfile, notation: Notation
         return Number(*values, "date", kind)
     if kind == "date" or kind == "compact":
         return Number(*values, "date", written="plain" if kind == "date" else kind)
-    written = _written(profile.tally)
+    written = _written(profile.tally) if profile.tally.rows else "plain"
     if profile.source == "text" and not notation.untyped:
         return Number(*values, "text", written=written)
     return Number(*values, written=written)

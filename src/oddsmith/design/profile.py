@@ -35,9 +35,9 @@ class MissingCells:
     first: Place | None = None
 
     @classmethod
-    def of(cls, missing: Mask | None, table: Table, weight: Floats | None) -> Self:
+    def of(cls, missing: Mask | None, table: Table, weight: Floats | None) -> "MissingCells":
         if missing is None:
-            return cls()
+            return _NONE_MISSING
         rows = int(np.count_nonzero(missing))
         cases = rows if weight is None else float(np.maximum(weight[missing], 1).sum())
         pattern = int.from_bytes(blake2b(np.packbits(missing).tobytes(), digest_size=8).digest())
@@ -49,7 +49,10 @@ class MissingCells:
         return MissingCells(rows, cases, pattern % 2**64, self.first or other.first)
 
 
-@dataclass(frozen=True)
+_NONE_MISSING = MissingCells()
+
+
+@dataclass(slots=True)
 class NumberStats:
     """A column taken as numbers, or as dates: the rows that can be, and the strays that cannot."""
 
@@ -58,7 +61,7 @@ class NumberStats:
     total: float = 0.0
     low: float = np.inf
     high: float = -np.inf
-    missing: MissingCells = MissingCells()
+    missing: MissingCells = _NONE_MISSING
     strays: int = 0
     first_stray: tuple[str, Place] | None = None
 
@@ -86,13 +89,15 @@ class Tally:
     @classmethod
     def of(cls, spellings: pl.Series, rows: Floats, weights: Floats, step: int = 1) -> Self:
         kept = rows > 0
-        if step > 1 or kept.sum() > _MOST_SPELLINGS:
+        if step > 1 or np.count_nonzero(kept) > _MOST_SPELLINGS:
             hashes = spellings.hash(0).to_numpy()
             while (kept := kept & (hashes & (step - 1) == 0)).sum() > _MOST_SPELLINGS // 10:
                 step *= 2
-        names = (spellings if kept.all() else spellings.filter(kept)).to_list()
-        counts = Counter(dict(zip(names, rows[kept].tolist(), strict=True)))
-        return cls(counts, dict(zip(names, weights[kept].tolist(), strict=True)), step)
+        if np.count_nonzero(kept) < len(kept):
+            spellings, rows, weights = spellings.filter(kept), rows[kept], weights[kept]
+        names = spellings.to_list()
+        counts = Counter(dict(zip(names, rows.tolist(), strict=True)))
+        return cls(counts, dict(zip(names, weights.tolist(), strict=True)), step)
 
     def __add__(self, other: Self) -> "Tally":
         rows = self.rows + other.rows
@@ -101,14 +106,17 @@ class Tally:
         return Tally.of(spellings, np.array(list(rows.values())), np.array(weights), step)
 
 
-@dataclass(frozen=True)
+_NO_TALLY = Tally()
+
+
+@dataclass(slots=True)
 class ColumnProfile:
     """A column under each reading that it allows: "number", "compact", "dmy", "mdy", or levels."""
 
     source: str  # As in `Numbers` and `Words`. Empty while the column has had no value.
     readings: dict[str, NumberStats]
     missing: MissingCells
-    tally: Tally = field(default_factory=Tally)
+    tally: Tally = field(default_factory=lambda: _NO_TALLY)
     order: tuple[str, ...] = ()  # The levels of an ordered category.
     by_value: bool = False  # The levels are numbers or booleans, not text.
     mixed: bool = False  # Some chunks came as numbers, so the tally lacks their spellings.
@@ -170,7 +178,7 @@ def profile_column(
     readings = {}
     if words.source == "text" and not categorical:
         readings = _text_readings(words, rows, table, weight)
-    order = tuple(words.spellings) if words.source == "ordered" else ()
+    order = tuple(words.spellings.to_list()) if words.source == "ordered" else ()
     by_value = words.labels is not None and words.labels.dtype.kind in "biuf"
     return ColumnProfile(
         words.source if tally.rows else "", readings, missing, tally, order, by_value

@@ -66,10 +66,9 @@ class TermSum:
         if not isinstance(x, Coded):
             return values if self.schema.is_plain else np.asarray(self.variables.members @ values)
         out: Floats = self._number_members @ values
-        slopes, factors = self.slopes[score], self.schema.layout.factors
+        slopes = self.slopes[score]
         by_slot = np.concatenate([slopes, x.averages[:, 1:] @ slopes, [0]])
-        slots = x.levels.columns[x.levels.stored].reshape(-1, len(factors))
-        for codes, (variable, span) in zip(slots.T, self._categories, strict=True):
+        for codes, (variable, span) in zip(x.slots.T, self._categories, strict=True):
             out[variable] += by_slot.take(codes) - slopes[span] @ self.mean[span]
         return out
 

@@ -28,10 +28,10 @@ class Numbers:
     source: Literal["number", "whole", "date"] = "number"
 
     @cached_property
+    @np.errstate(invalid="ignore", over="ignore")
     def total(self) -> float:
         """The sum, which is finite only if every value is."""
-        with np.errstate(invalid="ignore", over="ignore"):
-            return float(np.add.reduce(self.values, dtype=np.float64))
+        return float(np.add.reduce(self.values, None, np.float64))
 
     @cached_property
     def missing(self) -> Mask | None:
@@ -65,7 +65,7 @@ class Words:
 
     def without(self, blank: Mask) -> Self:
         """With these spellings as missing values."""
-        if not blank.any():
+        if not np.count_nonzero(blank):
             return self
         codes = np.where(blank, -1, np.arange(len(blank)))
         return replace(self, codes=self.by_row(codes, -1, np.int32))
@@ -107,6 +107,8 @@ def as_words(column: Column) -> Words:
 
 def column_of(vector: object, name: str) -> Column:
     """A Polars or pandas series, or anything that NumPy reads, as a column."""
+    if type(vector) is np.ndarray:
+        return _from_numpy(vector, name)
     if isinstance(vector, pl.Series):
         return _from_polars(vector, name)
     pandas = sys.modules.get("pandas")
@@ -185,7 +187,7 @@ def _from_pandas(series: Any, name: str, pandas: Any) -> Column:
     if isinstance(dtype, pandas.CategoricalDtype):
         labels = dtype.categories.to_numpy()
         codes = getattr(series, "array", series).codes.astype(np.int32)
-        spellings = _text([spell(label) for label in labels])
+        spellings = _text([label if type(label) is str else spell(label) for label in labels])
         return Words(codes, spellings, "ordered" if dtype.ordered else "category", labels)
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return _from_numpy(series.to_numpy(), name)

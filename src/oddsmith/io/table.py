@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from oddsmith.forks import require_polars
 from oddsmith.io.columns import Column, Numbers, Words, column_of, from_arrow
 from oddsmith.io.inputs import is_dask
 from oddsmith.io.notation import Notation
-from oddsmith.io.text import among, normalized, trimmed
+from oddsmith.io.text import normalized, trims_to
 from oddsmith.kernels.threads import map_in_order
 from oddsmith.notices import option
 from oddsmith.typedefs import Indices, Matrix
@@ -83,7 +83,10 @@ class Table:
     def typed(self, name: str) -> pl.Series:
         """A column as it stands in the source, to be passed on to the output."""
         position = self.position(name)
-        series = pl.Series((self.text or self.series)(position)).alias(self.names[position])
+        values = (self.text or self.series)(position)
+        if hasattr(values, "categories"):  # Polars takes those of pandas only in a Series.
+            values = sys.modules["pandas"].Series(values)
+        series = pl.Series(values).alias(self.names[position])
         return series if self.rows is None else series.gather(self.rows)
 
     def position(self, name: str) -> int:
@@ -128,8 +131,9 @@ class Table:
             spellings = normalized(spellings, "NFC")
         if self.notation.in_file or self.notation.own_markers:
             markers += self.notation.missing_markers
-        blank = among(trimmed(spellings), markers)
-        return Words(column.codes, spellings, column.source, column.labels).without(blank)
+        if spellings is not column.spellings:
+            column = replace(column, spellings=spellings)
+        return column.without(trims_to(spellings, markers))
 
     @cached_property
     def _exact(self) -> Mapping[str, list[int]]:
@@ -178,7 +182,7 @@ def as_table(X: Any) -> Table:
         return Table(
             [str(label) for label in labels],
             len(X),
-            lambda position: X[labels[position]],
+            partial(_pandas_column, X, pandas),
             matrix=lambda positions: X.iloc[:, positions].to_numpy(),
         )
     if hasattr(X, "column_names"):  # Arrow, which allows a name twice.
@@ -186,6 +190,20 @@ def as_table(X: Any) -> Table:
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return as_table(pl.DataFrame(X))
     return _array_table(X)
+
+
+def _pandas_column(frame: Any, pandas: Any, position: int) -> Any:
+    """Making a Series costs more than reading a short column. So numbers and categories come bare,
+    for as long as pandas has a method for that."""
+    if bare := getattr(frame, "_get_column_array", None):
+        values = bare(position)
+        if type(values) is np.ndarray and values.dtype.kind in "fiub":
+            values = values.view()
+            values.flags.writeable = False
+            return values
+        if type(values) is pandas.Categorical:
+            return values
+    return frame[frame.columns[position]]
 
 
 def _array_table(X: Any) -> Table:

@@ -62,6 +62,12 @@ def among(text: pl.Series, values: Collection[str]) -> Mask:
     return text.is_in(list(values)).fill_null(False).to_numpy()
 
 
+def trims_to(text: pl.Series, values: Collection[str]) -> Mask:
+    if by_loop(text):
+        return np.array([value.strip(OUTER_SPACES) in values for value in text.to_list()], bool)
+    return among(trimmed(text), values)
+
+
 def groups(text: pl.Series, pattern: str) -> dict[str, pl.Series]:
     """What each named group matched, or null."""
     if not by_loop(text):

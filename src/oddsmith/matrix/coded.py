@@ -5,11 +5,13 @@ Each category puts one code in each row. The code names a slot: a term's indicat
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from oddsmith.kernels import levels
+from oddsmith.kernels.few_rows import are_few, sized
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.sparse import Sparse
@@ -36,74 +38,104 @@ class Layout:
         """Join rows × numbers with each factor's codes: 0 to L − 1 are levels, L is the average."""
         if not self.factors:
             return Dense.of(numbers)
-        n_rows, n_factors = len(numbers), len(self.factors)
-        # After the terms come one slot for each average, and one that all base levels share.
-        slots = np.empty((n_rows, n_factors), np.int32)
-        averages = np.zeros((n_factors, self.n_terms + 1))
+        n_terms, n_factors = self.n_terms, len(self.factors)
+        slots = np.empty((len(numbers), n_factors), np.int32)
+        averages = np.zeros((n_factors, n_terms + 1))
         for index, (factor, column) in enumerate(zip(self.factors, codes, strict=True)):
-            terms = factor.first_term + np.arange(len(factor.shares) - 1)
-            lookup = np.r_[self.n_terms + n_factors, terms, self.n_terms + index]
-            slots[:, index] = lookup.astype(np.int32)[column]
-            averages[index, terms + 1] = factor.shares[1:]
-        starts = np.arange(n_rows + 1) * n_factors
-        ones = np.ones(slots.size, np.float32)
-        levels = Sparse(ones, slots.ravel(), starts, self.n_terms + n_factors + 1)
-        return Coded(Dense.of(numbers), levels, self.number_terms, averages)
+            first, shares = factor.first_term, factor.shares
+            lookup = np.arange(first - 1, first + len(shares), dtype=np.int32)
+            lookup[0], lookup[-1] = n_terms + n_factors, n_terms + index
+            slots[:, index] = lookup.take(column)
+            averages[index, first + 1 : first + len(shares)] = shares[1:]
+        return Coded(Dense.of(numbers), slots, self.number_terms, averages)
 
 
 @dataclass(frozen=True, slots=True)
 class Coded:
     numbers: Dense
-    levels: Sparse
+    slots: Indices  # rows × factors. After the terms' come the averages', then one for all bases.
     number_terms: Indices
-    averages: Floats  # factors × (1 + terms): what each average slot stands for
+    averages: Floats  # averages × (1 + terms): what each average slot stands for
 
     @property
     def n_rows(self) -> int:
-        return self.numbers.n_rows
+        return len(self.slots)
 
     @property
     def n_terms(self) -> int:
         return int(self.averages.shape[1]) - 1
 
     @property
+    def n_slots(self) -> int:
+        return sum(self.averages.shape)
+
+    @property
     def width(self) -> float:
-        return self.numbers.width + self.levels.width
+        return self.numbers.width + int(self.slots.shape[1])
+
+    @property
+    def levels(self) -> Sparse:
+        """Rows × slots, with a 1 for each code."""
+        slots, starts = self.slots.ravel(), np.arange(self.n_rows + 1) * self.slots.shape[1]
+        return Sparse(np.ones(slots.size, np.float32), slots, starts, self.n_slots)
 
     def matvec(self, coef: Floats, origin: Floats) -> Floats:
-        by_slot = np.hstack([coef, coef @ self.averages.T, np.zeros((len(coef), 1))])
-        by_slot[:, 0] = 0
-        out = self.levels.matvec(by_slot, self._for_slots(origin))
-        out += self.numbers.matvec(coef.take(self._dense, axis=1), origin[self.number_terms])
+        own, slopes = np.empty((len(coef), len(self.number_terms) + 1)), coef[:, 1:]
+        own[:, 0], own[:, 1:] = coef[:, 0], slopes.take(self.number_terms, axis=1)
+        number_origin, level_origin = self._origins(origin)
+        if level_origin is not None:
+            own[:, 0] -= slopes @ level_origin
+        out = self.numbers.matvec(own, number_origin)
+        by_slot = np.zeros((len(coef), self.n_slots))
+        by_slot[:, : self.n_terms], by_slot[:, self.n_terms : -1] = slopes, coef @ self.averages.T
+        for k in range(len(coef)):
+            if are_few(self.n_rows, self.width):
+                out[k] += by_slot[k].take(self.slots).sum(axis=1)
+            else:
+                levels.add_scores(self.slots, by_slot[k], out[k])
         return out
 
     def rmatvec(self, values: Floats, origin: Floats) -> Floats:
-        out = self._to_terms(self.levels.rmatvec(values, self._for_slots(origin)))
-        out[:, self._dense] = self.numbers.rmatvec(values, origin[self.number_terms])
+        number_origin, level_origin = self._origins(origin)
+        out, own = self._slot_sums(values), self.numbers.rmatvec(values, number_origin)
+        out[:, 0] = own[:, 0]
+        out = self._to_terms(out)
+        out[:, self.number_terms + 1] = own[:, 1:]
+        if level_origin is not None:
+            out[:, 1:] -= out[:, :1] * level_origin
         return out
 
     def sandwich(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
-        slot_origin, number_origin = self._for_slots(origin), origin[self.number_terms]
-        out = self._to_terms(self._to_terms(self.levels.sandwich(weight, slot_origin)).T).T
-        weighted = (self.numbers.array() - number_origin).T * weight
-        mixed = self._to_terms(self.levels.rmatvec(weighted, slot_origin))
-        out[self.number_terms + 1], out[:, self.number_terms + 1] = mixed, mixed.T
-        out[np.ix_(self._dense, self._dense)] = self.numbers.sandwich(
-            weight, number_origin, rough=rough
-        )
+        number_origin, level_origin = self._origins(origin)
+        own = self.numbers.sandwich(weight, number_origin, rough=rough)
+        out, size = np.zeros((self.n_slots + self.slots.shape[1],) * 2), self.n_slots
+        numbers = *self.numbers.for_kernels(), number_origin, self.number_terms
+        levels.gram(self.slots, size, *numbers, np.ascontiguousarray(weight), own, out)
+        out = self._to_terms(self._to_terms(out[: size + 1, : size + 1]).T).T
+        if level_origin is not None:
+            moved = np.flatnonzero(level_origin)
+            out[moved + 1] -= np.outer(level_origin[moved], out[0])
+            out[:, moved + 1] -= np.outer(out[:, 0], level_origin[moved])
         return out
 
     def squares(self, weight: Floats, origin: Floats) -> Floats:
-        counts = self.levels.rmatvec(weight[None], np.zeros(self.levels.n_terms))[0]
+        counts, own = self._slot_sums(weight[None])[0], origin[self.number_terms]
         plain, averaged = counts[: self.n_terms + 1], counts[self.n_terms + 1 : -1]
         out: Floats = plain + averaged @ self.averages**2
-        out[1:] -= origin * (2 * (plain + averaged @ self.averages)[1:] - counts[0] * origin)
-        out[self._dense] = self.numbers.squares(weight, origin[self.number_terms])
+        numbers = self.numbers.squares(weight, own)
+        out[1:] -= origin * (2 * (plain + averaged @ self.averages)[1:] - numbers[0] * origin)
+        out[0], out[self.number_terms + 1] = numbers[0], numbers[1:]
         return out
 
     def distances(self, scale: Floats, origin: Floats) -> Floats:
-        out = self.levels.distances(self._for_slots(scale), self._for_slots(origin))
-        return out + self.numbers.distances(scale[self.number_terms], origin[self.number_terms])
+        out = self.numbers.distances(scale[self.number_terms], origin[self.number_terms])
+        by_slot = np.zeros((2, self.n_slots))
+        by_slot[:, : self.n_terms] = scale, origin
+        by_slot[:, self.number_terms] = 0
+        scale, origin = by_slot
+        out += scale @ origin**2
+        sized(levels.add_scores, self.n_rows, self.width)(self.slots, scale * (1 - 2 * origin), out)
+        return out
 
     def bounds(self) -> Bounds:
         low, high, numbers = np.zeros(self.n_terms), np.ones(self.n_terms), self.numbers.bounds()
@@ -111,49 +143,57 @@ class Coded:
         return Bounds(low, high)
 
     def cut(self, start: int, stop: int) -> Self:
-        return self._with(self.numbers.cut(start, stop), self.levels.cut(start, stop))
+        return self._with(self.numbers.cut(start, stop), self.slots[start:stop])
 
     def take(self, rows: Indices) -> Self:
-        return self._with(self.numbers.take(rows), self.levels.take(rows))
+        return self._with(self.numbers.take(rows), self.slots.take(rows, axis=0))
 
     def choose(self, terms: Indices) -> Self:
-        kept = np.isin(self.number_terms, terms)
-        return type(self)(
-            self.numbers.choose(np.flatnonzero(kept)),
-            self.levels.choose(np.r_[terms, self.n_terms : self.levels.n_terms]),
-            np.searchsorted(terms, self.number_terms[kept]),
-            self.averages[:, np.r_[0, terms + 1]],
-        )
+        places = np.full(self.n_slots, len(terms) + len(self.averages), np.int32)
+        places[terms] = np.arange(len(terms))
+        places[self.n_terms :] = np.arange(len(terms), len(terms) + len(self.averages) + 1)
+        number_terms = places[self.number_terms].astype(np.intp)
+        kept = np.flatnonzero(number_terms < len(terms))
+        averages = self.averages.take(np.concatenate([[0], terms + 1]), axis=1)
+        numbers = self.numbers.choose(kept)
+        return type(self)(numbers, places.take(self.slots), number_terms[kept], averages)
 
     def stack(self, others: Sequence[Self]) -> Self:
         numbers = self.numbers.stack([other.numbers for other in others])
-        return self._with(numbers, self.levels.stack([other.levels for other in others]))
+        return self._with(numbers, np.concatenate([x.slots for x in (self, *others)]))
 
     def array(self) -> Floats:
         """In Fortran order, as a table's numbers are, so that whole columns are copied."""
-        levels, by_slot = self.levels, np.zeros((self.levels.n_terms + 1, self.n_rows))
-        rows = np.repeat(np.arange(self.n_rows), np.diff(levels.starts))
-        by_slot[1:][levels.columns[levels.stored], rows] = 1
-        out = self._to_terms(by_slot.T)[:, 1:]
-        out[:, self.number_terms] = self.numbers.array()
-        return out
+        lines, n_terms = np.zeros((self.n_terms, self.n_rows)), self.n_terms
+        mark = sized(levels.mark, self.n_rows, self.width)
+        if mark(self.slots, self.n_slots - 1, lines):
+            rows, factors = np.nonzero((self.slots >= n_terms) & (self.slots < self.n_slots - 1))
+            np.add.at(lines.T, rows, self.averages[self.slots[rows, factors] - n_terms, 1:])
+        lines[self.number_terms] = self.numbers.array().T
+        return lines.T
 
-    @property
-    def _dense(self) -> Indices:
-        """The positions of the constant and the numbers."""
-        return np.concatenate(([0], self.number_terms + 1))
+    def _with(self, numbers: Dense, slots: Indices) -> Self:
+        return type(self)(numbers, slots, self.number_terms, self.averages)
 
-    def _with(self, numbers: Dense, levels: Sparse) -> Self:
-        return replace(self, numbers=numbers, levels=levels)
+    def _origins(self, origin: Floats) -> tuple[Floats, Floats | None]:
+        """That of the numbers; and by term that of the levels, which seldom have any."""
+        own = origin.take(self.number_terms)
+        if np.count_nonzero(origin) == np.count_nonzero(own):
+            return own, None
+        others = origin.copy()
+        others[self.number_terms] = 0
+        return own, others
 
-    def _for_slots(self, by_term: Floats) -> Floats:
-        out = np.concatenate([by_term, np.zeros(len(self.averages) + 1)])
-        out[self.number_terms] = 0
+    def _slot_sums(self, values: Floats) -> Floats:
+        """Vectors × (1 + slots), with nothing yet for the constant."""
+        out = np.zeros((len(values), self.n_slots + 1))
+        for k in range(len(values)):
+            levels.add_sums(self.slots, np.ascontiguousarray(values[k]), out[k, 1:])
         return out
 
     def _to_terms(self, by_slot: Floats) -> Floats:
         """Share the average slots out among their levels, in place, and drop the extra slots."""
         out, averaged = by_slot[:, : self.n_terms + 1], by_slot[:, self.n_terms + 1 : -1]
-        if averaged.any():
+        if np.count_nonzero(averaged):
             out += averaged @ self.averages
         return out

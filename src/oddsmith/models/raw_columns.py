@@ -66,10 +66,10 @@ class RawColumns:
                 yield 2 * gaps.astype(np.intp)
                 continue
             assert isinstance(x, Coded)
-            by_slot = np.zeros(x.levels.n_terms, np.intp)
+            by_slot = np.zeros(x.n_slots, np.intp)
             by_slot[first : first + n_levels - 1] = np.arange(1, n_levels)
             by_slot[x.n_terms + index] = n_levels
-            yield by_slot.take(x.levels.columns[x.levels.stored][index :: len(x.averages)]) + gaps
+            yield by_slot.take(x.slots[:, index]) + gaps
             index += 1
 
 

@@ -154,18 +154,11 @@ class Fills:
 def _with_numbers(x: Coded, terms: Indices, numbers: Floats) -> Coded:
     """Categories among these terms are now numbers, so their codes point to the base level."""
     slots, moved = (
-        np.arange(x.levels.n_terms, dtype=np.int32),
+        np.arange(x.n_slots, dtype=np.int32),
         np.asarray(x.averages[:, terms + 1].any(axis=1)),
     )
     slots[terms] = slots[x.n_terms + np.flatnonzero(moved)] = slots[-1]
-    old = x.levels
-    levels = replace(
-        old,
-        values=old.values[old.stored],
-        columns=slots[old.columns[old.stored]],
-        starts=old.starts - old.starts[0],
-    )
-    return Coded(Dense.of(numbers), levels, terms, x.averages * ~moved[:, None])
+    return Coded(Dense.of(numbers), slots.take(x.slots), terms, x.averages * ~moved[:, None])
 
 
 def related(touched: Mask) -> Mask:

@@ -12,6 +12,7 @@ class Linear(Term):
     """A number as it is."""
 
     column: str
+    width = 1
 
     @property
     def name(self) -> str:
