@@ -44,7 +44,9 @@ def reloaded(file, target, folder):
     return oddsmith.load(folder / "model.json")
 
 
-@pytest.mark.parametrize("table", [TABLE.drop("amount"), WORDS, TABLE.select("age", "owner")])
+@pytest.mark.parametrize(
+    "table", [TABLE.drop("amount"), WORDS, WORDS.sort(pl.all()), TABLE.select("age", "owner")]
+)
 def test_a_first_row_of_whole_numbers_or_words_is_no_header(table, saved):
     with pytest.raises(DataError, match=r"Line 1 of .* holds data.*header_line"):
         learnt(saved(table.write_csv(include_header=False)), "x1")

@@ -128,7 +128,7 @@ def _position(records: Sequence[Record], name: str, options: ReadOptions) -> int
             header = below if extra_names > 0 or (extra_names == 0 and spaced) else header
         elif filled[below] >= usual and filled[header] >= usual:
             break
-    if _is_case(records[header:], numeric, options):
+    if _is_case(records[header:], options):
         line, cells = records[header]
         example = [*_cells_in(cells, numeric), *filter(None, cells)][0]
         raise DataError(
@@ -139,28 +139,33 @@ def _position(records: Sequence[Record], name: str, options: ReadOptions) -> int
     return header
 
 
-def _is_case(records: Sequence[Record], numeric: Sequence[int], options: ReadOptions) -> bool:
+def _is_case(records: Sequence[Record], options: ReadOptions) -> bool:
     """Whether the first record is like those below it."""
     first = records[0][1]
+    others = [record for record in records if record[1] != first]
+    columns, numeric = _columns(others, options), numeric_columns(others, options)
     cells = [cell for cell in _cells_in(first, numeric) if not _is_gap(cell, options)]
-    if not all(map(NUMBER.fullmatch, cells)):
-        return False
-    values = [float(cell) for cell in cells if re.fullmatch(r"-?\d+\.?\d*", cell)]
+    numbers = list(filter(NUMBER.fullmatch, cells))
+    shapes = [set(map(_shape, below)) for below in columns]
+    if set(map(_shape, {*cells} - {*numbers})).difference(*shapes):
+        return False  # A word above numbers, and none like it below.
+    values = [float(cell) for cell in numbers if re.fullmatch(r"-?\d+\.?\d*", cell)]
     steps = set(np.diff(values).tolist())
     if len(values) >= 10 and values in (sorted(values), sorted(values, reverse=True)):
         is_series = len(set(values)) > len(values) / 2  # Wavelengths, or the like.
-    elif any("." in cell for cell in cells):
+    elif any("." in cell for cell in numbers):
         return True
     else:  # Years, or the positions that pandas writes.
         is_series = steps == {1} or (len(values) > 2 and len(steps) == 1 and min(steps) > 0)
+    if len(records) > 2 and first == records[1][1] == records[2][1]:  # The rows are sorted.
+        return True
     votes = -1 if is_series else 0
-    others = [cells for _, cells in records[1:] if cells != first]
-    for at, (cell, below) in enumerate(zip(first, _columns(others, options), strict=False)):
+    for at, (cell, below) in enumerate(zip(first, columns, strict=False)):
         if not below or _is_gap(cell, options):
             continue
         if at in numeric:
             votes += 0 if is_series else 1 if _is_near(cell, below) else -1
-        elif cell in below or (_shape(cell) != cell and _shape(cell) in map(_shape, below)):
+        elif _shape(cell) in shapes[at]:
             votes += 1
         elif len(below) <= below.total() / 4:
             votes -= 1
@@ -186,7 +191,7 @@ def _is_caption(body: Sequence[Record], options: ReadOptions) -> bool:
         if sum(cell in known for cell in filled) > len(filled) / 2:
             return True
     chance, telling = 1.0, 0
-    others = [cells for _, cells in body[1:] if cells != first]
+    others = [record for record in body if record[1] != first]
     for cell, below in zip(first, _columns(others, options), strict=False):
         if _is_gap(cell, options) or not below:
             continue
@@ -194,6 +199,8 @@ def _is_caption(body: Sequence[Record], options: ReadOptions) -> bool:
             return False
         words = [rows for text, rows in below.items() if not NUMBER.fullmatch(text)]
         novelty = (words.count(1) + 1) / (below.total() + 1)  # Good and Turing's estimate.
+        if cell.endswith("?") or len(cell) > 3 * max(map(len, below)):
+            novelty /= 10
         chance, telling = chance * novelty, telling + (novelty < 0.2)
     is_echoed = sum(cells == first for _, cells in body[:4]) > 1
     return telling > 1 and chance < 1e-3 and not is_echoed
@@ -207,7 +214,7 @@ def _is_distinct(
         return False
     if not all(map(NUMBER.fullmatch, _cells_in(titles, numeric_columns(cases, options)))):
         return True
-    columns = zip(titles, _columns([cells for _, cells in cases], options), strict=False)
+    columns = zip(titles, _columns(cases, options), strict=False)
     return 4 * len(cases) > 3 * n_rows and any(t and t not in below for t, below in columns)
 
 
@@ -232,10 +239,10 @@ def _positions(width: int, name: str, options: ReadOptions) -> Sequence[int]:
     return range(width)
 
 
-def _columns(rows: Sequence[list[str]], options: ReadOptions) -> list[Counter[str]]:
+def _columns(records: Sequence[Record], options: ReadOptions) -> list[Counter[str]]:
     """The values of the first columns, with the rows of each."""
     gaps = {"", *options.na, *WEAK_MARKERS}
-    columns = zip_longest(*(cells[:_JUDGED] for cells in rows), fillvalue="")
+    columns = zip_longest(*(cells[:_JUDGED] for _, cells in records), fillvalue="")
     return [Counter(cell for cell in column if cell not in gaps) for column in columns]
 
 
