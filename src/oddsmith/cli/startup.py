@@ -2,10 +2,12 @@
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from oddsmith.cli import console
+from oddsmith.io.style import FileStyle
 from oddsmith.notices import collecting, warn_again
 
 if TYPE_CHECKING:
@@ -35,10 +37,21 @@ def start_with_model(
     from oddsmith.storage.envelope import read_document
 
     content = read_document(path)
+    if reading is not None:
+        reading._expect(_file_style(content))
     start("storage.model_file", *modules, reading=reading, numba=numba)
     from oddsmith.storage.model_file import saved_in
 
     return saved_in(content, path)[0]
+
+
+def _file_style(content: dict[str, Any]) -> FileStyle | None:
+    """Ahead of the model, whose modules load while the file is read. Its check names any fault."""
+    import msgspec
+
+    with suppress(LookupError, TypeError, msgspec.ValidationError):
+        return msgspec.convert(content["model"]["schema"]["file_style"], FileStyle)
+    return None
 
 
 def _load(modules: tuple[str, ...], numba: bool) -> None:

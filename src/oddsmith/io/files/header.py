@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Self
@@ -143,12 +143,15 @@ def _is_case(records: Sequence[Record], options: ReadOptions) -> bool:
     """Whether the first record is like those below it."""
     first = records[0][1]
     others = [record for record in records if record[1] != first]
-    columns, numeric = _columns(others, options), numeric_columns(others, options)
-    cells = [cell for cell in _cells_in(first, numeric) if not _is_gap(cell, options)]
-    numbers = list(filter(NUMBER.fullmatch, cells))
-    shapes = [set(map(_shape, below)) for below in columns]
-    if set(map(_shape, {*cells} - {*numbers})).difference(*shapes):
-        return False  # A word above numbers, and none like it below.
+    columns, numbers = [], []
+    for cell, below in zip(first, _columns(others, options), strict=False):
+        if not below or _is_gap(cell, options):
+            continue
+        columns.append((cell, below, is_numeric := _are_numbers(below)))
+        if is_numeric and NUMBER.fullmatch(cell):
+            numbers.append(cell)
+        elif is_numeric and _shape(cell) not in map(_shape, below):
+            return False  # A word above numbers.
     values = [float(cell) for cell in numbers if re.fullmatch(r"-?\d+\.?\d*", cell)]
     steps = set(np.diff(values).tolist())
     if len(values) >= 10 and values in (sorted(values), sorted(values, reverse=True)):
@@ -160,16 +163,18 @@ def _is_case(records: Sequence[Record], options: ReadOptions) -> bool:
     if len(records) > 2 and first == records[1][1] == records[2][1]:  # The rows are sorted.
         return True
     votes = -1 if is_series else 0
-    for at, (cell, below) in enumerate(zip(first, columns, strict=False)):
-        if not below or _is_gap(cell, options):
-            continue
-        if at in numeric:
+    for cell, below, is_numeric in columns:
+        if is_numeric:
             votes += 0 if is_series else 1 if _is_near(cell, below) else -1
-        elif _shape(cell) in shapes[at]:
+        elif _shape(cell) in map(_shape, below):
             votes += 1
         elif len(below) <= below.total() / 4:
             votes -= 1
     return votes > 0
+
+
+def _are_numbers(values: Counter[str]) -> bool:
+    return sum(n for text, n in values.items() if NUMBER.fullmatch(text)) > values.total() / 2
 
 
 def _is_near(number: str, others: Counter[str]) -> bool:
@@ -212,10 +217,12 @@ def _is_distinct(
     """Columns `smoker` and `sick` may well hold a row `smoker,sick`."""
     if sum(map(bool, titles)) < 2:
         return False
-    if not all(map(NUMBER.fullmatch, _cells_in(titles, numeric_columns(cases, options)))):
-        return True
-    columns = zip(titles, _columns(cases, options), strict=False)
-    return 4 * len(cases) > 3 * n_rows and any(t and t not in below for t, below in columns)
+    is_seldom = 4 * len(cases) > 3 * n_rows
+    return any(
+        title not in below and (is_seldom or _are_numbers(below))
+        for title, below in zip(titles, _columns(cases, options), strict=False)
+        if title
+    )
 
 
 def _positions(width: int, name: str, options: ReadOptions) -> Sequence[int]:
@@ -239,11 +246,11 @@ def _positions(width: int, name: str, options: ReadOptions) -> Sequence[int]:
     return range(width)
 
 
-def _columns(records: Sequence[Record], options: ReadOptions) -> list[Counter[str]]:
+def _columns(records: Sequence[Record], options: ReadOptions) -> Iterator[Counter[str]]:
     """The values of the first columns, with the rows of each."""
     gaps = {"", *options.na, *WEAK_MARKERS}
     columns = zip_longest(*(cells[:_JUDGED] for _, cells in records), fillvalue="")
-    return [Counter(cell for cell in column if cell not in gaps) for column in columns]
+    return (Counter(cell for cell in column if cell not in gaps) for column in columns)
 
 
 def _is_gap(cell: str, options: ReadOptions) -> bool:
