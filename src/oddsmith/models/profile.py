@@ -29,7 +29,7 @@ from oddsmith.models.raw_columns import RawColumns, raw_rows
 from oddsmith.typedefs import Floats, Indices
 
 if TYPE_CHECKING:
-    from oddsmith.models.model import Scorer
+    from oddsmith.models.model import Fit
 
 MOST_BINNED, MOST_SPARSE = 2000, 50  # Columns. More have only their ranges.
 MOST_SCORES = 9
@@ -61,7 +61,7 @@ class Profile:
     size: float  # The cases behind `levels`.
 
 
-def profile_of(data: Dataset, fit: "Scorer", earlier: Profile | None = None) -> Profile | None:
+def profile_of(data: Dataset, fit: "Fit", earlier: Profile | None = None) -> Profile | None:
     """After an `earlier` profile, the bins stay, and the scores are those of this batch."""
     if (rows := raw_rows(data)) is None:
         return None
@@ -95,7 +95,7 @@ def profile_of(data: Dataset, fit: "Scorer", earlier: Profile | None = None) -> 
     return Profile(numbers, levels, scores, size + (earlier.size if earlier else 0))
 
 
-def rescored(profile: Profile, data: Dataset, fit: "Scorer") -> Profile:
+def rescored(profile: Profile, data: Dataset, fit: "Fit") -> Profile:
     """With the scores that another fit gives these rows."""
     sample, n_sampled = _sample(data.rows, data.width)
     size = min(n_sampled, cases_in(data))
@@ -120,7 +120,7 @@ def effective_size(sums: Floats) -> float:
     return float(sums[0] ** 2 / sums[1]) if sums[1] else 0.0
 
 
-def score_bins(fit: "Scorer", n_classes: int, rows: Rows, size: float) -> Bins | None:
+def score_bins(fit: "Fit", n_classes: int, rows: Rows, size: float) -> Bins | None:
     count = min(n_classes - 1, MOST_SCORES)
     ranges = Bounds(_SCORE_RANGES.low[:count], _SCORE_RANGES.high[:count])
     try:
@@ -129,12 +129,11 @@ def score_bins(fit: "Scorer", n_classes: int, rows: Rows, size: float) -> Bins |
         return None
 
 
-def score_values(fit: "Scorer", block: Block, _chosen: slice = slice(None)) -> Floats:
+def score_values(fit: "Fit", block: Block, _chosen: slice = slice(None)) -> Floats:
     if block.offset is not None:
         block = replace(block, offset=None)
     # A conditional model has no probabilities outside a group, but it has predictors.
-    is_matched = getattr(getattr(fit, "family", None), "couples_rows", False)
-    scores = fit.predictors(block) if is_matched else fit.scores(block)  # type: ignore[attr-defined]
+    scores = fit.predictors(block) if fit.settings.is_conditional else fit.scores(block)  # type: ignore[attr-defined]
     if len(scores) > 1:
         with np.errstate(invalid="ignore"):
             scores = np.subtract(scores[1 : MOST_SCORES + 1], scores[0], order="C")

@@ -10,14 +10,12 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from oddsmith.design.clean import design_of
 from oddsmith.design.columns import Category, Cleaned, Feature
+from oddsmith.design.raw_design import raw_columns, rebuilt
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
-from oddsmith.design.terms.term import CleanTable
 from oddsmith.inference.logistic.fitted import LinearPredictor
 from oddsmith.inference.logistic.held_fills import knowing
-from oddsmith.io.table import Table
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded
@@ -171,31 +169,13 @@ class _Rebuilder:
         return self._rebuilt(changed)
 
     def _rebuilt(self, changed: dict[str, Cleaned]) -> Block:
-        first, n_rows = self.block.start, self.block.n_rows
-        rows = Table((), n_rows, [].__getitem__, locate=lambda row: f"row {first + row}")
-        cleaned = CleanTable(self.schema.named, self.columns | changed, rows)
-        return replace(self.block, x=design_of(self.schema, cleaned))
+        block = self.block
+        x = rebuilt(self.schema, self.columns | changed, block.n_rows, block.start)
+        return replace(block, x=x)
 
 
 def _numbers(x: Design) -> Matrix:
     return (x.numbers if isinstance(x, Coded) else x).array()
-
-
-def raw_columns(raw: Schema, block: Block) -> dict[str, Cleaned]:
-    """The cleaned columns, back from their terms."""
-    x, columns = block.x.array(), {}
-    for part, span in raw.raw_spans:
-        terms = x[:, span.start : span.stop]
-        if isinstance(part, Category):
-            codes = (terms @ np.arange(1, len(part.levels))).astype(np.intp)
-            codes[((terms > 0) & (terms < 1)).any(axis=1)] = len(part.levels)
-            columns[part.name] = Cleaned(codes)
-        elif not isinstance(part, MissingIndicator):
-            columns[part.name] = Cleaned(terms[:, 0].copy())
-    for part, span in raw.raw_spans:
-        for name in part.columns if isinstance(part, MissingIndicator) else ():
-            columns[name] = replace(columns[name], missing=x[:, span.start] > 0)
-    return columns
 
 
 def _gradient(predictor: LinearPredictor, sums: Floats) -> Floats:

@@ -15,16 +15,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from oddsmith.design.clean import design_of
 from oddsmith.design.columns import Category, Cleaned, Feature, Number
+from oddsmith.design.raw_design import rebuilt, stored
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import MissingIndicator
 from oddsmith.design.terms.product import Expression, Product
-from oddsmith.design.terms.term import CleanTable, Term
+from oddsmith.design.terms.term import Term
 from oddsmith.errors import ParameterError, suggestion
-from oddsmith.io.table import Table
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.design_matrix import Design
 from oddsmith.matrix.rows import Rows
 from oddsmith.typedefs import Floats, Mask
 
@@ -155,7 +153,7 @@ class Covariates:
         values, _ = self.distribution(feature)
         counter = Product("", (Expression("", cut[0]),))
         schema, columns = Schema((feature,), (counter,)), {feature.name: Cleaned(values)}
-        codes = rebuilt(schema, columns, len(values), "a row").array()[:, 0].astype(np.intp)
+        codes = rebuilt(schema, columns, len(values)).array()[:, 0].astype(np.intp)
         if (np.diff(codes) < 0).any():
             return {}
         firsts = np.unique(codes, return_index=True)[1]
@@ -211,15 +209,6 @@ class Covariates:
 
 def factors_of(term: Term) -> Sequence[Any]:
     return term.factors if isinstance(term, Product) else (term,)
-
-
-def rebuilt(schema: Schema, columns: Mapping[str, Cleaned], n_rows: int, place: str) -> Design:
-    rows = Table((), n_rows, [].__getitem__, locate=lambda _: place)
-    return design_of(schema, CleanTable(schema.named, columns, rows))
-
-
-def stored(feature: Feature, values: Sequence[float] | Floats) -> Floats:
-    return np.asarray(values, np.intp if isinstance(feature, Category) else np.float64)
 
 
 def crossed(choices: Mapping[str, Sequence[float]]) -> list[Setting]:

@@ -8,10 +8,11 @@ import numpy as np
 
 from oddsmith.design.columns import Cleaned, Feature
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.raw_design import rebuilt, stored
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import plain_terms
 from oddsmith.inference.logistic.covariance import covariance
-from oddsmith.inference.logistic.covariates import ColumnReader, Covariates, rebuilt, stored
+from oddsmith.inference.logistic.covariates import ColumnReader, Covariates
 from oddsmith.inference.logistic.few_clusters import restored
 from oddsmith.inference.logistic.fitted import Fitted
 from oddsmith.inference.logistic.odds_ratios import OddsRatios
@@ -86,5 +87,5 @@ def _alone(schema: Schema, reader: ColumnReader, block: Block) -> Block:
             np.where(is_known, values, getattr(feature, "low", 0)),
             block.weights() * is_known,
         )
-    x = rebuilt(schema, {feature.name: Cleaned(stored(feature, values))}, block.n_rows, "a row")
+    x = rebuilt(schema, {feature.name: Cleaned(stored(feature, values))}, block.n_rows)
     return replace(block, x=x, weight=weight, missing=None)

@@ -11,19 +11,11 @@ import polars as pl
 from oddsmith.design.columns import Cleaned
 from oddsmith.design.dataset import strata_of
 from oddsmith.design.levels import number_in
+from oddsmith.design.raw_design import raw_columns, rebuilt, stored
 from oddsmith.design.schema import Schema
 from oddsmith.document.formats import unused_header
 from oddsmith.errors import DataError, ParameterError
-from oddsmith.inference.logistic.changes import raw_columns
-from oddsmith.inference.logistic.covariates import (
-    ColumnReader,
-    Covariates,
-    Setting,
-    crossed,
-    rebuilt,
-    shown,
-    stored,
-)
+from oddsmith.inference.logistic.covariates import ColumnReader, Covariates, Setting, crossed, shown
 from oddsmith.inference.logistic.fitted import Fitted, LinearPredictor
 from oddsmith.inference.logistic.held_fills import HeldFills, knowing
 from oddsmith.matrix.basis import runs
@@ -85,7 +77,7 @@ def _held_fills(fitted: Fitted) -> HeldFills | None:
 def _terms(schema: Schema, block: Block) -> Design:
     if schema.is_raw:
         return block.x
-    return rebuilt(schema, raw_columns(schema.raw, block), block.n_rows, "a row")
+    return rebuilt(schema, raw_columns(schema.raw, block), block.n_rows)
 
 
 def cells(known: Covariates, setting: Setting) -> dict[str, Any]:
@@ -167,4 +159,4 @@ def _changed(raw: Schema, setting: Setting, block: Block) -> Block:
         columns[name] = Cleaned(stored(raw.named[name], np.full(block.n_rows, value)))
     if missing is not None:
         missing = missing & np.array([name not in setting for name in raw.named])[:, None]
-    return replace(block, x=rebuilt(raw, columns, block.n_rows, "a row"), missing=missing)
+    return replace(block, x=rebuilt(raw, columns, block.n_rows), missing=missing)

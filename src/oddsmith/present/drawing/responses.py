@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from oddsmith.design.columns import Category, Feature
+from oddsmith.design.raw_design import raw_columns
 from oddsmith.errors import OddsmithError
-from oddsmith.inference.logistic.changes import raw_columns
 from oddsmith.inference.logistic.covariates import shown
 from oddsmith.inference.logistic.summary import Summary
 from oddsmith.matrix.block import stack
