@@ -111,7 +111,7 @@ def matched_as_levels(data: Dataset, settings: "LogisticSettings") -> str | None
     schema, counts = data.encoding.schema, data.counts
     if schema.takes_arrays or settings.penalised or len(counts.rows) != 2 or counts.table_rows:
         return None
-    n_cases = (counts.rows if data.has_sampling_weights else counts.weights).sum()
+    n_cases = counts.cases(sampling=data.has_sampling_weights).sum()
     fewest = max(_FEWEST_SETS, n_cases / _LARGEST_SET)
     small = [(t, own) for t, own in schema.spans if t.shares and len(own) + 1 >= fewest]
     if not small or settings.is_conditional or settings.firth:

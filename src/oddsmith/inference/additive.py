@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from oddsmith.inference.notes import (
     titled,
     unsaid,
 )
+from oddsmith.inference.wald import quantile
 from oddsmith.models.model import Model
 from oddsmith.typedefs import Indices, Label
 
@@ -63,7 +63,7 @@ def shape(model: Model[AdditiveFit], columns: Sequence[str | int], level: float)
     slots = tuple(shown[at][0][picks[at]] for at in order)
     values, errors = effect.values[:, *slots], effect.errors[:, *slots]
     values = -values if len(values) == 1 and not model.event else values
-    margin = NormalDist().inv_cdf(0.5 + level / 2) * errors * (np.nan if model.recalibration else 1)
+    margin = quantile(level) * errors * (np.nan if model.recalibration else 1)
     table: dict[str, Any] = {}
     if len(values) > 1:
         classes = np.arange(len(values)).repeat(picks.shape[1])
@@ -153,7 +153,7 @@ def summarize_additive(model: Model[AdditiveFit]) -> AdditiveSummary:
     notes = [*_opening(model), *training_notes(schema), *(note.text for note in fit_notes(model))]
     return AdditiveSummary(
         title=titled(NAME, model.encoding.roles.target),
-        event=model.classes.tolist()[model.event],
+        event=model.event_label,
         notes=tuple(unsaid(notes)),
         terms=pl.DataFrame(terms).sort("importance", descending=True, maintain_order=True),
         _names=tuple(quotable(model)),
@@ -166,8 +166,9 @@ def fit_notes(model: Model[AdditiveFit]) -> Iterator[Note]:
     signs = fit.settings.signs(schema)
     for sign, verb in ((1, "falls"), (-1, "rises")):
         if names := [schema.column_names[at] for at in signs if signs[at] == sign]:
-            event = model.classes.tolist()[model.event]
-            yield Note(f"The probability of `{event}` never {verb} with {listed(names)}.")
+            yield Note(
+                f"The probability of `{model.event_label}` never {verb} with {listed(names)}."
+            )
     if not fit.converged:
         yield Note(fit.unconverged, is_caution=True)
 

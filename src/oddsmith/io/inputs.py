@@ -92,6 +92,11 @@ class Roles:
     trials: str | None = None
     sets: str | None = None
 
+    def added_to(self, inputs: Inputs) -> Inputs:
+        """With the target, weights and offset of `fit`, unless others are given."""
+        named = {"y": self.target, "weight": self.weight, "offset": self.offset}
+        return replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
+
 
 def check_order(field: str, labels: "Index", other_field: str, other_labels: "Index") -> None:
     """Rows are paired by position, so two pandas indexes must not pair them in another way."""

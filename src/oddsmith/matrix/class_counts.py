@@ -1,7 +1,8 @@
 """How many rows each class has, and how much weight."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from oddsmith.kernels.codes import count_classes
 from oddsmith.kernels.compiled import optional
 from oddsmith.matrix.block import Block
 from oddsmith.typedefs import Floats, Indices
+
+if TYPE_CHECKING:
+    from oddsmith.matrix.rows import Rows
 
 
 def are_sampling(weight_kind: str, *, fractional: bool) -> bool:
@@ -39,6 +43,10 @@ class ClassCounts:
         flags = bool((own[used] != 1).any()), bool((own[used] % 1).any())
         return cls(rows, weights, *flags, int(is_last.sum()), float(trials[is_last].sum()))
 
+    @classmethod
+    def over(cls, rows: "Rows", n_classes: int) -> "ClassCounts":
+        return rows.sum(partial(ClassCounts.of, n_classes=n_classes))
+
     def __add__(self, other: Self) -> "ClassCounts":
         flags = self.weighted or other.weighted, self.fractional or other.fractional
         table = self.table_rows + other.table_rows, self.trials + other.trials
@@ -46,6 +54,10 @@ class ClassCounts:
 
     def are_sampling(self, weight_kind: str) -> bool:
         return self.weighted and are_sampling(weight_kind, fractional=self.fractional)
+
+    def cases(self, *, sampling: bool) -> Floats:
+        """In each class. A sampled row is one case, and a frequency counts so many."""
+        return self.rows.astype(np.float64) if sampling else self.weights
 
     def unit(self, weight_kind: str) -> float:
         """The weight that counts as one case. Sampling weights have no scale of their own."""

@@ -38,9 +38,7 @@ def cross_validate(model: Model[Fit], inputs: Inputs, cv: int = 5, threads: int 
 
     Columns that were named at `fit` keep their roles. Warnings are not given again.
     """
-    roles, spec = model.encoding.roles, model.spec
-    named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
-    inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
+    inputs, spec = model.encoding.roles.added_to(inputs), model.spec
     inputs = model.with_costs(model.encoding.with_trials(inputs))
     terms = replace(spec.terms, weight_kind=model.encoding.weight_kind_for(inputs))
     if is_table(inputs.X):  # Other columns, such as the target, must not become features.
@@ -222,8 +220,8 @@ def _test_counts(resampling: Resampling) -> ClassCounts:
     """Time splits and a hold-out test only some of the rows."""
     data = resampling.data
     if not isinstance(data.rows, MemoryRows):
-        count = partial(ClassCounts.of, n_classes=len(data.counts.rows))
-        return reduce(add, (s.sides(data.rows, 1)[1].sum(count) for s in resampling.splits))
+        tests = (split.sides(data.rows, 1)[1] for split in resampling.splits)
+        return reduce(add, (ClassCounts.over(rows, len(data.counts.rows)) for rows in tests))
     tested = replace(whole_block(data.rows), weight=resampling.test_weights)
     return ClassCounts.of(tested, len(data.counts.rows))
 

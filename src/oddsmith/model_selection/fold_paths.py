@@ -132,7 +132,7 @@ class PenaltyGrid:
         return FoldPaths(np.array(scores), coefs, n_iter, converged, (weights > 0) & ~seen)
 
     def _counts(self, rows: Rows) -> ClassCounts:
-        return rows.sum(partial(ClassCounts.of, n_classes=len(self.data.encoding.classes)))
+        return ClassCounts.over(rows, len(self.data.encoding.classes))
 
 
 def _with_trace(classes: Indices, weight: float, block: Block) -> Block:

@@ -83,10 +83,7 @@ def named_as_fitted(model: Model[Fit], inputs: Inputs) -> Inputs:
         )
     if not is_table(inputs.X):
         return inputs
-    roles = model.encoding.roles
-    named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
-    inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
-    return model.encoding.with_trials(inputs)
+    return model.encoding.with_trials(model.encoding.roles.added_to(inputs))
 
 
 def check_request(resamples: int, seed: int | None, spec: Spec[Fit] | None = None) -> None:
@@ -166,12 +163,11 @@ def bootstrap(
     notes = list(_notes(outcomes, apparent))
     if priors is not None:
         notes.append("Rows are weighted to the priors.")
-    unit = "group" if data.source and data.source.inputs.group is not None else "row"
-    size = float((counts.weights if sample is None else counts.rows).sum())
-    if unit == "group" and whole.group is not None:
-        size = len(np.unique(whole.group[used]))
+    drawn_from = counted(counts.cases(sampling=sample is not None).sum(), "row")
+    if data.source and data.source.inputs.group is not None and whole.group is not None:
+        drawn_from = counted(len(np.unique(whole.group[used])), "group")
     label = data.encoding.classes.tolist()[event]
-    return Validation(apparent, np.array(kept), label, counted(size, unit), notes)
+    return Validation(apparent, np.array(kept), label, drawn_from, notes)
 
 
 def _notes(outcomes: Sequence[_Outcome], apparent: dict[str, float]) -> Iterator[str]:
@@ -246,7 +242,7 @@ class Validation(Result):
         """
         columns = {name: self._column(name) for name in self.table.columns[1:]}
         content = {"event": self.event, "resamples": self.resamples, **columns, "notes": self.notes}
-        return {key: plain(value) for key, value in content.items()}
+        return plain(content)
 
     @property
     def document(self) -> Document:

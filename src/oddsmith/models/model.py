@@ -21,7 +21,7 @@ from oddsmith.models.profile import Profile
 from oddsmith.models.score_form import ScoreForm
 from oddsmith.models.spec import Method, Spec, Tuned, Tuning
 from oddsmith.notices import option
-from oddsmith.typedefs import Floats, Indices, Labels, Matrix
+from oddsmith.typedefs import Floats, Indices, Label, Labels, Matrix
 
 
 class Recalibration(NamedTuple):
@@ -100,13 +100,20 @@ class Model(Weighted, Generic[F]):
     @property
     def spec(self) -> Spec[Fit]:
         """What would fit this model again."""
-        event, decision = self.classes.tolist()[self.event], self.decision
+        decision = self.decision
         options = None if decision is None else DecisionOptions.of(decision, self.classes)
-        return Spec(self.encoding.options, self.fit.settings, self.tuning, event, options)
+        return Spec(
+            self.encoding.options, self.fit.settings, self.tuning, self.event_label, options
+        )
 
     @property
     def classes(self) -> Labels:
         return self.encoding.classes
+
+    @property
+    def event_label(self) -> Label:
+        labels: list[Label] = self.classes.tolist()
+        return labels[self.event]
 
     @property
     def scorer(self) -> Scorer:

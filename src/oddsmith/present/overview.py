@@ -70,7 +70,7 @@ class Overview(Result):
             "model": view.key,
             "target": model.encoding.roles.target,
             "classes": model.classes.tolist(),
-            "event": model.classes.tolist()[model.event],
+            "event": model.event_label,
             "cautions": list(self.cautions),
             "columns": [note._asdict() for note in column_notes(schema)],
             "rows_dropped": schema.rows_without_target + schema.rows_incomplete,

@@ -96,7 +96,7 @@ def _cautions(review: Review, odds: Odds) -> Iterator[str]:
         yield from (note.text for note in review.summary.design_notes if note.is_caution)
     if model.fit.family.shares_slopes:  # Every class informs the same slopes.
         return
-    rarest = (model.counts.rows if review.weight_kind == "sampling" else model.counts.weights).min()
+    rarest = model.counts.cases(sampling=review.weight_kind == "sampling").min()
     is_unsaid = model.fit.method == "likelihood" and not few_events(model)
     if is_unsaid and rarest < _ROWS_PER_TERM * n_terms:
         yield (

@@ -166,7 +166,7 @@ class Fold:
             source, mask = data.source, data.mask.narrowed(split.trains_on)
         else:
             rows, test = self.resampling.sides(self.index, self.threads)
-        counts = rows.sum(partial(ClassCounts.of, n_classes=len(data.encoding.classes)))
+        counts = ClassCounts.over(rows, len(data.encoding.classes))
         bounds, encoding = shared_sum(rows, "bounds", block_bounds), data.encoding
         return Dataset(encoding, rows, counts, None, 0, bounds, data.has_offset, source, mask), test
 

@@ -59,7 +59,7 @@ def _on_rows(
     alone = (replace(feature, n_missing=0),)
     schema = Schema(alone, tuple(own or plain_terms(alone)))
     rows = changed(given, partial(_alone, schema, known.reader(feature.name)))
-    counts = rows.sum(partial(ClassCounts.of, n_classes=len(model.classes)))
+    counts = ClassCounts.over(rows, len(model.classes))
     if not counts.rows.all():
         return None
     options = replace(model.encoding.options, missing="indicator", weight_kind=whole.weight_kind)

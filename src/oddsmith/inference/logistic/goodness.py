@@ -18,7 +18,7 @@ def fit_statistics(fitted: Fitted) -> Mapping[str, float]:
     fit, counts, unit = fitted.model.fit, fitted.data.counts, fitted.sampling_unit
     sampling = fitted.weight_kind == "sampling"
     loglik, null = fitted.peak.loglik / unit, _null_loglik(fitted) / unit
-    n_obs = float((counts.rows if sampling else counts.weights).sum())
+    n_obs = float(counts.cases(sampling=sampling).sum())
     n_obs = int(n_obs) if n_obs.is_integer() else n_obs
     unknowns = math.nan if fit.method == "penalty" else int(np.count_nonzero(fitted.estimated))
     if fit.smoothing:  # Wiggles count by their effective degrees of freedom.

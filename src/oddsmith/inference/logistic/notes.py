@@ -106,7 +106,7 @@ def few_events(model: Model[LogisticFit]) -> str | None:
     """Vittinghoff and McCulloch (2007), Relaxing the rule of ten events per variable, find bias
     and poor coverage to be common below 5."""
     fit, counts = model.fit, model.counts
-    sizes = counts.rows if model.has_sampling_weights else counts.weights
+    sizes = counts.cases(sampling=model.has_sampling_weights)
     n_slopes, rarest = model.encoding.schema.width - len(fit.aliased), int(sizes.argmin())
     if fit.method not in ("likelihood", "limit") or sizes[rarest] >= _FEW_EVENTS * n_slopes:
         return None

@@ -85,7 +85,7 @@ class Summary(Result):
     def event(self) -> Label | None:
         """The class that the estimates speak of; None with more than two."""
         model = self.model
-        return model.classes.tolist()[model.event] if len(model.classes) == 2 else None
+        return model.event_label if len(model.classes) == 2 else None
 
     @property
     def weight_kind(self) -> str | None:
@@ -397,7 +397,7 @@ class Summary(Result):
         if len(self.cutpoints):
             content["cutpoints"] = self.cutpoints.to_dicts()
             content["proportional_odds"] = self.proportional_odds.to_dicts()
-        return {name: plain(value) for name, value in content.items()}
+        return plain(content)
 
     @property
     def _opening(self) -> list[str]:

@@ -54,7 +54,7 @@ def rows_sentence(fitted: Fitted) -> str:
         n_groups = int(np.count_nonzero(set_counts(whole_sets(fitted.data.rows))[0]))
         sentence += f" in {counted(n_groups, 'group')}"
     if len(model.classes) == 2 and not (counts.table_rows and fitted.weight_kind == "sampling"):
-        events = (counts.rows if fitted.weight_kind == "sampling" else counts.weights)[model.event]
+        events = counts.cases(sampling=fitted.weight_kind == "sampling")[model.event]
         sentence += f", with {events:,.10g} {'event' if events == 1 else 'events'}"
     idle = fitted.data.n_given - fitted.data.dropped - (counts.table_rows or int(counts.rows.sum()))
     sentence += f", and not the {counted(idle, 'row')} of weight 0" * (idle > 0)

@@ -12,11 +12,11 @@ from oddsmith.additive.axes import Axis, Knots
 from oddsmith.design.columns import Number
 from oddsmith.errors import ParameterError
 from oddsmith.inference.additive import effect_of, shown_slots
+from oddsmith.metrics.ranks import Z_95
 from oddsmith.models.model import Model
 from oddsmith.present.drawing.columns import Column
 from oddsmith.typedefs import Floats, Indices, Label, Mask
 
-_Z = 1.959964
 _MOST_LEVELS = 12
 _MOST_SERIES = 7  # Classes. Of more, the event alone is drawn.
 _TAIL = 0.02  # The share of rows that may lie off each end, where a long tail would fill the axis.
@@ -154,11 +154,11 @@ class Shape:
         classes = self.model.classes.tolist()
         labels = classes if len(self.values) > 1 else [classes[self.model.event]]
         for label, values, errors in zip(labels, self.values, self.errors, strict=True):
-            yield label, values, values - _Z * errors, values + _Z * errors
+            yield label, values, values - Z_95 * errors, values + Z_95 * errors
 
     def reach(self, shown: Mask) -> tuple[float, float]:
         """The range of the intervals in these slots. Small effects are not blown up to fill it."""
-        values, margins = self.values[:, shown], _Z * self.errors[:, shown]
+        values, margins = self.values[:, shown], Z_95 * self.errors[:, shown]
         low, high = min((values - margins).min(), -0.25), max((values + margins).max(), 0.25)
         return float(low - (high - low) / 30), float(high + (high - low) / 30)
 
