@@ -36,3 +36,14 @@ def test_recalibrate_saves_a_model_that_suits_the_new_rows(run, refused):
     assert "m.json" in refused("recalibrate m.json new.csv -o m.json")
     assert before.provenance is None
     assert evaluate(load("m.json"), "old.csv").provenance == "training"
+
+
+def test_validate_takes_each_rows_cost_from_a_column(run):
+    columns = "-t sex --features body_mass_g --cost male=year"
+    run(f"fit p.csv {columns} -o m.json")
+    saved, described = (
+        json.loads(run(f"validate {command} --resamples 3 --json").stdout)["corrected"]
+        for command in ("m.json p.csv", f"p.csv {columns}")
+    )
+    assert described == pytest.approx(saved)
+    assert "cost" in described

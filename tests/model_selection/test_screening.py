@@ -80,3 +80,11 @@ def test_the_note_says_how_good_the_model_is_without(loans, formula):
     assert note.text.startswith("Does `recovered` give the outcome away?")
     stated = float(note.text.partition("the AUC is ")[2][:4])
     assert stated == pytest.approx(roc_auc_score(rows["bad"], honest[:, 1]), abs=0.015)
+
+
+def test_with_more_classes_the_note_gives_the_accuracy_and_not_one_class_auc():
+    y = np.arange(300) % 3
+    rows = pl.DataFrame({"leak": y.astype(str), "first": y == 0, "y": y}).cast({"first": pl.Int8})
+    model = LogisticRegression(C=1).fit(rows, "y").model_
+    (note,) = leak_notes(model, model.labelled(Inputs(rows)), Inputs(rows))
+    assert "Without it, 67% of rows get the right class" in note.text

@@ -82,17 +82,14 @@ class Component:
 
         `gram` and `score` are its table's, and `shares` each predictor's part in the former.
         """
-        own = columns = self.basis.columns
-        assert columns is not None
+        own = self.basis.columns
         assert own is not None
         if self.coef is not None:  # It gets back the residuals that it explains.
             score = score + shares[:, None] * (self.coef @ self.directions @ gram)
         others = _beside(self.axes)
         cross = gram @ others
-        solved = cholesky(others.T @ cross + _LOOSE * np.eye(others.shape[1])).solve(
-            cross.T @ columns
-        )
-        columns = columns - others @ solved
+        solved = cholesky(others.T @ cross + _LOOSE * np.eye(others.shape[1])).solve(cross.T @ own)
+        columns = own - others @ solved
         information = columns.T @ gram @ columns + _LOOSE * solved.T @ solved
         self.gain, fitted, earlier = -np.inf, score, self.directions
         for decay in decays:

@@ -38,11 +38,6 @@ class AdditiveSettings(AdditiveOptions, Settings):
                 "An additive model learns its own curves and pairs, so a formula may only list "
                 "columns. Name pairs in `interactions`, or use a logistic model with s(x)."
             )
-        if data.encoding.options.missing == "multiple":
-            raise ParameterError(
-                "An additive model takes a gap as a level of its own, and does not go with "
-                'missing="multiple". Leave `missing` at its default.'
-            )
         return fit_additive(data, self, data.encoding.event() if run.event is None else run.event)
 
     def partial_fit(self, _batch: Dataset, _earlier: Model[Fit] | None, _run: Run) -> NoReturn:

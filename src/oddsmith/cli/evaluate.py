@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from oddsmith.cli import console
+from oddsmith.cli import console, saved
 from oddsmith.cli.options import (
     WEIGHT_KIND,
     Data,
@@ -19,25 +19,15 @@ from oddsmith.cli.options import (
     flag,
 )
 from oddsmith.cli.startup import start_with_model
-from oddsmith.errors import ParameterError
-
-_WEIGHTS = (
-    "Each row's weight. By default, the column named at fit, if the file has it; '' for none."
-)
 
 
 def evaluate(
     *,
     model_path: ModelPath,
     data: Data,
-    target: Annotated[
-        str | None,
-        flag("COL", "The labels. By default, the column named at fit.", "--target", "-t"),
-    ] = None,
-    weights: Annotated[str | None, flag("COL", _WEIGHTS)] = None,
-    trials: Annotated[
-        str | None, flag("COL", "The cases in each row. By default, the column named at fit.")
-    ] = None,
+    target: saved.Target = None,
+    weights: saved.Weights = None,
+    trials: saved.Trials = None,
     weight_kind: Annotated[
         WeightKind, flag("KIND", f"{WEIGHT_KIND} By default, as at fit.")
     ] = None,
@@ -66,13 +56,10 @@ def evaluate(
     from oddsmith.metrics.evaluation import evaluate_model
     from oddsmith.present.drawing.provenance import known_overlap
 
-    roles = model.encoding.roles
-    if target is None and roles.target is None:
-        raise ParameterError("The model does not know its target's column. Name it with --target.")
-    inputs = Inputs(source, target, weights or None, weight_kind=weight_kind, trials=trials)
+    saved.check_target(model, target)
+    inputs = Inputs(source, target, weight_kind=weight_kind, trials=trials)
     threads = thread_count()
-    if weights is None and (inputs := model.encoding.weighted_as_fitted(inputs)).weight:
-        console.note(f"Weighted the rows by `{inputs.weight}`, as at fit.")
+    inputs = saved.weighted(model, inputs, weights)
     check_weighted(weight_kind, inputs.weight)
     divided = replace(inputs, strata=by, strata_gaps="keep")
     evaluation = evaluate_model(model, divided, threads, reweight=not as_given)

@@ -1,22 +1,17 @@
 """`oddsmith monitor`."""
 
-from typing import Annotated
-
-from oddsmith.cli import console
-from oddsmith.cli.options import Data, Json, ModelPath, Reading, flag
+from oddsmith.cli import console, saved
+from oddsmith.cli.options import Data, Json, ModelPath, Reading
 from oddsmith.cli.startup import start_with_model
 
 _ALERT = 3
-_WEIGHTS = (
-    "Each row's weight. By default, the column named at fit, if the file has it; '' for none."
-)
 
 
 def monitor(
     *,
     model_path: ModelPath,
     data: Data,
-    weights: Annotated[str | None, flag("COL", _WEIGHTS)] = None,
+    weights: saved.Weights = None,
     as_json: Json = False,
     reading: Reading,
 ) -> None:
@@ -32,9 +27,7 @@ def monitor(
     from oddsmith.io.inputs import Inputs
     from oddsmith.kernels.threads import thread_count
 
-    inputs = Inputs(source, weight=weights or None)
-    if weights is None and (inputs := model.encoding.weighted_as_fitted(inputs)).weight:
-        console.note(f"Weighted the rows by `{inputs.weight}`, as at fit.")
+    inputs = saved.weighted(model, Inputs(source), weights)
     monitoring = monitor_model(model, inputs, thread_count())
     console.print_result(monitoring, as_json)
     if monitoring.alerts:

@@ -2,12 +2,9 @@
 
 from typing import Annotated
 
-from oddsmith.cli import console
+from oddsmith.cli import console, saved
 from oddsmith.cli.options import Data, Json, ModelPath, Reading, check_outputs, flag
 from oddsmith.cli.startup import start_with_model
-from oddsmith.errors import ParameterError
-
-_AS_FITTED = "By default, the column named at fit."
 
 
 def recalibrate(
@@ -18,11 +15,11 @@ def recalibrate(
     level_only: Annotated[
         bool, flag(None, "Keep the slope, which is safer on few rows.", "--no-slope")
     ] = False,
-    target: Annotated[
-        str | None, flag("COL", f"The labels. {_AS_FITTED}", "--target", "-t")
+    target: saved.Target = None,
+    weights: Annotated[
+        str | None, flag("COL", "Each row's weight. By default, the column named at fit.")
     ] = None,
-    weights: Annotated[str | None, flag("COL", f"Each row's weight. {_AS_FITTED}")] = None,
-    trials: Annotated[str | None, flag("COL", f"The cases in each row. {_AS_FITTED}")] = None,
+    trials: saved.Trials = None,
     as_json: Json = False,
     reading: Reading,
 ) -> None:
@@ -41,8 +38,7 @@ def recalibrate(
     from oddsmith.present.overview import Overview
     from oddsmith.storage.model_file import write_model
 
-    if target is None and model.encoding.roles.target is None:
-        raise ParameterError("The model does not know its target's column. Name it with --target.")
+    saved.check_target(model, target)
     inputs = Inputs(source, target, weights, trials=trials)
     model = recalibrated(model, inputs, thread_count(), slope=not level_only)
     write_model(model, output)

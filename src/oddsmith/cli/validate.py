@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from oddsmith.cli import console
+from oddsmith.cli import console, saved
 from oddsmith.cli.method import MethodFlags
 from oddsmith.cli.options import Columns, Json, Reading, Rule, flag
 from oddsmith.cli.startup import start, start_with_model
@@ -67,6 +67,7 @@ def validate(
     source = reading.open(files[-1])
     if len(files) == 1:
         spec, inputs = _described(source, columns, method)
+        inputs = rule.priced(inputs, source)
     elif method != _Method() or columns != _Columns(columns.target):
         raise ParameterError(
             "A saved model has its own columns and settings. Leave out the options of `fit`, or "
@@ -109,7 +110,6 @@ def _saved(
     from oddsmith.io.inputs import Inputs
     from oddsmith.model_selection.optimism import named_as_fitted
 
-    if not (target or model.encoding.roles.target):
-        raise ParameterError("The model does not know its target's column. Name it with --target.")
+    saved.check_target(model, target)
     inputs = named_as_fitted(model, Inputs(source, target or None, group=groups))
     return model.spec, model.with_costs(inputs)

@@ -30,10 +30,7 @@ def leak_notes_for(
 ) -> list[Note]:
     """The same for a model that need not have been fitted."""
     inputs = data.source.inputs if data.source else inputs
-    schema, roles = data.encoding.schema, encoding.roles
-    if inputs is not None:
-        named = {"y": roles.target, "weight": roles.weight, "offset": roles.offset}
-        inputs = replace(inputs, **{k: v for k, v in named.items() if getattr(inputs, k) is None})
+    inputs, schema = inputs and encoding.roles.added_to(inputs), data.encoding.schema
     if len(schema.columns) > _MOST_COLUMNS:
         return []
     with collecting(), showing_progress(None):
@@ -96,7 +93,6 @@ def _without(
             evaluation, how = trial.evaluation, "cross-validated"
     except OddsmithError:
         return ""
-    metrics = evaluation.headline
-    if "auc" in metrics:
-        return f"the AUC is {metrics['auc']:.2f} ({how}{form})"
+    if len(evaluation.classes) == 2:
+        return f"the AUC is {evaluation.headline['auc']:.2f} ({how}{form})"
     return f"{evaluation.totals.accuracy:.0%} of rows get the right class ({how}{form})"

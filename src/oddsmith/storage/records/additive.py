@@ -84,12 +84,10 @@ class AdditiveRecord(Record, frozen=True, tag_field="kind", tag="additive"):
             settings, self.intercept, effects, self.places, self.class_rates, *ending
         )
 
-    def check(self, _fit: AdditiveFit, n_classes: int, _width: int) -> None:
+    def check(self, fit: AdditiveFit, n_classes: int, schema: Schema) -> None:
         check_shape("intercept", (1 if n_classes == 2 else n_classes,), self.intercept)
         check_rates("class_rates", n_classes, self.class_rates)
         need(n_classes == 2 or not self.has_offset, "has_offset", "needs two classes")
-
-    def check_columns(self, fit: AdditiveFit, schema: Schema) -> None:
         n_scores, n_columns = len(self.intercept), len(schema.columns)
         is_placed = schema.is_raw and np.array_equal(self.places, places_of(schema))
         need(is_placed, "places", "does not suit the columns")

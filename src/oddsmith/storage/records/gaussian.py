@@ -182,8 +182,8 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
         )
 
     @np.errstate(all="ignore")
-    def check(self, fit: GaussianFit, n_classes: int, width: int) -> None:
-        self.moments.check(n_classes, width)
+    def check(self, fit: GaussianFit, n_classes: int, schema: Schema) -> None:
+        self.moments.check(n_classes, width := schema.width)
         need((fit.moments.squares >= 0).all(), "scatter", "has a negative variance")
         check_rates("priors", n_classes, self.priors)
         check_shape("own_terms", (width,), self.own_terms)
@@ -205,6 +205,8 @@ class GaussianRecord(Record, frozen=True, tag_field="kind", tag="gaussian"):
             "goes with its option",
         )
         need(np.isfinite(fit.scoring.coef).all(), "moments", "gives no finite scores")
+        if self.transform is not None:
+            self.transform.check(schema)
 
     def abridged(self) -> Self:
         return self

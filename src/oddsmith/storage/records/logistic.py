@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypeAlias, cast
 import numpy as np
 from msgspec.structs import replace
 
+from oddsmith.design.schema import Schema
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.designs import METHODS
 from oddsmith.glm.families import Ordinal
@@ -15,7 +16,7 @@ from oddsmith.glm.result import Cause, Imputed, Iteration, Smoothing
 from oddsmith.glm.term_moments import TermMoments
 from oddsmith.matrix.column_stats import ColumnStats
 from oddsmith.storage.records.base import Count, FloatArray, Record, check_rates, check_shape, need
-from oddsmith.storage.records.fills import FillsRecord
+from oddsmith.storage.records.fills import FillsRecord, check_fills
 
 _HISTORY_LINES = 100
 _HISTORY_COEFFICIENTS = 2_000
@@ -109,7 +110,8 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
             term_moments=TermMoments(*self.term_moments) if self.term_moments else None,
         )
 
-    def check(self, fit: LogisticFit, n_classes: int, width: int) -> None:
+    def check(self, fit: LogisticFit, n_classes: int, schema: Schema) -> None:
+        width = schema.width
         check_rates("class_rates", n_classes, self.class_rates)
         check_shape("coef", ((family := fit.family).n_predictors, 1 + width), self.coef)
         need(not self.coef[~family.estimated(1 + width)].any(), "coef", "has slopes for one cut")
@@ -130,6 +132,11 @@ class LogisticRecord(Record, frozen=True, tag_field="kind", tag="logistic"):
         if self.term_moments:
             check_shape("term_moments", (width,), *self.term_moments[:2])
             need((self.term_moments[1] >= 0).all(), "term_moments", "has a negative variance")
+            check_shape(
+                "term_moments", (len(schema.layout.number_terms),) * 2, self.term_moments[2]
+            )
+        if fit.fills is not None:
+            check_fills(fit.fills, schema)
         if stats := self.column_stats:
             check_shape("column_stats", (width,), stats.mean, stats.variance)
             need(stats.total > 0 and (stats.variance >= 0).all(), "column_stats", "is negative")

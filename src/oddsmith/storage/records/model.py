@@ -33,7 +33,6 @@ from oddsmith.storage.records.base import (
     check_sizes,
     need,
 )
-from oddsmith.storage.records.fills import check_fills
 from oddsmith.storage.records.gaussian import GaussianRecord
 from oddsmith.storage.records.logistic import LogisticRecord
 from oddsmith.storage.records.profile import ProfileRecord
@@ -178,16 +177,7 @@ class ModelRecord(Record, frozen=True):
         need(0 <= self.counts.trials < 1e300, "trials", "is out of range")
         need(0 < (self.recalibration or (1,))[0] < 1e300, "recalibration", "is out of range")
         self.schema.check(model.encoding.schema)
-        self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema.width)
-        if isinstance(self.fit, AdditiveRecord):
-            self.fit.check_columns(cast("AdditiveFit", model.fit), model.encoding.schema)
-        if isinstance(self.fit, GaussianRecord) and self.fit.transform is not None:
-            self.fit.transform.check(model.encoding.schema)
-        if isinstance(model.fit, LogisticFit) and model.fit.fills is not None:
-            check_fills(model.fit.fills, model.encoding.schema)
-        if isinstance(model.fit, LogisticFit) and (moments := model.fit.term_moments):
-            n_numbers = len(model.encoding.schema.layout.number_terms)
-            check_shape("term_moments", (n_numbers, n_numbers), moments.covariance)
+        self.fit.check(cast("Any", model.fit), len(labels), model.encoding.schema)
         if self.profile is not None:
             self.profile.check(model.encoding.schema, len(labels))
         if self.decision is not None:
