@@ -6,10 +6,7 @@ EXTRAS := test lint bench
 .PHONY: demo test lint bench bench-adelie clean
 
 demo: $(VENV)/.core
-	mkdir -p build
-	$(BIN)/oddsmith fit examples/penguins.csv --target sex --exclude year -o build/penguins.json
-	$(BIN)/oddsmith predict build/penguins.json examples/penguins.csv --keep sex -o build/scored.csv
-	head -n 6 build/scored.csv
+	@$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n 2 --dist loadfile
