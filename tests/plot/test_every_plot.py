@@ -137,6 +137,15 @@ def test_long_names_are_wrapped_and_stay_distinct():
     assert text.short("a\nb\x00") == "a\\nb\\x00"
 
 
+def test_many_long_class_names_keep_what_sets_them_apart():
+    kinds = ["bottle", "lamp", "window", "windscreen"]
+    names = [f"Fragment of glass from a {kind} as classed by the laboratory" for kind in kinds]
+    assert text.crowded(names, 16) == [f"…{kind}…" for kind in kinds]
+    labels = text.crowded([*names, "other"], 16)
+    assert len(set(labels)) == 5
+    assert max(label.count("\n") for label in labels) == 1
+
+
 def test_a_missing_extra_is_named():
     code = "import sys; sys.modules['matplotlib'] = None; import oddsmith.plot"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)

@@ -235,6 +235,8 @@ def test_a_comparison(written):
     page = written(result)
     assert result.verdict.replace("`", "") in page.findings
     assert all(name in page.text for name in result.table["model"])
+    result = compare(np.arange(60.0)[:, None] % 7, np.arange(60) % 3, models=["lda", "qda"])
+    assert "How the rows of each class were predicted" in written(result).text
 
 
 def test_mistakes_are_named_and_nothing_is_lost(tmp_path):

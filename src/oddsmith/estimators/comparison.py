@@ -77,7 +77,7 @@ def compare(
         The rows of a group stay in one fold.
     models : names, or a mapping from name to estimator, optional
         By default `"base_rate"`, `"logistic"`, `"ridge"`, `"lda"`, `"naive_bayes"`, `"qda"`,
-        `"gda"` and `"additive"`. A mapping may hold these names and any classifiers that have
+        `"additive"` and `"gda"`. A mapping may hold these names and any classifiers that have
         `predict_proba`.
     cv : int or splitter, default 5
         The number of folds, which are stratified by class; or a scikit-learn splitter that holds

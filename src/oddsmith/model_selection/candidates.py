@@ -34,8 +34,8 @@ SPECS: Mapping[str, Callable[[TermSettings], Spec[Fit]]] = {
         terms, GaussianSettings(covariance="per_class", shrinkage=1.0)
     ),
     "qda": lambda terms: Spec(terms, GaussianSettings(covariance="per_class")),
-    "gda": lambda terms: Spec(terms, GaussianSettings(), GaussianSearch()),
     "additive": lambda terms: Spec(terms, AdditiveSettings()),
+    "gda": lambda terms: Spec(terms, GaussianSettings(), GaussianSearch()),
 }
 
 

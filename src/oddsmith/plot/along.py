@@ -12,7 +12,7 @@ from oddsmith.gaussian import GaussianFit
 from oddsmith.inference.logistic.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, inputs_of, model_of, model_of_kind, summary_of
-from oddsmith.plot.text import compact, distinct, outcome, short
+from oddsmith.plot.text import compact, crowded, distinct, outcome, short
 from oddsmith.present.drawing import slices
 from oddsmith.present.drawing.columns import Column, ModelColumns
 from oddsmith.present.drawing.responses import Response, response
@@ -77,9 +77,7 @@ def draw_response(
         drawn = _draw_curves(ax, found)
         labels = {"x": short(feature.name, 40), "y": label}
         style.span(ax.xaxis, PlotRange.of(feature, margin=0))
-    key = (
-        [] if two else [(short(k, 16), each) for k, each in zip(model.classes, drawn, strict=True)]
-    )
+    key = [] if two else list(zip(crowded(model.classes, 16), drawn, strict=True))
     top = style.probability_range(ax, "x" if isinstance(feature, Category) else "y")
     cutoff = None if model.decision is None or model.decision.abstains else model.decision.cutoff
     if cutoff is not None and cutoff <= top:
@@ -124,11 +122,11 @@ def bayes_rule(
 def draw_likelihoods(ax: Axes, view: Slice, *, keyed: bool = True) -> Axes:
     (span,) = view.spans
     key: style.Key = []
-    grid = span.grid(_GRID // 4)
+    grid, names = span.grid(_GRID // 4), crowded(view.model.classes, 16)
     for position, density in enumerate(view.densities(len(grid))):
         ax.fill_between(grid, density, color=style.colour(position), alpha=0.12, lw=0)
         (drawn,) = ax.plot(grid, density, **style.line(position))
-        key.append((short(view.model.classes[position], 16), drawn))
+        key.append((names[position], drawn))
     ax.set_ylim(bottom=0)
     style.span(ax.xaxis, span)
     if keyed:
@@ -145,7 +143,7 @@ def _draw_priors(ax: Axes, view: Slice) -> None:
             bars, [compact(p) for p in priors], padding=3, size=style.SMALL, color=style.INK
         )
     named = rows[:: -(-len(classes) // _MOST_NAMED)]
-    ax.set_yticks(named, [short(classes[k], 14) for k in named])
+    ax.set_yticks(named, crowded([classes[k] for k in named], 14))
     ax.set(xlim=(0, 1.3 * priors.max()), ylim=(len(classes) - 0.4, -0.6))
     ax.grid(False)
     style.finish(ax, "Prior", x="p(class)")

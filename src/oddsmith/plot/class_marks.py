@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from oddsmith.plot import style
-from oddsmith.plot.text import short
+from oddsmith.plot.text import crowded, short
 from oddsmith.present.drawing.columns import SampledRows
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, Labels
 
 MOST_KEYED = len(style.COLOURS)  # With more classes colours repeat, so centres are named.
 
@@ -18,8 +18,9 @@ def look_of(position: int) -> dict[str, Any]:
     return {"color": style.colour(position), "marker": style.marker(position)}
 
 
-def key_entry(position: int, label: object) -> tuple[str, Artist]:
-    return short(label, 20), Line2D([], [], linestyle="none", **look_of(position))
+def class_key(classes: Labels) -> list[tuple[str, Artist]]:
+    names = enumerate(crowded(classes, 20))
+    return [(name, Line2D([], [], linestyle="none", **look_of(at))) for at, name in names]
 
 
 def scatter_class(ax: Axes, points: SampledRows, position: int) -> None:

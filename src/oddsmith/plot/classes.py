@@ -16,8 +16,8 @@ from oddsmith.models.model import Model
 from oddsmith.notices import collecting
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, model_of_kind
-from oddsmith.plot.class_marks import MOST_KEYED, key_entry, look_of, name_centre, scatter_class
-from oddsmith.plot.text import short
+from oddsmith.plot.class_marks import MOST_KEYED, class_key, look_of, name_centre, scatter_class
+from oddsmith.plot.text import crowded, short
 from oddsmith.present.drawing.columns import ModelColumns, SampledRows
 from oddsmith.typedefs import Data, Floats, Vector
 
@@ -118,9 +118,10 @@ def normality(
             "Pass more rows, or fit a model to fewer columns."
         )
     ax, key = style.axes(ax), style.Key()
+    entries = class_key(fitted.classes)
     for position, (expected, found) in quantiles.items():
         ax.scatter(expected, found, s=14, alpha=0.75, linewidths=0, **look_of(position))
-        key.append(key_entry(position, fitted.classes[position]))
+        key.append(entries[position])
     ends = ax.dataLim.intervalx.copy()
     ax.plot(ends, ends, **style.guide(style.INK))
     style.legend(ax, key, "top")
@@ -148,7 +149,7 @@ def _scatter(ax: Axes, model: Model[GaussianFit], points: SampledRows, means: Fl
             name_centre(ax, mean, position, label)
         else:
             ax.plot(*mean, "o", ms=9, mfc="white", mec=style.colour(position), mew=2.2, zorder=3)
-    return [key_entry(*pair) for pair in enumerate(model.classes)]
+    return class_key(model.classes)
 
 
 def _histograms(
@@ -156,6 +157,7 @@ def _histograms(
 ) -> style.Key:
     key, (values,) = style.Key(), points.values
     edges = np.histogram_bin_edges(values, int(np.clip(1.5 * np.sqrt(len(values)), 8, 60)))
+    names = crowded(model.classes, 20)
     for position in np.unique(points.y).tolist():
         heights = np.histogram(values[points.y == position], edges, density=True)[0]
         colour = style.colour(position)
@@ -163,5 +165,5 @@ def _histograms(
         ax.stairs(heights, edges, **style.line(position, lw=1.4))
         ax.axvline(means[0, position], color=colour, lw=1.1)
         drawn = Line2D([], [], **style.line(position))
-        key.append((short(model.classes[position], 20), drawn))
+        key.append((names[position], drawn))
     return key

@@ -13,7 +13,7 @@ from oddsmith.additive import AdditiveFit
 from oddsmith.checks import check_count
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, model_of_kind
-from oddsmith.plot.text import distinct, keep_as_text, outcome, short
+from oddsmith.plot.text import crowded, distinct, keep_as_text, outcome, short
 from oddsmith.present.drawing.columns import Column
 from oddsmith.present.drawing.shapes import Shape, ShapeAxis, chosen_shapes
 from oddsmith.present.drawing.slices import PlotRange
@@ -84,12 +84,12 @@ def _draw_curve(ax: Axes, shape: Shape) -> style.Key:
     key: style.Key = []
     x, at = np.clip(scale.grid, *scale.limits), scale.along
     step: Any = "post" if scale.is_stepped else None
-    for position, (label, values, low, high) in enumerate(shape.series):
+    for position, (_, values, low, high) in enumerate(shape.series):
         colour, alpha = style.colour(position), 0.2 if len(shape.values) == 1 else 0.1
         ax.fill_between(x, at(low), at(high), step=step, color=colour, alpha=alpha, lw=0)
         drawstyle = "steps-post" if step else "default"
         (drawn,) = ax.plot(x, at(values), drawstyle=drawstyle, **style.line(position))
-        key.append((short(label, 16), drawn))
+        key.append((_class_names(shape)[position], drawn))
         if scale.has_gap:
             ax.vlines(scale.gap_place, low[-1], high[-1], color=colour, lw=1.5)
             ax.plot(scale.gap_place, values[-1], style.marker(position), color=colour, ms=5)
@@ -107,10 +107,13 @@ def _draw_curve(ax: Axes, shape: Shape) -> style.Key:
 def _draw_levels(ax: Axes, shape: Shape) -> style.Key:
     (scale,), key = shape.scales, []
     rows = np.arange(len(scale.slots))
-    for position, (label, values, low, high) in enumerate(shape.series):
+    for position, (_, values, low, high) in enumerate(shape.series):
         heights = style.dodged(rows, position, len(shape.values))
         key.append(
-            (short(label, 16), style.dots(ax, heights, values, np.array([low, high]), position))
+            (
+                _class_names(shape)[position],
+                style.dots(ax, heights, values, np.array([low, high]), position),
+            )
         )
     ax.axvline(0, **style.guide())
     ends = shape.reach(np.ones(len(rows), bool))
@@ -157,3 +160,7 @@ def _mark(axis: PlotAxis, scale: ShapeAxis) -> None:
         names = axis.get_major_formatter().format_ticks(ticks)
         axis.set_ticks([*ticks, scale.gap_place], [*names, _GAP])
         axis.set_view_interval(low, scale.gap_place + (high - low) / 14, ignore=True)
+
+
+def _class_names(shape: Shape) -> list[str]:
+    return crowded([label for label, *_ in shape.series], 16)

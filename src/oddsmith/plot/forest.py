@@ -11,7 +11,7 @@ from oddsmith.glm import LogisticFit
 from oddsmith.inference.logistic.summary import Summary
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, inputs_of, model_of_kind, summary_of
-from oddsmith.plot.text import distinct, odds_title, short
+from oddsmith.plot.text import crowded, distinct, odds_title
 from oddsmith.present.drawing.columns import ModelColumns
 from oddsmith.present.drawing.odds import Odds
 from oddsmith.typedefs import Data, Vector
@@ -82,12 +82,13 @@ def draw_forest(ax: Axes, odds: Odds, most: int = _MOST_TERMS) -> Axes:
     rows, key = np.arange(len(series[0])), []
     ax.set_xscale("log")
     ax.axvline(1, **style.guide())
+    classes = crowded(model.classes, 14)
     for position, part in enumerate(series):
         ends = part.select("low", "high").to_numpy().T
         # A class keeps the colour that it has in other plots, where the first class counts too.
         look = model.encoding.ranked[position + 1] if "class" in drawn else 0
         dots = style.dots(ax, style.dodged(rows, position, len(series)), part["ratio"], ends, look)
-        key.append((short(model.classes[look], 14), dots))
+        key.append((classes[look], dots))
     separated = set(odds.separated)
     names = series[0].select(pl.coalesce(pl.col("^brief$"), "term"), "unit")
     style.name_rows(ax, distinct([_label(n, unit, separated) for n, unit in names.rows()], 24))

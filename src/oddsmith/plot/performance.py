@@ -12,7 +12,7 @@ from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.model_selection.compare import Comparison
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Results, check_result, evaluations_of
-from oddsmith.plot.text import compact, short
+from oddsmith.plot.text import compact, crowded, short
 from oddsmith.present.drawing import curves
 from oddsmith.typedefs import Data, Vector
 
@@ -210,7 +210,7 @@ def confusion(
             size = style.SMALL - 2 * (len(actions) > 8)
             ax.text(column, row, text, ha="center", va="center", size=size, color=ink)
     every = -(-n_classes // _MOST_NAMED)
-    names = [short(action, 16) for action in actions[::every]]
+    names = crowded(actions[::every], 16)
     slanted = max(len(name.encode()) for name in names) * len(names) > 39
     turn: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(0, len(actions), every), names, **(turn if slanted else {}))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, Estimators, inputs_of, model_of, named_models
-from oddsmith.plot.class_marks import MOST_KEYED, key_entry, look_of, name_centre, scatter_class
+from oddsmith.plot.class_marks import MOST_KEYED, class_key, look_of, name_centre, scatter_class
 from oddsmith.plot.text import short
 from oddsmith.present.drawing import slices
 from oddsmith.present.drawing.columns import Column, ModelColumns
@@ -133,7 +133,7 @@ def _draw_classes(ax: Axes, view: Slice) -> tuple[style.Key, bool]:
                 name_centre(ax, centre, position, label)
             else:
                 ax.plot(*centre, ms=7, mec="white", zorder=2.7, **look_of(position))
-    return [key_entry(*pair) for pair in enumerate(classes)], bool(ellipses)
+    return class_key(classes), bool(ellipses)
 
 
 def _shades(posteriors: Floats) -> Floats:

@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
@@ -15,12 +16,14 @@ from matplotlib.text import Text
 from oddsmith.document.formats import printable
 from oddsmith.glm import LogisticFit
 from oddsmith.models.model import Fit, Model
+from oddsmith.typedefs import Labels
 
 FONT = "DejaVu Sans"
 _LAST_RESORT = "Last Resort High-Efficiency"  # Comes with Matplotlib, and has a box for anything.
 _NOT_XML = re.compile("[\ud800-\udfff\ufffe\uffff]")
 _WORD = re.compile(r"[^ _\-./]+[ _\-./]*|[ _\-./]+")
 _MOST_LINES = 4
+_CROWD = 4  # Names.
 
 
 def short(name: object, most: int = 26) -> str:
@@ -53,6 +56,26 @@ def distinct(names: Sequence[object], most: int) -> list[str]:
                     break
         labels.append(short(name, most))
     return labels if len(set(labels)) == len(labels) else [short(name, most) for name in names]
+
+
+def crowded(names: Sequence[object] | Labels, most: int) -> list[str]:
+    """Names for a key or an axis. Several long ones would leave the plot no room, so they lose the
+    words that all share, and then keep two lines each."""
+    whole = [short(name, most) for name in names]
+    if len(whole) < _CROWD or max(label.count("\n") for label in whole) < 2:
+        return whole
+    words = [_WORD.findall(_drawable(name)) for name in names]
+    fewest = min(map(len, words)) - 1
+    start = max(min(fewest, *(_shared(words[0], own) for own in words)), 0)
+    end = max(min(fewest - start, *(_shared(words[0][::-1], own[::-1]) for own in words)), 0)
+    kept = ("".join(own[start : len(own) - end]).strip() for own in words)
+    lines = [_lines("…" * (start > 0) + text + "…" * (end > 0), most) for text in kept]
+    labels = ["\n".join(own[:2]) + "…" * (len(own) > 2) for own in lines]
+    repeats = Counter(labels)
+    return [
+        label if repeats[label] == 1 else f"{own[0]}\n…(#{checksum(_drawable(name))})"
+        for label, own, name in zip(labels, lines, names, strict=True)
+    ]
 
 
 def _shared(first: list[str], second: list[str]) -> int:

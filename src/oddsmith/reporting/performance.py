@@ -85,7 +85,7 @@ def _figures(evaluation: Evaluation, drawn: Evaluation | dict[str, Evaluation]) 
     if len(evaluation.classes) > 2:
         caption, alt = "How the rows of each class were predicted.", _confused(evaluation)
         height = 4.4 if len(evaluation.classes) > 5 else HEIGHT
-        yield plotted(caption, plot.confusion, drawn, height, alt)
+        yield plotted(caption, plot.confusion, evaluation, height, alt)
 
 
 def _metrics(evaluation: Evaluation) -> pl.DataFrame:
