@@ -1,8 +1,13 @@
+import bz2
+import gzip
 import io
+import lzma
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
 from samples import two_normals
 
@@ -32,18 +37,56 @@ def test_each_row_is_scored_in_order_to_the_last_bit(run, model):
     assert scores["flags"][3].startswith("filled value: bill_length_mm")
 
 
-@pytest.mark.parametrize("name", ["o.csv", "o.tsv", "o.csv.gz", "o.parquet"])
+UNPACK = {
+    ".gz": gzip.decompress,
+    ".bz2": bz2.decompress,
+    ".xz": lzma.decompress,
+    ".zst": lambda data: pa.CompressedInputStream(pa.BufferReader(data), "zstd").read(),
+    ".zip": lambda data: zipfile.ZipFile(io.BytesIO(data)).read("o.csv"),
+}
+READ = {
+    "csv": pl.read_csv,
+    "tsv": lambda data: pl.read_csv(data, separator="\t"),
+    "jsonl": pl.read_ndjson,
+    "parquet": pl.read_parquet,
+    "feather": lambda data: pl.from_arrow(pa.ipc.open_file(data).read_all()),
+}
+
+
+@pytest.mark.parametrize(
+    "name", [*(f"o.{kind}" for kind in READ), *(f"o.csv{end}" for end in UNPACK), "o.jsonl.gz"]
+)
 def test_every_format_holds_the_same_table_however_it_is_cut(run, name):
     def read():
-        if name.endswith("parquet"):
-            return pl.read_parquet(name)
-        return pl.read_csv(name, separator="\t" if "tsv" in name else ",")
+        data = UNPACK.get(Path(name).suffix, bytes)(Path(name).read_bytes())
+        return READ[name.split(".")[1]](data)
 
     expected = table_of(run("predict m.json - --keep island", stdin=Path("p.csv").read_text()))
     assert run(f"predict m.json p.csv --keep island -o {name}").stdout == ""
     assert read().equals(expected)
     assert TableFile(name).write([expected[:0], expected[:5], expected[5:]]) == 344
     assert read().equals(expected)
+
+
+@pytest.mark.parametrize("name", ["o.dta", "o.xlsx", "o.csv.lz4", "o.parquet.gz", "o.tar.gz"])
+def test_a_format_that_cannot_be_written_is_refused(refused, name):
+    assert "Cannot write a table as ." in refused(f"predict m.json p.csv -o {name}")
+
+
+def test_a_part_of_the_input_folder_is_not_overwritten(run):
+    pl.read_csv("p.csv").write_parquet("t", partition_by="island")
+    part = next(Path("t").rglob("*.parquet"))
+    assert "also an input" in run(f"predict m.json t -o {part}", 2).stderr
+
+
+def test_labelled_files_serve_every_command(run):
+    folder = Path(__file__).parents[1] / "fixtures" / "statistical"
+    assert "arm[high]" in run(f"fit {folder}/haven.sav -t ill -o s.json").stdout
+    expected = run(f"predict s.json {folder}/plain.csv --keep arm").stdout
+    assert run(f"predict s.json {folder}/haven.dta --keep arm --stream").stdout == expected
+    run(f"evaluate s.json {folder}/haven.xpt --catalog {folder}/formats.sas7bcat")
+    run(f"monitor s.json {folder}/haven.sas7bdat")
+    assert "arm[" not in run(f"fit {folder}/haven.sav -t ill --no-value-labels").stdout
 
 
 def test_kept_text_is_as_typed_and_never_a_formula(run):
@@ -107,7 +150,7 @@ def test_a_file_of_no_rows_gives_a_header(run):
     [
         ("m.json p.csv -o p.csv", "also an input"),
         ("m.json p.csv -o m.json", "also an input"),
-        ("m.json p.csv -o o.xlsx", ".csv, .tsv or .parquet"),
+        ("m.json p.csv -o o.xlsx", ".csv, .tsv or .jsonl"),
         ("m.json p.csv --keep yaer -o o.csv", "Did you mean `year`?"),
         ("m.json short.csv -o p.csv", "needs `year`"),
         ("m.json short.csv --keep flags", "has its own `flags`"),

@@ -26,7 +26,10 @@ def flag(metavar: str | None, text: str, *names: str, panel: str | None = None) 
     )
 
 
-_DATA = "A CSV, TSV, Parquet or Excel file, a 'pattern*', or - for standard input. Gzip is fine."
+_DATA = (
+    "A CSV, TSV, JSON lines, Parquet, Arrow, Excel, Stata, SPSS or SAS file, perhaps compressed; "
+    "a folder of Parquet parts; a 'pattern*'; or - for standard input."
+)
 _READING, _COLUMNS, _DECISION = "Reading the file", "Columns", "Decision"
 WEIGHT_KIND = "frequency (weights count cases), sampling (as in a survey) or auto."
 
@@ -57,6 +60,18 @@ class Reading:
     ] = None
     header_line: Annotated[
         int | None, flag("N", "The line of the column names; 0 for none.", panel=_READING)
+    ] = None
+    value_labels: Annotated[
+        bool,
+        flag(
+            None,
+            "Apply the value labels of Stata, SPSS and SAS (the default), or read the codes.",
+            "--value-labels/--no-value-labels",
+            panel=_READING,
+        ),
+    ] = True
+    catalog: Annotated[
+        str | None, flag("FILE", "The .sas7bcat with a SAS file's labels.", panel=_READING)
     ] = None
     stream: Annotated[
         bool | None,

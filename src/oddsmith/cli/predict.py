@@ -11,7 +11,7 @@ from oddsmith.cli.startup import start_with_model
 from oddsmith.errors import counted
 
 _SMALL_BYTES = 1 << 22  # Such a file may be a small batch, which needs no compiler.
-_OUTPUT = "A .csv, .tsv or .parquet file. By default, CSV on standard output."
+_OUTPUT = "A .csv, .csv.gz, .tsv, .jsonl, .parquet or .arrow file. By default, CSV is printed."
 
 
 def predict(

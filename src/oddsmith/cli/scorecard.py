@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from oddsmith.io.table import Table
     from oddsmith.present.scorecard import Scorecard
 
-_OUTPUT = "A .csv, .tsv or .parquet file for the table or the scores, or a file for the SQL."
+_OUTPUT = "A file for the table or the scores, as for predict, or one for the SQL."
 
 
 def scorecard(

@@ -66,6 +66,8 @@ def as_numbers(column: Column, table: Table, feature: Number | str) -> Numbers:
     if isinstance(column, Numbers):
         return column
     name = feature if isinstance(feature, str) else feature.name
+    if (labels := table.value_labels(name)) and labels.are_numbers:
+        return Numbers(labels.numbers(column, name))
     marked = table.notation.marks_missing(column.spellings)
     needed = ~marked & (column.counts() > 0)
     dated = isinstance(feature, Number) and feature.source == "date"

@@ -1,5 +1,6 @@
 """The two forms in which a column is held, whatever library it came from."""
 
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -118,7 +119,12 @@ def column_of(vector: object, name: str) -> Column:
 
 
 def from_arrow(array: Any) -> pl.Series:
-    """Polars would drop the order of a dictionary, so an ordered one becomes an Enum."""
+    """Polars would drop the order of a dictionary, so an ordered one becomes an Enum. It also lacks
+    256-bit decimals, and time zones such as +05:30."""
+    if str(array.type).startswith("decimal256"):
+        array = array.cast("float64")
+    elif re.fullmatch(r"[-+]\d\d:?(?!00)\d\d", getattr(array.type, "tz", None) or ""):
+        array = array.cast(sys.modules["pyarrow"].timestamp(array.type.unit, "UTC"))
     if not (order := declared_order(array)):
         return pl.Series(array)
     text = pl.Series(array.cast(array.type.value_type)).cast(pl.String)

@@ -1,19 +1,19 @@
 """A file, or a pattern of files, as input: read whole if it fits in memory, or else streamed."""
 
-import glob
+import math
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.forks import require_polars
 from oddsmith.io import memory
+from oddsmith.io.files.listing import matching_files
 from oddsmith.io.files.opening import File, explained, packed
 from oddsmith.io.files.reading_options import ReadOptions
 from oddsmith.io.notation import MISSING_MARKERS
+from oddsmith.io.scratch import allow_copies
 from oddsmith.io.spelling import DateOrder
 from oddsmith.io.streaming.files import stream_files
 from oddsmith.io.streaming.stream import Stream
@@ -25,7 +25,7 @@ _WIDE = 1000  # Columns. Fits of more have quicker methods in memory.
 
 
 class DataFile(os.PathLike[str]):
-    """A CSV, TSV, Parquet or Excel file with the options for reading it. Pass it as `X`.
+    """A data file with the options for reading it. Pass it as `X`.
 
     A plain path works as `X` too, and finds these settings by itself. The file is read on first
     use and then kept, so one `DataFile` serves `fit`, `summary` and `evaluate`.
@@ -33,7 +33,8 @@ class DataFile(os.PathLike[str]):
     Parameters
     ----------
     path : str or path
-        The file, which may be gzipped, or a pattern such as "parts/*.csv". "-" is standard input.
+        A CSV, TSV, JSON lines, Parquet, Arrow, Excel, Stata, SPSS or SAS file, perhaps compressed;
+        a folder of Parquet parts; or a pattern such as "parts/*.csv". "-" is standard input.
     separator : str, optional
         One character, or "tab". By default comma, semicolon, tab and bar are tried.
     decimal : {".", ","}, optional
@@ -49,6 +50,11 @@ class DataFile(os.PathLike[str]):
     header_line : int, optional
         The line that holds the column names, from 1. With 0 there is none, and the columns are
         x0, x1, ...
+    value_labels : bool, default True
+        Whether to apply a Stata, SPSS or SAS file's value labels. If not, codes are numbers.
+    catalog : str or path, optional
+        The .sas7bcat file with a SAS file's value labels. By default, one of the same name, or
+        formats.sas7bcat, in the same folder.
     stream : bool, optional
         Whether to read in chunks, in bounded memory. By default, large data is streamed.
 
@@ -69,6 +75,8 @@ class DataFile(os.PathLike[str]):
         date_order: DateOrder | None = None,
         sheet: str | int | None = None,
         header_line: int | None = None,
+        value_labels: bool = True,
+        catalog: str | os.PathLike[str] | None = None,
         stream: bool | None = None,
     ) -> None:
         if stream not in (None, True, False):
@@ -84,6 +92,8 @@ class DataFile(os.PathLike[str]):
             date_order,
             sheet,
             header_line,
+            value_labels,
+            catalog,
         )
 
     def __fspath__(self) -> str:
@@ -128,7 +138,7 @@ class DataFile(os.PathLike[str]):
                 f"This needs all rows in memory, and {self.name} is streamed. Use a sample of its "
                 f"rows, or {option('DataFile(path, stream=False)', '--no-stream')} to load all."
             )
-        if len(self._files) > 1:
+        if len(self._files) > 1 or self._files[0].keys:
             return self.stream.whole()
         progress(f"Reading {self.name}")
         with explained(self._files[0].name):
@@ -150,10 +160,15 @@ class DataFile(os.PathLike[str]):
 
     @cached_property
     def _files(self) -> list[File]:
+        require_polars("Reading a file")
+        with explained(self.name):
+            found = matching_files(self.path)
+        allow_copies(len(found))
         room, files = memory.comfortable_bytes() // 4, []
-        for path in matching_paths(self.path):
+        share = {None: room / len(found), True: 0, False: math.inf}[self._asked_to_stream]
+        for path, keys in found.items():
             with explained(name := self.name if path == self.path else f"`{path}`"):
-                files.append(File.at(path, name, room))
+                files.append(replace(File.at(path, name, room), keys=keys).unpacked(share))
         return files
 
     @cached_property
@@ -161,20 +176,6 @@ class DataFile(os.PathLike[str]):
         total, width = 0.0, 0
         for file in self._files:
             with explained(file.name):
-                size, width = file.footprint
+                size, width = file.footprint(self.options)
             total += size
         return total, width
-
-
-def matching_paths(pattern: str) -> list[str]:
-    """The files of a pattern, with part2 before part10. A name that exists is no pattern."""
-    require_polars("Reading a file")
-    expanded = os.path.expanduser(pattern)  # noqa: PTH111
-    if os.path.lexists(expanded) or glob.escape(expanded) == expanded:
-        return [pattern]
-    found = [path for path in glob.glob(expanded, recursive=True) if not Path(path).is_dir()]  # noqa: PTH207
-    return sorted(found, key=_natural_order) or [pattern]
-
-
-def _natural_order(path: str) -> tuple[str, str]:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path

@@ -25,6 +25,7 @@ from oddsmith.io.text import (
     replaced,
     trimmed,
 )
+from oddsmith.io.value_labels import ValueLabels
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Mask
 
@@ -44,6 +45,7 @@ class Notation:
     decimal_known: bool = True  # If not, no number has shown the mark, and it is taken to be ".".
     doubt: tuple[str, str] | None = None  # Then a value such as 1.250, and its place.
     style: FileStyle | None = field(default=None, compare=False)  # For a model to remember.
+    value_labels: Mapping[str, ValueLabels] = field(default_factory=dict, compare=False)
 
     @property
     def own_markers(self) -> tuple[str, ...] | None:

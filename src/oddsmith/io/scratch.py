@@ -1,4 +1,4 @@
-"""Temporary files. They have no name, so the system frees them however the process ends."""
+"""Temporary files. On Linux they have no name, so it frees them however the process ends."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from oddsmith.errors import DataError
 
@@ -19,13 +19,20 @@ class Copy:
     """Bytes that could be read only once, or only in order, as a file that has a `path`."""
 
     def __init__(self, pieces: Iterable[bytes]) -> None:
-        nameless = _OPEN_FILES.is_dir()
-        file = temporary_file(self, named=not nameless)
+        if nameless := _OPEN_FILES.is_dir():
+            file = temporary_file(self)
+            self.path = _OPEN_FILES / str(file.fileno())
+        else:
+            with writing():
+                handle, name = tempfile.mkstemp(prefix="oddsmith-", dir=folder())
+            file, self.path = os.fdopen(handle, "wb"), Path(name)
+            weakref.finalize(self, _discard, file, self.path)
         for piece in pieces:
             with writing():
                 file.write(piece)
                 file.flush()
-        self.path = _OPEN_FILES / str(file.fileno()) if nameless else Path(file.name)
+        if not nameless:  # Windows lets no reader open a temporary file that is still open.
+            file.close()
 
 
 def allow_copies(count: int) -> None:
@@ -50,18 +57,20 @@ def folder() -> str:
     return usual
 
 
-def temporary_file(owner: object, *, named: bool = False) -> IO[bytes]:
+def temporary_file(owner: object) -> IO[bytes]:
     """A file that lasts as long as its owner."""
-    make: Any = tempfile.NamedTemporaryFile if named else tempfile.TemporaryFile
     with writing():
-        file: IO[bytes] = make(prefix="oddsmith-", dir=folder())
+        file = tempfile.TemporaryFile(prefix="oddsmith-", dir=folder())  # noqa: SIM115
     weakref.finalize(owner, _discard, file)
     return file
 
 
-def _discard(file: IO[bytes]) -> None:
+def _discard(file: IO[bytes], path: Path | None = None) -> None:
     with suppress(OSError):  # On a full disk, closing fails to flush what is no longer needed.
         file.close()
+    if path is not None:
+        with suppress(OSError):
+            path.unlink()
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from oddsmith.io.columns import Column, Numbers, Words, column_of, from_arrow
 from oddsmith.io.inputs import is_dask
 from oddsmith.io.notation import Notation
 from oddsmith.io.text import normalized, trims_to
+from oddsmith.io.value_labels import ValueLabels
 from oddsmith.kernels.threads import map_in_order
 from oddsmith.notices import option
 from oddsmith.typedefs import Indices, Matrix
@@ -77,13 +78,21 @@ class Table:
         read = self.text if as_text and self.text and not is_text else self.series
         key = position, read is self.text
         if key not in self.parsed:
-            self.parsed[key] = self.tidied(column_of(read(position), name))
+            column = column_of(read(position), name)
+            if labels := self.value_labels(name):
+                column = labels.cleaned(column, self.notation.missing_markers, name)
+            self.parsed[key] = self.tidied(column)
         return self.parsed[key] if self.rows is None else self.parsed[key].take(self.rows)
+
+    def value_labels(self, name: str) -> ValueLabels | None:
+        known = self.notation.value_labels
+        return known.get(self.names[self.position(name)]) if known else None
 
     def typed(self, name: str) -> pl.Series:
         """A column as it stands in the source, to be passed on to the output."""
         position = self.position(name)
-        values = (self.text or self.series)(position)
+        read = self.text if self.text and self.notation.untyped else self.series
+        values = read(position)
         if hasattr(values, "categories"):  # Polars takes those of pandas only in a Series.
             values = sys.modules["pandas"].Series(values)
         series = pl.Series(values).alias(self.names[position])
@@ -102,7 +111,7 @@ class Table:
 
     def hint(self, absent: str, candidates: Sequence[str]) -> str:
         """The way out when a column is not found."""
-        if self.text and len(self.names) == 1:
+        if self.text and self.notation.untyped and len(self.names) == 1:
             separator = option("DataFile(path, separator=...)", "--separator")
             return f"The only one is `{self.names[0][:80]}`. To split it, set {separator}."
         close = suggestion(absent, candidates)

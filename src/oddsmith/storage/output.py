@@ -70,11 +70,12 @@ def write_whole(path: PathLike, content: str | bytes) -> None:
 
 
 def _is_read(target: Path, source: PathLike) -> bool:
-    """Whether the source, which may be standard input or a pattern, includes the target."""
-    name = str(as_path(source))
+    """Whether the source, which may be standard input, a pattern or a folder, has the target."""
+    name, folders = str(as_path(source)), target.resolve().parents
     for found in [0] if name == "-" else chain([name], iglob(name, recursive=True)):  # noqa: PTH207
         with suppress(OSError):
-            if os.path.samestat(target.stat(), os.stat(found)):  # noqa: PTH116
+            status = os.stat(found)  # noqa: PTH116
+            if any(os.path.samestat(path.stat(), status) for path in (target, *folders)):
                 return True
     return False
 

@@ -209,8 +209,8 @@ FAULTS = {
     "no rows": HEADER,
     "damaged gzip": VARIANTS["gzip"][:-20],
     "damaged Parquet": VARIANTS["parquet"][:-20],
-    "cannot be read as a workbook": VARIANTS["workbook"][:-200],
-    "is not a CSV": np.random.default_rng(0).bytes(5000),
+    "damaged zip or workbook": VARIANTS["workbook"][:-200],
+    "not a table in a known format": np.random.default_rng(0).bytes(5000),
 }
 
 

@@ -51,7 +51,7 @@ def encoding_of(content: Content, name: str, usual: str | None = None) -> str:
     import chardet
 
     if (encoding := chardet.detect(sample)["encoding"]) is None:
-        raise DataError(f"{name} is not a CSV, TSV, Parquet or Excel file. Export it as one.")
+        raise DataError(f"{name} is not a table in a known format. Export it as CSV or Parquet.")
     if is_unicode(encoding):
         return encoding
     if usual is None:

@@ -33,8 +33,7 @@ def read_workbook(content: Content, name: str, options: ReadOptions) -> Table:
     except fastexcel.FastExcelError as error:
         cause = str(error).partition("\n")[0]
         raise DataError(
-            f"{name} cannot be read as a workbook ({cause}). If it is a zip archive, unpack it; "
-            "if it has a password, save it without."
+            f"{name} cannot be read as a workbook ({cause}). If it has a password, save it without."
         ) from error
 
 
@@ -84,7 +83,7 @@ def _read_sheet(cells: Callable[..., pl.DataFrame], name: str, options: ReadOpti
     if grid.ends_in_total(frame, name):
         frame = frame.head(-1)
     positions = grid.named_columns(names, frame)
-    columns = [_whole_if_exact(frame.to_series(position)) for position in positions]
+    columns = [whole_if_exact(frame.to_series(position)) for position in positions]
     locate = partial(_locate, lines, name)
     notation = replace(options.notation(untyped=True), style=header.style(names))
     return Table(
@@ -107,7 +106,7 @@ def _with_all_digits(frame: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame
     )
 
 
-def _whole_if_exact(series: pl.Series) -> pl.Series:
+def whole_if_exact(series: pl.Series) -> pl.Series:
     """A workbook stores 12 as 12.0."""
     if series.dtype == pl.Float64 and ((series % 1 == 0) & (series.abs() < 2**53)).all():
         return series.cast(pl.Int64)

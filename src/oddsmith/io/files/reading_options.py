@@ -1,5 +1,6 @@
 """The options that settle what a file leaves ambiguous."""
 
+import os
 from dataclasses import dataclass
 
 from oddsmith.errors import ParameterError
@@ -20,6 +21,8 @@ class ReadOptions:
     date_order: DateOrder | None = None
     sheet: str | int | None = None
     header_line: int | None = None
+    value_labels: bool = True
+    catalog: str | os.PathLike[str] | None = None
     usual: FileStyle | None = None  # Of a model's training file.
 
     def __post_init__(self) -> None:
@@ -30,6 +33,8 @@ class ReadOptions:
         self._require("date_order", self.date_order in (None, "dmy", "mdy"), "dmy or mdy")
         usable = line is None or (isinstance(line, int) and line >= 0)
         self._require("header_line", usable, "a line number from 1, or 0 for no header")
+        self._require("value_labels", isinstance(self.value_labels, bool), "True or False")
+        self._require("catalog", isinstance(self.catalog, str | os.PathLike | None), "a path")
 
     def notation(self, *, untyped: bool) -> Notation:
         known = self.decimal is not None or not untyped

@@ -1,4 +1,4 @@
-"""Text and Parquet files, one or many, as a stream."""
+"""Files, one or many, as a stream."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -10,13 +10,15 @@ from oddsmith.errors import DataError, listed
 from oddsmith.io.files.content import opened
 from oddsmith.io.files.delimited import read_delimited
 from oddsmith.io.files.dialect import CsvDialect
-from oddsmith.io.files.opening import File, explained
+from oddsmith.io.files.listing import Keys, with_keys
+from oddsmith.io.files.opening import File
 from oddsmith.io.files.reading_options import ReadOptions
 from oddsmith.io.memory import chunk_share
-from oddsmith.io.scratch import allow_copies
 from oddsmith.io.streaming.cutting import ByteRange, spans_of
+from oddsmith.io.streaming.spill import Spill
 from oddsmith.io.streaming.stream import Stream
 from oddsmith.io.table import Table
+from oddsmith.io.value_labels import ValueLabels
 from oddsmith.notices import collecting, progress
 
 CHUNK_CELLS = 1 << 23
@@ -33,14 +35,13 @@ class _Cut:
 def stream_files(name: str, files: Sequence[File], options: ReadOptions) -> Stream:
     cuts: list[_Cut] = []
     kinds: dict[str, tuple[str, File]] = {}
-    allow_copies(len(files))
     for file in files:
-        with explained(file.name):
+        with file.unchanged():
             progress(f"Scanning {file.name}")
-            cuts.append(_cut(file.plain(options, on_disk=True), options))
+            cuts.append(_keyed(_cut(file.plain(options, on_disk=True), options)))
         _check_alike(cuts[0], cuts[-1], kinds)
     chunks = [chunk for cut in cuts for chunk in cut.chunks]
-    return Stream(name, cuts[0].header, chunks, partial(_check_unchanged, files))
+    return Stream(name, _header(cuts), chunks, partial(_check_unchanged, files))
 
 
 def chunk_rows(width: int) -> int:
@@ -57,7 +58,34 @@ def _cut(file: File, options: ReadOptions) -> _Cut:
     if file.format == "workbook":
         table = file.table(options)
         return _Cut(file, table, [lambda: table], {})
-    return _cut_parquet(file, options) if file.format == "parquet" else _cut_text(file, options)
+    if file.format == "text":
+        return _cut_text(file, options)
+    if file.format == "parquet":
+        return _cut_parquet(file, options)
+    frames = file.frames(options, chunk_rows)
+    header, chunks = frames.chunks(options.notation(untyped=False), Spill().put)
+    return _Cut(file, header, chunks, _kinds(header))
+
+
+def _keyed(cut: _Cut) -> _Cut:
+    if not (keys := cut.file.keys):
+        return cut
+    chunks = [partial(_keyed_chunk, read, keys) for read in cut.chunks]
+    return replace(cut, header=with_keys(cut.header, keys), chunks=[*chunks])
+
+
+def _keyed_chunk(read: Callable[[], Table], keys: Keys) -> Table:
+    return with_keys(read(), keys)
+
+
+def _header(cuts: Sequence[_Cut]) -> Table:
+    """The first file's, with the value labels of all."""
+    header = cuts[0].header
+    labels: dict[str, ValueLabels] = {}
+    for cut in cuts:
+        for name, own in cut.header.notation.value_labels.items():
+            labels[name] = labels[name] | own if name in labels else own
+    return replace(header, notation=replace(header.notation, value_labels=labels))
 
 
 def _check_alike(first: _Cut, other: _Cut, kinds: dict[str, tuple[str, File]]) -> None:
@@ -85,8 +113,13 @@ def _cut_parquet(file: File, options: ReadOptions) -> _Cut:
     schema, size = file.parquet_shape
     step = chunk_rows(len(schema))
     chunks = [partial(_parquet_chunk, file, options, at, step) for at in range(0, size or 1, step)]
-    kinds = {name: _kind(dtype) for name, dtype in schema.items() if dtype != pl.Null}
-    return _Cut(file, file.parquet_table(pl.DataFrame(schema=schema), options), [*chunks], kinds)
+    header = file.parquet_table(pl.DataFrame(schema=schema), options)
+    return _Cut(file, header, [*chunks], _kinds(header))
+
+
+def _kinds(header: Table) -> dict[str, str]:
+    dtypes = {name: header.series(at).dtype for at, name in enumerate(header.names)}
+    return {name: _kind(dtype) for name, dtype in dtypes.items() if dtype != pl.Null}
 
 
 def _kind(dtype: pl.DataType) -> str:

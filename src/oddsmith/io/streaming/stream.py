@@ -40,7 +40,7 @@ def _joined(tables: list[Table], names: Sequence[str], as_text: bool, position: 
     pieces = [table.series(at) for table, at in zip(tables, own, strict=True)]
     if as_text or any(piece.dtype == pl.String for piece in pieces):
         pieces = [(t.text or t.series)(at) for t, at in zip(tables, own, strict=True)]
-    if all(isinstance(piece.dtype, pl.Enum) for piece in pieces):
+    if {piece.dtype.base_type() for piece in pieces} - {pl.Null} == {pl.Enum}:
         levels = pl.Enum(reduce(merged_order, map(declared_order, pieces)))
         pieces = [piece.cast(pl.String).cast(levels) for piece in pieces]
     frames: list[pl.DataFrame] = [piece.to_frame("values") for piece in pieces]

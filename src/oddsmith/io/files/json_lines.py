@@ -1,0 +1,53 @@
+"""JSON with an object for each row: one on each line, or all in an array."""
+
+import codecs
+import io
+import json
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from oddsmith import limits
+from oddsmith.errors import DataError
+from oddsmith.io.files.content import Content, head_of, opened
+
+_PIECE = 8 << 20
+_NAN = re.compile(rb'": ?NaN(?=[,}\r\n])')  # Python writes it, though JSON has none.
+_WAY_OUT = "Each line must hold one row, as an object with one type of value for each key."
+
+
+def json_frames(content: Content, name: str) -> Iterator[pl.DataFrame]:
+    """Runs of lines that are short enough to parse in little memory. An array cannot be cut."""
+    is_array = head_of(content).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
+    read, lines = pl.read_json if is_array else pl.read_ndjson, 0
+    with opened(content) as stream:
+        while piece := stream.read(-1 if is_array else _PIECE):
+            rest = stream.readline(limits.MOST_FIELD_CHARACTERS)
+            text = (piece + rest).removeprefix(codecs.BOM_UTF8)
+            if b"NaN" in text:
+                text = _NAN.sub(b'":null', text)
+            if text.isspace():
+                continue
+            try:
+                frame = read(io.BytesIO(text), infer_schema_length=None)
+            except pl.exceptions.PolarsError as error:
+                raise _fault(
+                    [text] if is_array else text.splitlines(), lines, name, error
+                ) from error
+            if frame.height == 1 and all(dtype.is_nested() for dtype in frame.dtypes):
+                raise DataError(f"{name} holds one JSON object, not a table. {_WAY_OUT}")
+            lines += text.count(b"\n")
+            yield frame
+
+
+def _fault(documents: list[bytes], lines_before: int, name: str, error: Exception) -> DataError:
+    """Polars does not say where."""
+    for line, document in enumerate(documents, lines_before):
+        try:
+            json.loads(document.strip() or b"{}")
+        except (ValueError, RecursionError) as found:
+            place = f"Line {line + getattr(found, 'lineno', 1):,} of {name}"
+            return DataError(f"{place} is cut short, or is not JSON. {_WAY_OUT}")
+    cause = str(error).partition("\n")[0][:200]
+    return DataError(f"{name} cannot be read as a table ({cause}). {_WAY_OUT}")
