@@ -19,7 +19,7 @@ from oddsmith.matrix.outputs import fill_rows
 from oddsmith.typedefs import Data, Floats, Vector
 
 _NOTES = {
-    "line": "Along a line, add `per_unit` for each unit above a listed value, then round.",
+    "line": "Along a line, add `per_unit` × (the value − a listed value), then round.",
     "curve": "Along a curve, take the nearest value below, and add its `per_unit` for each unit.",
     "pair": "A pair's points come on top of its columns' own. Between listed values, interpolate.",
 }

@@ -23,11 +23,14 @@ _MEANINGS = {
     "brier": ("Brier score", "Squared error of the probabilities; lower is better"),
     "accuracy": ("Accuracy", "Share of rows given their true class"),
     "auc": ("AUC", "Chance that an event outranks another row"),
+    "gini": ("Gini", "Twice the AUC, less 1"),
+    "ks": ("KS", "Most that events caught can exceed false alarms, as shares"),
     "auc_macro": ("Mean AUC", "The AUC of each class against the rest, averaged"),
     "average_precision": (
         "Average precision",
         "Share of alarms that are right, over all thresholds",
     ),
+    "observed_expected": ("Observed / expected", "Events that came, for each one predicted"),
     "calibration_slope": ("Calibration slope", "1 is ideal; under 1 is overconfident"),
     "calibration_intercept": (
         "Calibration intercept",
@@ -89,7 +92,12 @@ def _figures(evaluation: Evaluation, drawn: Evaluation | dict[str, Evaluation]) 
 
 
 def _metrics(evaluation: Evaluation) -> pl.DataFrame:
-    base = curves.baseline(evaluation)._asdict() | {"auc": 0.5, "auc_macro": 0.5}
+    base = curves.baseline(evaluation)._asdict() | {
+        "auc": 0.5,
+        "auc_macro": 0.5,
+        "gini": 0,
+        "ks": 0,
+    }
     base["average_precision"] = curves.event_rate(evaluation)
     lines = [
         (name, evaluation.metrics[key], base.get(key), meaning)
