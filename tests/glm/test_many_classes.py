@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression as Reference
 
-from oddsmith import LogisticRegression, SeparationWarning
+from oddsmith import ConvergenceWarning, LogisticRegression, SeparationWarning
 from oddsmith.glm import finish
 from oddsmith.glm.families import Multinomial
 
@@ -94,3 +94,39 @@ def test_lasso_meets_its_optimality_conditions(l1_ratio, intercept):
     assert model.converged_
     assert 0 < np.count_nonzero(coef) < coef.size
     assert_allclose(pull, np.where(coef, np.sign(coef), pull.clip(-1, 1)), atol=1e-5)
+
+
+def score_equations(model, X, y, C, weight=1.0):
+    """How far each coefficient's gradient is from 0, in units of its column."""
+    residuals = (y[:, None] == model.classes_) - softmax(model.decision_function(X), axis=1)
+    residuals = residuals.T * weight
+    slopes = (residuals @ (X - X.mean(axis=0)) - model.coef_ / C) / X.std(axis=0)
+    return np.c_[residuals.sum(axis=1), slopes]
+
+
+@pytest.mark.parametrize("n_terms", [6, 80])
+@pytest.mark.parametrize("kind", ["float32", "fortran", "far", "twins", "huge", "weights"])
+def test_float32_passes_leave_no_trace(kind, n_terms):
+    X, y = simulated(1500, n_terms, 60, 3 / n_terms**0.5, skew=1)
+    weight = np.random.default_rng(1).integers(4, size=len(y)) if kind == "weights" else None
+    X = {
+        "float32": X.astype(np.float32),
+        "fortran": np.asfortranarray(X),
+        "far": X + 1e4,
+        "twins": np.c_[X, X[:, :2] + 1e-6 * X[::-1, :2]],
+        "huge": X * np.r_[1e40, np.ones(n_terms - 1)],
+    }.get(kind, X)
+    if weight is not None:
+        weight[np.unique(y, return_index=True)[1]] = 1
+    model = LogisticRegression(C=10).fit(X, y, sample_weight=weight)
+    assert model.converged_
+    left = score_equations(model, X.astype(float), y, 10, 1.0 if weight is None else weight)
+    assert_allclose(left, 0, atol=1e-6)
+
+
+def test_max_iter_stops_a_fit_of_many_classes(monkeypatch):
+    monkeypatch.undo()  # The last check may still prove the fit.
+    X, y = simulated(1500, 6, 60, 2)
+    with pytest.warns(ConvergenceWarning):
+        model = LogisticRegression(C=100, max_iter=2).fit(X, y)
+    assert (model.n_iter_, model.converged_) == (2, False)

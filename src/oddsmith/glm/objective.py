@@ -9,21 +9,22 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from oddsmith.glm import preconditioner
+from oddsmith.glm import preconditioner, single_precision
 from oddsmith.glm.families import Family
-from oddsmith.glm.families.base import PerBlock
+from oddsmith.glm.families.base import PerBlock, ValueAndGrad
 from oddsmith.glm.preconditioner import LinearMap
-from oddsmith.glm.strategy import suits_class_blocks
+from oddsmith.glm.strategy import suits_class_blocks, suits_whole_blocks
 from oddsmith.linalg import WELL_CONDITIONED, Cholesky, Root, cholesky
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import ColumnStats, power_sums
-from oddsmith.matrix.rows import Rows
+from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.optimize.newton import Curvature
 from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Point
 from oddsmith.typedefs import Floats, Indices, Mask
 
 _ROUGH_INDEPENDENCE = 3e-5  # A float32 Hessian steers well only above this.
+_DAMPING, _ROUGH_DAMPING = 1e-13, 1e-6  # They keep a step finite where terms repeat each other.
 _MOST_SLACK, _CLASS_SLACK = 1e4, 100.0
 _LEAST_CURVATURE = 1e-120  # Per squared unit of score. It keeps a step finite where all underflows.
 _MOST_QR_WORK = 5e11  # Multiplications.
@@ -74,7 +75,21 @@ class Objective:
         return self.positions is not None and not len(self.positions)
 
     def __call__(self, coef: Floats) -> Point:
-        loglik, gradient = self.rows.sum(partial(self.family.value_and_grad, coef, self.origin))
+        return self._point(
+            coef, self.rows.sum(partial(self.family.value_and_grad, coef, self.origin))
+        )
+
+    def rough(self, coef: Floats) -> Point:
+        """The same in float32, where `suits_single_precision`."""
+        found = self._long_blocks.sum(partial(single_precision.value_and_grad, coef, self.origin))
+        return self._point(coef, found)._replace(noise=single_precision.NOISE)
+
+    @cached_property
+    def _long_blocks(self) -> Rows:
+        return self.rows.coarser(4) if isinstance(self.rows, MemoryRows) else self.rows
+
+    def _point(self, coef: Floats, likelihood: ValueAndGrad) -> Point:
+        loglik, gradient = likelihood
         value = loglik
         if self.penalty is not None:
             penalty_grad = self.penalty_grad(coef)
@@ -182,10 +197,10 @@ class Objective:
     def _preconditioner(self, variances_of: PerBlock) -> Curvature:
         penalty = self.penalty
         if suits_class_blocks(self):
-            ridge = self._floor[: len(self.reach)] + 1e-300 + (penalty.diagonal if penalty else 0)
-            free = np.asarray(self.free.any(axis=0), np.float64)
-            solve = preconditioner.by_class(self.rows, variances_of, self.origin, ridge, free)
-            return Curvature(self._on_every_predictor(solve), _CLASS_SLACK)
+            whole = suits_whole_blocks(self)
+            statistic = preconditioner.class_grams if whole else preconditioner.moments
+            sums = self.rows.sum(partial(statistic, variances_of, self.origin))
+            return Curvature(self._by_classes(sums, _DAMPING), _CLASS_SLACK)
         sums = self.rows.sum(partial(_curvature_sums, variances_of, self.origin))
         stats = ColumnStats.from_sums(sums, self.origin)
         # A ridge bounds the curvature from below, and so how far off the diagonal can be.
@@ -194,6 +209,20 @@ class Objective:
             ratios = stats.total * stats.variance[held[1:]] / penalty.ridge[held]
             slack = min(2 + float(ratios.max()), slack)
         return Curvature(self.standardizer(stats, with_ridge=True), slack)
+
+    def rough_preconditioner(self, coef: Floats, caution: float) -> LinearMap:
+        """That of each class's own block, in float32."""
+        whole = suits_whole_blocks(self)
+        statistic = single_precision.class_grams if whole else single_precision.moments
+        sums = self._long_blocks.sum(partial(statistic, coef, caution, self.origin))
+        return self._by_classes(sums, _ROUGH_DAMPING)
+
+    def _by_classes(self, sums: Floats, damping: float) -> LinearMap:
+        ridge = self._floor[: len(self.reach)] + 1e-300
+        ridge += self.penalty.diagonal if self.penalty else 0
+        free = np.asarray(self.free.any(axis=0), np.float64)
+        build = preconditioner.from_blocks if sums.ndim == 3 else preconditioner.from_moments
+        return self._on_every_predictor(build(sums, ridge, free, damping))
 
     def by_class(self, coef: Floats) -> tuple[LinearMap, Floats]:
         """The product with −∇²ℓ, and each class's block on its diagonal."""

@@ -10,7 +10,13 @@ from oddsmith.glm.certificate import Minorant
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.stochastic import Sweeper
-from oddsmith.glm.strategy import can_factor, newton_direction, suits_samples, suits_surrogate
+from oddsmith.glm.strategy import (
+    can_factor,
+    newton_direction,
+    suits_quasi_newton,
+    suits_samples,
+    suits_surrogate,
+)
 from oddsmith.matrix.subsample import Subsample
 from oddsmith.optimize.ascent import ascend
 from oddsmith.optimize.conjugate import ConjugateNewton
@@ -18,11 +24,13 @@ from oddsmith.optimize.gradient import DecrementGauge, GradientAscent, Stochasti
 from oddsmith.optimize.newton import Curvature
 from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Direction, Outcome, Point, Step
+from oddsmith.optimize.quasi_newton import QuasiNewton
 from oddsmith.optimize.surrogate import SurrogateAscent
 from oddsmith.typedefs import Floats
 
 _SAMPLE_STEPS = 40
 _SURROGATE_STEPS = 8
+_MOST_ROUNDS = 60
 _CLEARLY_INDEPENDENT = 0.02
 
 
@@ -129,6 +137,11 @@ def resume(problem: Problem, objective: Objective, so_far: Outcome, limit: int) 
 def propose(problem: Problem, objective: Objective, start: Start) -> Outcome:
     """Propose the optimum, after any steps that were taken so far."""
     so_far, limit = start.so_far, problem.settings.step_limit
+    is_ridged = objective.penalty is not None and objective.penalty.ridge[1:].all()
+    if not (so_far or start.curvature) and is_ridged and suits_quasi_newton(problem, objective):
+        remaining = partial(_likely_bound, objective)
+        method = QuasiNewton(objective, objective.rough, objective.rough_preconditioner, remaining)
+        so_far = method.maximize(start.coef, problem.target, min(limit, _MOST_ROUNDS))
     if so_far is None:
         if start.curvature is None or not suits_surrogate(problem):
             return maximize(problem, objective, start, limit)
@@ -137,6 +150,14 @@ def propose(problem: Problem, objective: Objective, start: Start) -> Outcome:
         point, steps = start.point or objective(start.coef), min(_SURROGATE_STEPS, limit)
         so_far = ascend(objective, direction, point, problem.target, steps, extent=problem.reach)
     return so_far if so_far.converged else resume(problem, objective, so_far, limit)
+
+
+def _likely_bound(objective: Objective, point: Point, decrement: float) -> float:
+    """About what `first_order_bound` will give, unless the ridge is too weak for it to serve."""
+    assert objective.penalty is not None
+    slopes = objective.family.with_reference(point.gradient)[:, 1:]
+    by_ridge = float(np.square(slopes).sum(axis=0) @ (1 / objective.penalty.ridge[1:]))
+    return decrement + min(1.5 * by_ridge, 1e4 * decrement)
 
 
 def maximize_first_order(

@@ -7,6 +7,8 @@
 | broad | the diagonal while that makes good progress, then the Hessian in float32 |
 | wide  | conjugate gradients on Hessian-vector products                           |
 
+Many classes with a ridge take L-BFGS steps instead, from each class's own block of the Hessian.
+
 A penalty with kinks takes proximal Newton steps, whose curvature comes from
 
 | small          | the exact Hessian, at every step                       |
@@ -22,6 +24,8 @@ The last two serve elastic nets only. Costs are in passes: evaluations of the gr
 import math
 from functools import partial
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import MemoryRows, Rows
@@ -42,6 +46,7 @@ _MOST_PAIRED = 100  # Terms.
 _ROUGH = 4  # Passes. A Hessian that costs more is formed in float32.
 _DEAR = 8  # Passes. A Hessian that costs more is put off.
 _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
+_SINGLE_DIGITS = 9  # Larger or smaller values and weights could leave the range of float32.
 _MANY_CLASSES = 17
 _NEARLY_SEPARATED = 0.2  # Of the null log-likelihood. More leaves many rows on the wrong side.
 _SMALL_CELLS = 500_000
@@ -138,8 +143,32 @@ def suits_tree(objective: "Objective") -> bool:
 def suits_class_blocks(objective: "Objective") -> bool:
     """Whether a preconditioner of one block a class costs only a few passes."""
     n_classes, size = objective.family.n_sloped, objective.free.shape[1]
-    is_narrow = size <= min(20 * n_classes, _MOST_SHARED)
-    return bool(n_classes > 1 and is_narrow and size**2 <= objective.rows.n_rows * n_classes)
+    rows = objective.rows
+    # A dense Gram matrix runs at the full speed of BLAS, which a pass for few classes does not.
+    worth = n_classes * (20 if _is_dense(rows) else 1)
+    is_narrow = size <= min(20 * worth, _MOST_SHARED)
+    return bool(n_classes > 1 and is_narrow and size**2 <= rows.n_rows * worth)
+
+
+def _is_dense(rows: Rows) -> bool:
+    return isinstance(rows, MemoryRows) and isinstance(rows.blocks[0].x, Dense)
+
+
+def suits_whole_blocks(objective: "Objective") -> bool:
+    """Whether those blocks are formed whole, or share one covariance."""
+    return len(objective.origin) <= MOST_WHOLE
+
+
+def suits_quasi_newton(problem: "Problem", objective: "Objective") -> bool:
+    """Whether there are so many classes and terms that passes in float32 beat any Newton step."""
+    rows = objective.rows
+    if not (objective.family.n_reference and isinstance(rows, MemoryRows) and _is_dense(rows)):
+        return False
+    if hessian_cost(objective) <= _VERY_DEAR or not suits_class_blocks(objective):
+        return False
+    sizes = np.append(objective.reach[objective.reach > 0], problem.total_weight / problem.n_rows)
+    in_range = bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
+    return in_range and all(block.offset is None for block in rows.blocks)
 
 
 def suits_pair_products(n_terms: int, count: int) -> bool:

@@ -40,6 +40,33 @@ def decrement_after_newton(decrement: float, loglik: float) -> float:
     return min(decrement, 1e3 * decrement * decrement / unit)
 
 
+class SecantPairs:
+    """The latest steps, each with the fall in the gradient over it. If it `scales`, the stand-in
+    for H is first scaled to fit the last pair."""
+
+    def __init__(self, most: int = _PAIRS, *, scales: bool = False) -> None:
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=most)
+        self._scales = scales
+
+    def add(self, step: Floats, grad_change: Floats) -> None:
+        if (curvature := float(np.vdot(step, grad_change))) > 0:
+            self._pairs.append((step, grad_change, curvature))
+
+    def solve(self, stand_in: Callable[[Floats], Floats], gradient: Floats) -> Floats:
+        """H⁻¹·gradient, by the two-loop recursion."""
+        rest, alphas = gradient, []
+        for s, y, sy in reversed(self._pairs):
+            alphas.append(np.vdot(s, rest) / sy)
+            rest = rest - alphas[-1] * y
+        change = stand_in(rest)
+        if self._scales and self._pairs:
+            _, y, sy = self._pairs[-1]
+            change *= sy / max(float(np.vdot(y, stand_in(y))), 1e-300)
+        for s, y, sy in self._pairs:
+            change += (alphas.pop() - np.vdot(y, change) / sy) * s
+        return change
+
+
 class Newton:
     """`cost` is that of `curvature_at`, in passes; at 0, only the last steps reuse an H."""
 
@@ -52,7 +79,7 @@ class Newton:
         self._curvature_at, self._cost = curvature_at, cost
         self.curvature = first
         self._previous: Point | None = None
-        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_PAIRS)
+        self._pairs = SecantPairs()
         self._decrements: list[float] = []
 
     def __call__(self, point: Point, target: float) -> Move:
@@ -60,27 +87,17 @@ class Newton:
         is_last = previous is not None and self._decrements[-1] < _NEARLY * abs(point.loglik)
         if self.curvature is not None and (previous is None or self._cost or is_last):
             if previous is not None and self._cost:
-                self._remember(point.coef - previous.coef, previous.gradient - point.gradient)
+                self._pairs.add(point.coef - previous.coef, previous.gradient - point.gradient)
             move = self._two_loop(self.curvature, point)
             if not self._is_slow(move.remaining, target):
                 return move
         self.curvature = self._curvature_at(point.coef)
-        self._pairs.clear()
+        self._pairs = SecantPairs()
         self._decrements.clear()
         return self._two_loop(self.curvature, point)
 
-    def _remember(self, step: Floats, grad_change: Floats) -> None:
-        if (curvature := float(np.vdot(step, grad_change))) > 0:
-            self._pairs.append((step, grad_change, curvature))
-
     def _two_loop(self, curvature: Curvature, point: Point) -> Move:
-        rest, alphas = point.gradient, []
-        for s, y, sy in reversed(self._pairs):
-            alphas.append(np.vdot(s, rest) / sy)
-            rest = rest - alphas[-1] * y
-        change = curvature.solve(rest)
-        for s, y, sy in self._pairs:
-            change += (alphas.pop() - np.vdot(y, change) / sy) * s
+        change = self._pairs.solve(curvature.solve, point.gradient)
         decrement = max(float(np.vdot(point.gradient, change)), 0.0)
         self._decrements.append(decrement)
         if len(self._decrements) == 1:

@@ -22,6 +22,7 @@ class Point(NamedTuple):
     value: float  # The objective, penalty included.
     gradient: Floats
     loglik: float
+    noise: float = 1e-12  # The least relative rounding error of `value`.
 
     def rounding(self, extent: Floats | None) -> float:
         """The noise in `value`: that of a long sum, or of scores whose large summands cancel.
@@ -29,7 +30,7 @@ class Point(NamedTuple):
         `extent` is the most that a unit of each coefficient moves any row's score.
         """
         size = 0.0 if extent is None else float((np.abs(self.coef) * extent).max())
-        return abs(self.value) * min(max(1e-12, 1e-16 * size), 1e-7)
+        return abs(self.value) * max(self.noise, min(1e-16 * size, 1e-7))
 
 
 class Move(NamedTuple):

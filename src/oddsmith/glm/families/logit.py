@@ -177,8 +177,8 @@ class Multinomial(Logit):
         return out.reshape(n_classes * size, -1)
 
     def intercept_information(self, curvature_of: PerBlock, block: Block) -> Floats:
-        probabilities = curvature_of(block)
-        products: Floats = -(probabilities * block.weights()) @ probabilities.T
+        scaled = curvature_of(block) * np.sqrt(block.weights())
+        products: Floats = -(scaled @ scaled.T)
         np.fill_diagonal(products, 0)
         products -= np.diag(products.sum(axis=0))
         return products
