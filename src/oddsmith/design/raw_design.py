@@ -17,7 +17,12 @@ from oddsmith.typedefs import Floats
 
 
 def rebuilt(
-    schema: Schema, columns: Mapping[str, Cleaned], n_rows: int, place: str | int = "a row"
+    schema: Schema,
+    columns: Mapping[str, Cleaned],
+    n_rows: int,
+    place: str | int = "a row",
+    *,
+    strict: bool = True,
 ) -> Design:
     """The design of cleaned columns. For an error, `place` names them, or numbers the first row."""
 
@@ -25,7 +30,7 @@ def rebuilt(
         return place if isinstance(place, str) else f"row {place + row}"
 
     rows = Table((), n_rows, [].__getitem__, locate=locate)
-    return design_of(schema, CleanTable(schema.named, columns, rows))
+    return design_of(schema, CleanTable(schema.named, columns, rows, strict=strict))
 
 
 def stored(feature: Feature, values: Sequence[float] | Floats) -> Floats:

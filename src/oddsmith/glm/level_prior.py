@@ -61,7 +61,7 @@ def _left_out(family: Family, coef: Floats, origin: Floats, root: Floats, block:
         covariance, curvature = (np.einsum("jki,jli->ikl", x, x) for x in (parts, loadings))
         scores = run.scores(coef, origin)
         family.to_residuals(residuals := scores.copy(), case)
-        pull = np.linalg.solve(np.eye(count) - curvature @ covariance, residuals.T[..., None])
-        scores -= (covariance @ pull)[..., 0].T
+        left_out = np.linalg.solve(np.eye(count) - curvature @ covariance, residuals.T[..., None])
+        scores -= (covariance @ left_out)[..., 0].T
         total += family.to_residuals(scores, run)
     return total

@@ -288,10 +288,7 @@ class Ordinal(Family):
     def _packed(self, curvature: Floats, origin: Floats, block: Block) -> Floats:
         (below, above, width), count = curvature, self.n_predictors - 1
         ranks, unit = self.ranks.take(block.codes), _constant(origin, block)
-        out, spread = (
-            np.zeros(2 * [count + len(origin) + 1]),
-            self._spread(below, below, above, ranks),
-        )
+        out = np.zeros(2 * [count + len(origin) + 1])
         out[count:, count:] = block.x.sandwich(below + above, origin)
         if count:
             spread = self._spread(below, below, above, ranks)

@@ -8,13 +8,11 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from oddsmith import limits
-from oddsmith.design.clean import design_of
 from oddsmith.design.columns import Category, Cleaned, Values
 from oddsmith.design.dataset import Dataset
+from oddsmith.design.raw_design import rebuilt
 from oddsmith.design.schema import Schema
-from oddsmith.design.terms.term import CleanTable
 from oddsmith.errors import DataError
-from oddsmith.io.table import Table
 from oddsmith.matrix.basis import find_basis
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
@@ -30,7 +28,7 @@ _NEGLIGIBLE = 1e-6  # Of a standard deviation.
 
 
 @dataclass(frozen=True)
-class Cases:
+class IncompleteCases:
     """Their order depends on their values alone, so the rows' own order changes no draw."""
 
     data: Dataset
@@ -135,8 +133,7 @@ class Cases:
 
 def encoded(schema: Schema, columns: Mapping[str, Values], *, strict: bool = True) -> Design:
     cleaned = {name: Cleaned(values) for name, values in columns.items()}
-    rows = Table((), len(next(iter(columns.values()))), [].__getitem__)
-    return design_of(schema, CleanTable(schema.named, cleaned, rows, strict=strict))
+    return rebuilt(schema, cleaned, len(next(iter(columns.values()))), 0, strict=strict)
 
 
 def _sorted(keys: Sequence[Values]) -> Indices:

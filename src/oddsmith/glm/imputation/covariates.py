@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from oddsmith.design.columns import Category, Values
 from oddsmith.glm.families import logit_family
-from oddsmith.glm.imputation.posterior import Posterior, Prior
+from oddsmith.glm.imputation.posterior import CoefSampler, Prior
 from oddsmith.glm.objective import Objective
 from oddsmith.linalg import cholesky, span
 from oddsmith.matrix.block import Block
@@ -26,7 +26,7 @@ _SLOTS = 4  # A case of mean weight has so many places among the donors.
 
 
 @dataclass
-class Predictors:
+class Regressors:
     """A constant, and what the models read. Here a matrix is predictors × cases."""
 
     values: Floats
@@ -66,7 +66,7 @@ class Predictors:
 
 
 @dataclass(frozen=True)
-class Scale:
+class LogScale:
     """log(sign·(x − edge) + shift), on which a skewed number is nearly normal; or x as it is."""
 
     sign: float = 0.0
@@ -80,11 +80,14 @@ class Scale:
         return self.edge + self.sign * self.shift * np.expm1(np.minimum(z, 50)) if self.sign else z
 
     @staticmethod
-    def best(x: Floats, predictors: Floats, weight: Floats) -> "Scale":
+    def best(x: Floats, predictors: Floats, weight: Floats) -> "LogScale":
         """By the likelihood of the regression, as in Box and Cox (1964)."""
         deviation, sign = float(x.std()), float(np.sign(((x - x.mean()) ** 3).sum()))
         edge = float(x.min() if sign > 0 else x.max())
-        scales = [Scale(), *(Scale(sign, edge, shift * deviation) for shift in _SHIFTS if sign)]
+        scales = [
+            LogScale(),
+            *(LogScale(sign, edge, shift * deviation) for shift in _SHIFTS if sign),
+        ]
         z, weighted = np.array([scale.to(x) for scale in scales]), predictors * weight
         coef = cholesky(weighted @ predictors.T).solve(weighted @ z.T)
         squares = np.maximum((z - coef.T @ predictors) ** 2 @ weight, 1e-300)
@@ -102,14 +105,16 @@ class NumberModel:
     """
 
     def __init__(
-        self, table: Predictors, own: slice, values: Floats, gaps: Indices, *, confined: bool
+        self, table: Regressors, own: slice, values: Floats, gaps: Indices, *, confined: bool
     ) -> None:
         """Draws are `confined` to the observed range where a formula transforms them."""
         self.table, self.own, self.gaps = table, own, gaps
         self.used = table.chosen(own, gaps, len(table.gram))
         self.observed = np.delete(np.arange(len(values)), gaps)
         known, predictors = values[self.observed], table.values[self.used]
-        self.scale = Scale.best(known, predictors[:, self.observed], table.weights[self.observed])
+        self.scale = LogScale.best(
+            known, predictors[:, self.observed], table.weights[self.observed]
+        )
         distinct = np.unique(known)
         self.grid = distinct if 2 * len(distinct) <= len(known) else None  # Counts, scores.
         self.range = distinct[[0, -1]] if confined or self.scale.sign else None
@@ -164,7 +169,7 @@ class LevelModel:
     """Bayesian logistic or multinomial regression."""
 
     def __init__(
-        self, table: Predictors, own: slice, values: Values, gaps: Indices, levels: Values
+        self, table: Regressors, own: slice, values: Values, gaps: Indices, levels: Values
     ) -> None:
         self.table, self.own, self.gaps, self.levels = table, own, gaps, levels
         self.codes = levels.searchsorted(values).clip(max=len(levels) - 1).astype(np.int16)
@@ -172,7 +177,7 @@ class LevelModel:
         self.used = table.chosen(own, gaps, _MOST_UNKNOWNS // len(levels))[1:]
         self.free = np.ones((self.family.n_predictors, 1 + len(self.used)), bool)
         self.free[: self.family.n_reference] = False
-        self.posterior = Posterior(np.zeros(self.free.shape))
+        self.posterior = CoefSampler(np.zeros(self.free.shape))
 
     def propose(self, count: int, generator: np.random.Generator) -> Values:
         """Count × gaps values. The first call reads only the observed ones."""
@@ -208,6 +213,3 @@ def levels_of(feature: object, values: Values, gaps: Indices) -> Values | None:
         return np.arange(len(feature.levels))
     distinct = np.unique(np.delete(values, gaps))
     return distinct if len(distinct) <= FEW_VALUES else None
-
-
-Model = NumberModel | LevelModel

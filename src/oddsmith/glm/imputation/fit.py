@@ -15,7 +15,7 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.design.fills.learn import learn_fills
 from oddsmith.design.weights import kind_of
 from oddsmith.errors import OddsmithWarning, ParameterError
-from oddsmith.glm.imputation.cases import Cases, Imputation
+from oddsmith.glm.imputation.cases import Imputation, IncompleteCases
 from oddsmith.glm.imputation.sampler import impute
 from oddsmith.glm.optimum import Optimum
 from oddsmith.glm.result import Imputed, LogisticFit, Smoothing
@@ -32,13 +32,13 @@ if TYPE_CHECKING:
 class Imputations:
     """Only the drawn values are held. A completed copy of the rows lasts for one fit."""
 
-    cases: Cases
+    cases: IncompleteCases
     settings: "LogisticSettings"
     seed: int
     draws: Sequence[Imputation]
 
     @classmethod
-    def of(cls, cases: Cases, settings: "LogisticSettings", seed: int) -> Self:
+    def of(cls, cases: IncompleteCases, settings: "LogisticSettings", seed: int) -> Self:
         return cls(cases, settings, seed, impute(cases, settings, settings.imputations, seed))
 
     def fits(self) -> Iterator[tuple[Dataset, LogisticFit, list[OddsmithWarning]]]:
@@ -72,7 +72,7 @@ def imputes(data: Dataset, settings: "LogisticSettings") -> bool:
 def fit_imputed(data: Dataset, raw: Rows, settings: "LogisticSettings", run: Run) -> LogisticFit:
     seed = 0 if run.generator is None else int(run.generator.integers(2**63))
     kind = kind_of(data.rows, data.counts, data.encoding.options.weight_kind)
-    cases = Cases.of(data, raw, counted=kind == "frequency")
+    cases = IncompleteCases.of(data, raw, counted=kind == "frequency")
     fits, told = [], dict[type[OddsmithWarning], OddsmithWarning]()
     for _, fit, warnings in Imputations.of(cases, settings, seed).fits():
         fits.append(fit)

@@ -38,7 +38,7 @@ class Prior:
 
 
 @dataclass
-class Posterior:
+class CoefSampler:
     """Its rows change a little between draws, so a Newton step or two finds the mode again."""
 
     mode: Floats
@@ -47,14 +47,14 @@ class Posterior:
 
     def draw(self, objective: Objective, generator: np.random.Generator) -> Floats:
         is_old = self.draws < _SETTLING or not self.draws % _LIFETIME
-        hessian = self._climb(objective, None if is_old else self.hessian)
+        hessian = self._to_mode(objective, None if is_old else self.hessian)
         self.hessian, self.draws = hessian, self.draws + 1
         lower, coef = hessian.factor.lower, self.mode.copy()
         normal = generator.standard_normal(len(lower))
         coef[objective.free] += lapack.dtrtrs(lower, normal, 1, 1)[0]
         return coef
 
-    def _climb(self, objective: Objective, hessian: Hessian | None) -> Hessian:
+    def _to_mode(self, objective: Objective, hessian: Hessian | None) -> Hessian:
         point, is_fresh = objective(self.mode.copy()), hessian is None
         for step in range(_MOST_STEPS):
             if hessian is None or is_fresh or step > 1:

@@ -20,9 +20,9 @@ from oddsmith.design.schema import Schema
 from oddsmith.design.terms.plain import Linear
 from oddsmith.design.terms.product import Expression, Product
 from oddsmith.design.terms.term import Term
-from oddsmith.glm.imputation.cases import Cases, Imputation, encoded
-from oddsmith.glm.imputation.covariates import LevelModel, NumberModel, Predictors, levels_of
-from oddsmith.glm.imputation.posterior import Posterior, Prior
+from oddsmith.glm.imputation.cases import Imputation, IncompleteCases, encoded
+from oddsmith.glm.imputation.covariates import LevelModel, NumberModel, Regressors, levels_of
+from oddsmith.glm.imputation.posterior import CoefSampler, Prior
 from oddsmith.glm.problem import Problem
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import MemoryRows
@@ -39,7 +39,9 @@ _SLOWEST = 0.95
 _ENOUGH_GAPS = 30  # To measure a column's correlation between sweeps.
 
 
-def impute(cases: Cases, settings: "LogisticSettings", count: int, seed: int) -> list[Imputation]:
+def impute(
+    cases: IncompleteCases, settings: "LogisticSettings", count: int, seed: int
+) -> list[Imputation]:
     chain = _Chain(cases, settings, np.random.default_rng(seed))
     spacing = chain.spacing([chain.sweep() for _ in range(_FIRST_SWEEPS)])
     for _ in range(3 * spacing - _FIRST_SWEEPS):
@@ -64,7 +66,7 @@ class _Column:
 
 class _Chain:
     def __init__(
-        self, cases: Cases, settings: "LogisticSettings", generator: np.random.Generator
+        self, cases: IncompleteCases, settings: "LogisticSettings", generator: np.random.Generator
     ) -> None:
         self.cases, self.generator, schema = cases, generator, cases.schema
         self.columns = {name: values.copy() for name, values in cases.columns.items()}
@@ -79,7 +81,7 @@ class _Chain:
         covariance *= np.outer(*2 * [problem.bounds.high > problem.bounds.low])
         prior = Prior.of(covariance, np.isin(np.arange(schema.width), schema.indicators))
         self.objective = problem.objective(prior.penalty(*problem.blocks), prior.aliased)
-        self.posterior = Posterior(problem.null_coef())
+        self.posterior = CoefSampler(problem.null_coef())
         table = self._predictors()
         self.incomplete = [self._column(name, table) for name in cases.gaps]
 
@@ -127,7 +129,7 @@ class _Chain:
         present[gaps] = values
         return values
 
-    def _predictors(self) -> Predictors:
+    def _predictors(self) -> Regressors:
         """The raw columns, the offset, and a formula's terms that no gap touches."""
         schema, block = self.cases.schema, self.block
         parts = [np.ones((1, block.n_rows)), self.cases.block.x.array().T]
@@ -139,9 +141,9 @@ class _Chain:
         values = np.ascontiguousarray(np.vstack(parts))
         values[1:][np.ptp(values[1:], axis=1) == 0] = 0
         is_indicator = np.isin(np.arange(len(values)), 1 + schema.raw.indicators)
-        return Predictors(values, is_indicator, block.weight)
+        return Regressors(values, is_indicator, block.weight)
 
-    def _column(self, name: str, table: Predictors) -> _Column:
+    def _column(self, name: str, table: Regressors) -> _Column:
         schema, gaps, values = self.cases.schema, self.cases.gaps[name], self.columns[name]
         position = list(schema.named).index(name)
         span = schema.raw.spans[position][1]

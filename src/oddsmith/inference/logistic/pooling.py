@@ -14,7 +14,7 @@ from functools import cached_property
 
 import numpy as np
 
-from oddsmith.glm.imputation.cases import Cases
+from oddsmith.glm.imputation.cases import IncompleteCases
 from oddsmith.glm.imputation.fit import Imputations
 from oddsmith.inference.logistic.covariance import CoefCovariance, Errors, covariance
 from oddsmith.inference.logistic.fitted import Fitted
@@ -90,7 +90,7 @@ class PooledFitted(Fitted):
 
     def raw_rows_of(self, inputs: Inputs | None) -> Rows:
         rows = super().raw_rows_of(inputs)
-        cases = Cases.of(replace(self.data, rows=rows), rows, counted=_is_counted(self))
+        cases = IncompleteCases.of(replace(self.data, rows=rows), rows, counted=_is_counted(self))
         return cases.stacked(self.imputations.draws, cases.schema.raw)
 
     def each(self) -> Iterator[Fitted]:
@@ -106,7 +106,7 @@ def pooled(
     if (imputed := fitted.fit.imputed) is None:
         plain = None if fitted.without_errors else _Unimputed(**vars(_errors(fitted, kind)))
         return fitted, plain, fit_statistics(fitted)
-    cases = Cases.of(fitted.data, fitted.raw_rows, counted=_is_counted(fitted))
+    cases = IncompleteCases.of(fitted.data, fitted.raw_rows, counted=_is_counted(fitted))
     if fitted.data.counts.table_rows and kind in ("robust", "design"):
         kind = "cluster"  # The cases of one row of counts are a group.
     given = {name: getattr(fitted, name) for name in fitted.__dataclass_fields__}
