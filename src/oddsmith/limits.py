@@ -1,7 +1,7 @@
 """Stated limits. Input past them is refused before memory is spent."""
 
-MOST_CLASSES = 1_000
-MOST_NUMERIC_CLASSES = 100  # More distinct numbers than this is a quantity, not a label.
+MOST_CLASSES = 20_000
+MOST_PAIRED_CLASSES = 3_000  # For a table of every class against every other.
 MOST_FRACTIONAL_CLASSES = 10
 MOST_LEVELS = 50_000  # Of one category.
 MOST_TABLE_TERMS = 200_000

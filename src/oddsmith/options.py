@@ -82,7 +82,7 @@ class SearchOptions:
     Cs: int | ArrayLike = 20
     l1_ratios: Sequence[float] = (0.0,)
     cv: CrossValidation = 5
-    scoring: str = "neg_log_loss"
+    scoring: str | Callable[..., Any] = "neg_log_loss"
     rule: str = "best"
 
 

@@ -165,7 +165,7 @@ def test_a_saved_model_keeps_its_choice(tmp_path):
 
 def test_classes_too_rare_to_hold_out():
     X, y = simulated(60, 2)
-    with pytest.raises(DataError, match="two rows of each class"):
+    with pytest.warns(DataWarning, match="no training rows of `True`"):
         LogisticRegressionCV().fit(X, np.arange(60) == 0)
     with pytest.raises(DataError, match="No fold holds the classes"):
         LogisticRegressionCV(Cs=2, cv=LeaveOneOut(), scoring="roc_auc").fit(X[:12], y[:12])
@@ -186,7 +186,7 @@ def test_classes_too_rare_to_hold_out():
         {"l1_ratios": 0.5},
         {"l1_ratios": [2]},
         {"scoring": "log_loss"},
-        {"scoring": len},
+        {"scoring": 3},
         {"rule": "min"},
     ],
 )

@@ -55,12 +55,10 @@ def predict(
     from oddsmith.present.scored_table import scored_table
 
     kept, threads = column_names(keep, source), thread_count()
-    score = partial(
-        scoring, scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads
-    )
+    score = partial(scored_table, model, keep=kept, axes=axes, top=reasons, threads=threads)
     is_matched = model.fit.settings.is_conditional  # Groups stay whole.
     tables = watched_tables(model, [source.table] if is_matched else source.tables())
-    blocks = warning_once(unwatched()(score), tables)
+    blocks = warning_once(unwatched()(lambda table: scoring(score, table)), tables)
     if file is None:
         print_table(console.between_progress(blocks))
     else:

@@ -17,7 +17,13 @@ from oddsmith.design import trials
 from oddsmith.design.array_loading import array_block, array_tally, labelled_array, learn_array
 from oddsmith.design.arrays import as_design, checked_bounds
 from oddsmith.design.describe import dropped_notes
-from oddsmith.design.labels import class_order, event_position, find_classes, refuse_no_rows
+from oddsmith.design.labels import (
+    check_repeats,
+    class_order,
+    event_position,
+    find_classes,
+    refuse_no_rows,
+)
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
 from oddsmith.design.settings import ALLOWS_NAN, GapRule, TermSettings, needs_all_rows
@@ -285,10 +291,14 @@ def _training_data(
     if is_read or (options.missing in ALLOWS_NAN and _may_hold_gaps(inputs.X)):
         parts, encoding = _learnt(parts, options, named, _ALL_ROWS, is_batch=is_batch)
         with collecting():  # The profile has told of all that there is.
-            return _labelled(encoding, parts, "training")
-    schema, labels, order = learn_array(parts, named)
-    encoding = Encoding(schema, labels, options=options, order=class_order(labels, order))
-    return _labelled(encoding, parts, "training")
+            data = _labelled(encoding, parts, "training")
+    else:
+        schema, labels, order = learn_array(parts, named)
+        encoding = Encoding(schema, labels, options=options, order=class_order(labels, order))
+        data = _labelled(encoding, parts, "training")
+    if named is None:
+        check_repeats(encoding.classes, data.counts.rows)
+    return data
 
 
 def _may_hold_gaps(X: object) -> bool:

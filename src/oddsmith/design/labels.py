@@ -12,6 +12,8 @@ from oddsmith.kernels import codes as labels
 from oddsmith.notices import option, warn
 from oddsmith.typedefs import Codes, Indices, Label, Labels, Mask
 
+_FEW_NUMBERS, _FEW_TEXTS = 100, 1000  # So many values are classes, however seldom they repeat.
+
 
 def find_classes(y: Labels) -> tuple[Labels, Codes]:
     """The sorted distinct labels, and each row's position among them."""
@@ -151,23 +153,53 @@ def _spelling(label: object) -> str:
 
 
 def check_classes(classes: Labels) -> None:
-    """Refuse a target that is a quantity or an identifier."""
+    """Refuse a target whose values alone show it to be a quantity or an identifier."""
     most = limits.MOST_CLASSES
-    if classes.dtype.kind in "iuf":
-        whole = classes.dtype.kind != "f" or bool((classes % 1 == 0).all())
-        most = limits.MOST_NUMERIC_CLASSES if whole else limits.MOST_FRACTIONAL_CLASSES
-        if len(classes) > most:
-            raise DataError(
-                f"The target holds {len(classes):,} distinct numbers, so it is a continuous "
-                "quantity and not a class label. Choose another target, group its values into "
-                "classes, or write the labels as text. If it counts events, or is a proportion, "
-                f"pass the totals as {option('trials=', '--trials')}."
-            )
+    is_fractional = classes.dtype.kind == "f" and bool((classes % 1).any())
+    if is_fractional and len(classes) > limits.MOST_FRACTIONAL_CLASSES:
+        raise _quantity(classes)
     if len(classes) > most:
         raise DataError(
             f"The target holds {len(classes):,} distinct values, and the limit is {most:,} "
             "classes. Choose another target, or merge its rare classes."
         )
+
+
+def check_repeats(classes: Labels, rows: Indices) -> None:
+    """Refuse a target of many values that too few `rows` share for them to be classes."""
+    is_numeric = classes.dtype.kind in "iuf"
+    if len(classes) <= (_FEW_NUMBERS if is_numeric else _FEW_TEXTS):
+        return
+    lone = np.count_nonzero(rows == 1)
+    # Labels that were recoded as 0, 1, 2, … may have a long tail. A quantity's tails have holes.
+    is_measured = is_numeric and not (classes[0] >= 0 and classes[-1] < 1.25 * len(classes))
+    if lone > (0.05 if is_measured else 0.5) * len(classes):
+        raise (
+            _quantity(classes)
+            if is_numeric
+            else DataError(
+                f"The target holds {len(classes):,} distinct values, of which {lone:,} occur only "
+                "once. Choose another target, or merge its rare classes."
+            )
+        )
+
+
+def check_pairs(n_classes: int, table: str) -> None:
+    """Refuse a table of every class against every other that would take too much memory."""
+    if n_classes > limits.MOST_PAIRED_CLASSES:
+        raise DataError(
+            f"This needs a {table} of {n_classes:,} × {n_classes:,} classes, and the limit is "
+            f"{limits.MOST_PAIRED_CLASSES:,}. Merge classes, or work from `predict_proba`."
+        )
+
+
+def _quantity(classes: Labels) -> DataError:
+    return DataError(
+        f"The target holds {len(classes):,} distinct numbers, so it is a continuous "
+        "quantity and not a class label. Choose another target, group its values into "
+        "classes, or write the labels as text. If it counts events, or is a proportion, "
+        f"pass the totals as {option('trials=', '--trials')}."
+    )
 
 
 def gaps_in(y: Labels) -> Mask | None:

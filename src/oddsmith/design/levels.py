@@ -32,6 +32,11 @@ def category_of(name: str, profile: ColumnProfile, notation: Notation) -> Catego
     if profile.by_value or notation.untyped:
         if shown.keys() <= {"false", "true"}:
             source, levels = "boolean", [level.title() for level in levels]
+            if (
+                len(levels) == 1 and not profile.missing.rows
+            ):  # It keeps its term, as a number does.
+                shares = (1.0, 0.0) if levels == ["False"] else (0.0, 1.0)
+                levels = ["False", "True"]
         elif plain := _as_plain_numbers(levels):
             source, levels = "number", plain
     return Category(name, tuple(levels), shares, profile.missing.rows, source, respelled)

@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import exceptions
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 from sklearn.utils import Tags
 
 from oddsmith.design.dataset import Dataset, training_data
 from oddsmith.design.settings import ALLOWS_NAN, TermSettings
-from oddsmith.errors import DataError, counted, listed
+from oddsmith.errors import ConvergenceWarning, DataError, counted, listed
 from oddsmith.estimators.decision import Deciding, shallow_copy
 from oddsmith.estimators.explaining import Explaining
+from oddsmith.estimators.onnx_pipelines import Convertible
 from oddsmith.estimators.scoring import scoring_method
 from oddsmith.io.inputs import Inputs, is_unread
 from oddsmith.io.parts import OnePart
@@ -39,10 +41,21 @@ F = TypeVar("F", bound=Fit)
 
 _FEW_CELLS = 10_000
 
+# A filter on scikit-learn's warning must catch ours, whose own module cannot import scikit-learn.
+if not issubclass(ConvergenceWarning, exceptions.ConvergenceWarning):
+    ConvergenceWarning.__bases__ += (exceptions.ConvergenceWarning,)
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Classifier(
-    Deciding, Explaining, ClassifierMixin, BaseEstimator, RunOptions, TermOptions, Generic[F]
+    Convertible,
+    Deciding,
+    Explaining,
+    ClassifierMixin,
+    BaseEstimator,
+    RunOptions,
+    TermOptions,
+    Generic[F],
 ):
     event: Label | None = None
 
@@ -170,22 +183,33 @@ class Classifier(
         """
         return self.model_.encoding.flags(Inputs(X), thread_count(self.n_jobs))
 
-    def score(self, X: Data, y: Vector, sample_weight: Vector | None = None) -> float:
+    def score(
+        self,
+        X: Data,
+        y: Vector,
+        sample_weight: Vector | None = None,
+        *,
+        offset: Vector | None = None,
+    ) -> float:
         """The share of rows that get the right class.
 
         Parameters
         ----------
         X : array, table or path
         y : vector or column name
-        sample_weight : vector or column name, optional
+        sample_weight, offset : vector or column name, optional
 
         Returns
         -------
         float
         """
-        inputs = Inputs(X, y, sample_weight, weight_kind="frequency")
+        inputs = Inputs(X, y, sample_weight, offset, weight_kind="frequency")
         if not (is_unread(X) or isinstance(y, str) or isinstance(sample_weight, str)):
-            return float(super().score(X, y, sample_weight))
+            from sklearn.metrics import accuracy_score
+
+            return float(
+                accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
+            )
         from oddsmith.metrics.evaluation import evaluate_model
 
         # The kind of weights changes only intervals, and there are none here.
@@ -268,8 +292,8 @@ class Classifier(
     def _spec(self) -> Spec[F]:
         """The parameters, checked."""
 
-    def _fit(self, inputs: Inputs, run: Run | None = None) -> Self:
-        spec, run = self._spec, run or Run(thread_count(self.n_jobs))
+    def _fit(self, inputs: Inputs, run: Run | None = None, spec: Spec[F] | None = None) -> Self:
+        spec, run = spec or self._spec, run or Run(thread_count(self.n_jobs))
         _warn_of_column_vector(inputs.y)
         with printing_progress(self.verbose):
             self._model = fit(spec, inputs, run)

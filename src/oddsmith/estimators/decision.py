@@ -6,15 +6,18 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.metaestimators import available_if
 
 from oddsmith.design.arrays import as_weights
 from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.explaining import Explaining
+from oddsmith.estimators.onnx_pipelines import Convertible
 from oddsmith.estimators.scoring import scoring_method
 from oddsmith.io.inputs import Inputs, as_vector, is_unread
 from oddsmith.models import posterior
@@ -79,7 +82,7 @@ def _inner_has(method: str) -> Callable[["BayesDecision"], bool]:
 
 
 @dataclass(eq=False, repr=False)
-class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class BayesDecision(Convertible, Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Take the action of least expected cost, at the class rates where the model is used.
 
     Parameters
@@ -156,6 +159,7 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self
         """
         foreign.check_classifier(self.estimator)
+        sample_weight, fit_params = self._routed("fit", sample_weight, fit_params)
         given = inputs = Inputs(X, y, sample_weight)
         if not foreign.is_own(self.estimator):
             inputs = foreign.without_names(inputs)
@@ -332,7 +336,9 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         summary: Summary | GaussianSummary = self.estimator_.summary(*args, **options)
         return summary
 
-    def score(self, X: Data, y: Vector, sample_weight: Vector | None = None) -> float:
+    def score(
+        self, X: Data, y: Vector, sample_weight: Vector | None = None, **params: Any
+    ) -> float:
         """The share of rows that get the right class. An abstention is not right.
 
         Parameters
@@ -340,15 +346,18 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         X : array, table or path
         y : vector or column name
         sample_weight : vector or column name, optional
+        **params
+            Passed on to `predict`: an `offset`.
 
         Returns
         -------
         float
         """
+        sample_weight, params = self._routed("score", sample_weight, params)
         if self._fitted.own and is_unread(X):
-            return float(self._fitted.own.score(X, y, sample_weight))
+            return float(self._fitted.own.score(X, y, sample_weight, **params))
         inputs = foreign.without_names(Inputs(X, y, sample_weight))
-        predicted = self.predict(X if self._fitted.own else inputs.X)
+        predicted = self.predict(X if self._fitted.own else inputs.X, **params)
         right = predicted == as_vector(inputs.y, "y", len(predicted)).astype(object)
         weight = as_weights(inputs.weight, len(predicted))
         return float(np.average(right, weights=weight))
@@ -375,6 +384,32 @@ class BayesDecision(Explaining, ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         twin, inner = shallow_copy(self), copy(foreign.thawed(self.estimator_))
         inner._model = replace(moved.model_, event=inner.model_.event, decision=None)
         return twin._settle(inner, moved.model_.decision)
+
+    def get_metadata_routing(self) -> Any:
+        """The estimator's requests for metadata, unless the decision has been given its own.
+
+        Returns
+        -------
+        MetadataRouter or MetadataRequest
+        """
+        if hasattr(self, "_metadata_request"):
+            return super().get_metadata_routing()
+        mapping = MethodMapping()
+        for method in ("fit", "score", "predict", "predict_proba", "predict_log_proba"):
+            mapping.add(caller=method, callee=method)
+        router = MetadataRouter(type(self).__name__)
+        return router.add(estimator=self.estimator, method_mapping=mapping)
+
+    def _routed(
+        self, method: str, weight: Vector | None, params: dict[str, Any]
+    ) -> tuple[Vector | None, dict[str, Any]]:
+        """The weights and the other metadata, which may have come under the estimator's aliases."""
+        is_router = get_config()["enable_metadata_routing"] and not hasattr(
+            self, "_metadata_request"
+        )
+        if params and is_router:
+            params = dict(process_routing(self, method, **params).estimator[method])
+        return params.pop("sample_weight", weight), params
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")

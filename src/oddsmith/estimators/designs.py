@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from oddsmith.design.settings import TermSettings
+from oddsmith.estimators import foreign
+from oddsmith.estimators.attributes import read_only
 from oddsmith.estimators.base import printing_progress
-from oddsmith.estimators.logistic import FittedLogistic, seeded
+from oddsmith.estimators.logistic import FittedLogistic, imputing
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.designs import ConditionalSettings, OrdinalSettings
 from oddsmith.glm.families import Ordinal
@@ -90,12 +92,11 @@ class OrdinalRegression(
         -------
         self
         """
-        is_seeded = self.missing == "multiple" and self.random_state is not None
-        generator = seeded(self.random_state, 0) if is_seeded else None
-        run = Run(thread_count(self.n_jobs), generator=generator)
+        run = Run(thread_count(self.n_jobs), generator=imputing(self.missing, self.random_state))
         return self._fit(Inputs(X, y, sample_weight, offset), run)
 
     @property
+    @read_only
     def cutpoints_(self) -> Floats:
         return self._family.cutpoints(self.model_.fit.coef)
 
@@ -246,6 +247,35 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         ndarray of shape (rows,)
         """
         return scoring(WithinGroups.utilities, self.model_, self._rows(X, offset))
+
+    def score(
+        self,
+        X: Data,
+        y: Vector,
+        sample_weight: Vector | None = None,
+        *,
+        groups: Vector | None = None,
+        offset: Vector | None = None,
+    ) -> float:
+        """The share of rows that get the right class.
+
+        Parameters
+        ----------
+        X : array, table or path
+        y : vector or column name
+        sample_weight, groups, offset : vector or column name, optional
+
+        Returns
+        -------
+        float
+        """
+        if groups is None:
+            return super().score(X, y, sample_weight, offset=offset)
+        from sklearn.metrics import accuracy_score
+
+        given = foreign.without_names(Inputs(X, y, sample_weight))
+        predicted = self.predict(X, groups, offset=offset)
+        return float(accuracy_score(given.y, predicted, sample_weight=given.weight))
 
     def decide(self, **options: object) -> NoReturn:  # noqa: ARG002
         """Refused: costs and priors need each row's own probability.

@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from oddsmith.checks import check_count
 from oddsmith.design.settings import TermSettings
 from oddsmith.errors import DataError
+from oddsmith.estimators.attributes import read_only
 from oddsmith.estimators.base import Classifier
 from oddsmith.estimators.scoring import scoring_method
 from oddsmith.gaussian import GaussianFit, GaussianSettings
@@ -50,15 +51,18 @@ class FittedGaussian(Classifier[GaussianFit]):
     """What a fitted Gaussian model offers, whoever chose its settings."""
 
     @property
+    @read_only
     def priors_(self) -> Floats:
-        return self._result.priors.copy()
+        return self._result.priors
 
     @property
+    @read_only
     def means_(self) -> Floats:
         """Classes × terms."""
-        return self._result.normals.means.copy()
+        return self._result.normals.means
 
     @property
+    @read_only
     def covariance_(self) -> Floats:
         """Terms × terms, or one for each class, after pooling and shrinkage. Built on demand."""
         fit = self._result
@@ -92,23 +96,27 @@ class FittedGaussian(Classifier[GaussianFit]):
         return self._result.cutoff
 
     @property
+    @read_only
     def coef_(self) -> Floats:
         """The slopes of the log-odds of the second class, or one line for each of more classes."""
         return self._coef[:, 1:]
 
     @property
+    @read_only
     def intercept_(self) -> Floats:
         return self._coef[:, 0]
 
     @property
+    @read_only
     def scalings_(self) -> Floats:
         """Terms × axes: the discriminant axes, scaled to unit variance within classes."""
-        return self._linear_fit.axes.scaling.T.copy()
+        return self._linear_fit.axes.scaling.T
 
     @property
+    @read_only
     def explained_variance_ratio_(self) -> Floats:
         """Each axis's share of the trace."""
-        return self._linear_fit.axes.shares.copy()
+        return self._linear_fit.axes.shares
 
     @scoring_method
     def class_log_likelihood(self, X: Data) -> Floats:

@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from oddsmith.design.settings import TermSettings
 from oddsmith.errors import ParameterError
+from oddsmith.estimators.attributes import read_only
 from oddsmith.estimators.base import Classifier, printing_progress
 from oddsmith.glm import LogisticFit, LogisticSettings
 from oddsmith.io.inputs import Inputs, is_dask
@@ -26,13 +27,15 @@ class FittedLogistic(Classifier[LogisticFit]):
     """What every fitted logistic estimator offers."""
 
     @property
+    @read_only
     def coef_(self) -> Floats:
         fit = self.model_.fit
-        return fit.coef[-fit.family.n_sloped :, 1:].copy()
+        return fit.coef[-fit.family.n_sloped :, 1:]
 
     @property
+    @read_only
     def intercept_(self) -> Floats:
-        return self.model_.fit.coef[:, 0].copy()
+        return self.model_.fit.coef[:, 0]
 
     @property
     def n_iter_(self) -> int:
@@ -243,8 +246,10 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
         self
         """
         warm = self.warm_start and self.__sklearn_is_fitted__()
-        reseeded = self.missing == "multiple" and self.random_state is not None
-        generator = self._generator(0) if reseeded or self.solver == "stochastic_ascent" else None
+        is_stochastic = self.solver == "stochastic_ascent"
+        generator = (
+            self._generator(0) if is_stochastic else imputing(self.missing, self.random_state)
+        )
         run = Run(thread_count(self.n_jobs), self._model.fit.coef if warm else None, generator)
         return self._fit(Inputs(X, y, sample_weight, offset, trials=trials), run)
 
@@ -285,6 +290,11 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
 
     def _generator(self, rows_seen: int) -> np.random.Generator:
         return seeded(self.random_state, rows_seen)
+
+
+def imputing(missing: str, seed: Seed) -> np.random.Generator | None:
+    """What the imputations draw from, if not from their fixed seed."""
+    return seeded(seed, 0) if missing == "multiple" and seed is not None else None
 
 
 def seeded(seed: Seed, rows_seen: int) -> np.random.Generator:

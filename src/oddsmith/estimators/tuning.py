@@ -1,7 +1,8 @@
 """`LogisticRegressionCV` and `logistic_path`."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,13 +10,15 @@ from numpy.typing import ArrayLike
 from oddsmith.design.dataset import training_data
 from oddsmith.design.settings import TermSettings
 from oddsmith.errors import ParameterError
+from oddsmith.estimators import foreign
 from oddsmith.estimators.base import printing_progress
-from oddsmith.estimators.logistic import FittedLogistic, LogisticRegression
+from oddsmith.estimators.logistic import FittedLogistic, LogisticRegression, imputing
 from oddsmith.glm import LogisticFit, LogisticSettings
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
+from oddsmith.model_selection.scorers import BUILT_IN
 from oddsmith.model_selection.tune import PenaltyPath, Search, SearchResult, penalty_path
-from oddsmith.models.spec import Spec
+from oddsmith.models.spec import Run, Spec
 from oddsmith.options import (
     ImputationOptions,
     LikelihoodOptions,
@@ -24,7 +27,10 @@ from oddsmith.options import (
     TermOptions,
     with_options,
 )
-from oddsmith.typedefs import Data, Floats, Indices, Vector
+from oddsmith.typedefs import Data, Floats, Indices, Seed, Vector
+
+if TYPE_CHECKING:
+    from oddsmith.estimators.scorers import EstimatorScorer
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -41,10 +47,11 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
     cv : int, splitter or list of splits, default=5
         A number of stratified folds, a scikit-learn splitter, or pairs of training and held-out
         positions.
-    scoring : str, default="neg_log_loss"
+    scoring : str or callable, default="neg_log_loss"
         Or "neg_brier_score", "roc_auc", "roc_auc_ovr", "average_precision", "accuracy",
         "balanced_accuracy", "f1", "f1_macro", "precision" or "recall". Held-out rows count by
-        their `sample_weight`, and not by `class_weight`.
+        their `sample_weight`, and not by `class_weight`. Any other of scikit-learn's names, or a
+        ``scorer(estimator, X, y)``, works too, but more slowly; `score` then uses it as well.
     standardize : bool, default=True
         Penalise the columns as if they had unit standard deviation, measured inside each fold.
     rule : {"best", "1se"}, default="best"
@@ -52,6 +59,8 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
     fit_intercept, class_weight, tol, max_iter, event, formula, features, exclude, categorical,
     missing, imputations, weight_kind, n_jobs, verbose
         As in `LogisticRegression`.
+    random_state : int, Generator or RandomState, optional
+        Seeds the imputations. As in scikit-learn, it does not shuffle the folds: a splitter can.
 
     Attributes
     ----------
@@ -71,6 +80,7 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
     """
 
     standardize: bool = True
+    random_state: Seed = None
 
     def fit(
         self,
@@ -95,7 +105,40 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
         -------
         self
         """
-        return self._fit(Inputs(X, y, sample_weight, offset, groups, trials=trials))
+        inputs = Inputs(X, y, sample_weight, offset, groups, trials=trials)
+        run = Run(thread_count(self.n_jobs), generator=imputing(self.missing, self.random_state))
+        if (scorer := self._scorer) is None:
+            return self._fit(inputs, run)
+        spec = self._spec
+        search = self._search(replace(scorer, X=X))
+        self._fit(inputs, run, replace(spec, tuning=search))
+        self._model = replace(self._model, tuning=spec.tuning)
+        return self
+
+    def score(
+        self,
+        X: Data,
+        y: Vector,
+        sample_weight: Vector | None = None,
+        *,
+        offset: Vector | None = None,
+    ) -> float:
+        """The share of rows that get the right class, or the score of a scorer not built in.
+
+        Parameters
+        ----------
+        X : array, table or path
+        y : vector or column name
+        sample_weight, offset : vector or column name, optional
+
+        Returns
+        -------
+        float
+        """
+        if (scorer := self._scorer) is None or offset is not None:
+            return super().score(X, y, sample_weight, offset=offset)
+        given = foreign.without_names(Inputs(X, y, sample_weight))
+        return scorer.score(self, given.X, given.y, given.weight)
 
     @property
     def C_(self) -> float:
@@ -129,7 +172,22 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
 
     @property
     def _spec(self) -> Spec[LogisticFit]:
-        return Spec(TermSettings.of(self), LogisticSettings.of(self), Search.of(self), self.event)
+        search = self._search(self._scorer)
+        return Spec(TermSettings.of(self), LogisticSettings.of(self), search, self.event)
+
+    def _search(self, scorer: "EstimatorScorer | None") -> Search:
+        return Search.of(SimpleNamespace(**vars(self) | {"scoring": scorer or self.scoring}))
+
+    @property
+    def _scorer(self) -> "EstimatorScorer | None":
+        if isinstance(self.scoring, str) and self.scoring in BUILT_IN:
+            return None
+        from sklearn.metrics import get_scorer_names
+
+        from oddsmith.estimators.scorers import EstimatorScorer
+
+        is_known = callable(self.scoring) or self.scoring in get_scorer_names()
+        return EstimatorScorer(self.scoring) if is_known else None
 
     @property
     def _record(self) -> SearchResult:

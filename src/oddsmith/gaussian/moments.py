@@ -4,7 +4,7 @@ Two sets of rows add by Chan's pairwise update, S = Sa + Sb + (wa·wb / w)(μa �
 (Chan, Golub and LeVeque, 1983, The American Statistician).
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -164,9 +164,11 @@ class Moments:
         still = self.overall.dependent(np.setdiff1d(varying, telling), self.rounding.sum(axis=0))
         return not np.isin(found, still).all()
 
-    def blend(self, shares: Iterable[float]) -> Covariance:
+    def blend(self, shares: Sequence[float] | Floats) -> Covariance:
         """Σ share·scatter."""
-        return self.form.total(pair for pair in zip(shares, self.scatter, strict=True) if pair[0])
+        return self.form.total(
+            (shares[k], self.scatter[k]) for k in np.flatnonzero(shares).tolist()
+        )
 
     def __add__(self, other: "Moments") -> "Moments":
         weights = self.weights + other.weights

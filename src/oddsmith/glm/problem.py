@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 PRIOR_C = 2.5**2
 _SMALL_CELLS = 1_400_000
+_TRACE = 1e-9
 _FEW_CLASSES = 16
 _LOOSEST = 1e-3  # Standard errors, at a mean weight of 1.
 _FINISHING_STEPS = 200
@@ -273,6 +274,11 @@ def class_factors(
         return factors
     for label, factor in class_weight.items():
         factors[class_position(classes, label, "The class_weight key")] = factor
+    if not factors.all():  # Such a class keeps a trace of weight, or no optimum would exist.
+        if np.count_nonzero(factors) < 2:
+            raise ParameterError("class_weight must be above 0 for at least two classes.")
+        others = (factors * counts.weights)[factors * counts.weights > 0].min(initial=np.inf)
+        factors[factors == 0] = _TRACE * min(others / counts.weights.sum(), factors.max())
     return factors
 
 

@@ -46,7 +46,8 @@ class LogisticSettings(LogisticOptions, Settings):
         check_choice("on_separation", self.on_separation, ("shrink", "firth", "raise"))
         if isinstance(self.class_weight, Mapping):
             for label, weight in self.class_weight.items():
-                check_positive(f"The class_weight of `{label}`", weight)
+                if weight != 0:
+                    check_positive(f"The class_weight of `{label}`, if it is not 0,", weight)
         elif self.class_weight is not None:
             check_choice("class_weight, if it is no mapping,", self.class_weight, ("balanced",))
         for name in ("learning_rate", "tol"):

@@ -61,7 +61,8 @@ class Dense:
 
     def matvec(self, coef: Floats, origin: Floats) -> Floats:
         if are_few(self.stop - self.start, len(origin)):
-            return coef[:, 1:].dot((self.values[self.start : self.stop] - origin).T) + coef[:, :1]
+            rows = self.values[self.start : self.stop] - origin
+            return np.asarray(coef[:, 1:].dot(rows.T) + coef[:, :1])
         out = np.empty((len(coef), self.n_rows))
         if len(coef) == 1:
             logit.dense_scores(*self.for_kernels(), origin, coef[0], out[0])

@@ -7,6 +7,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
+from oddsmith.design.labels import check_pairs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.metrics.ranks import RankTally
@@ -159,7 +160,7 @@ def judge(
             weight * scale[y],
         )
     given = None if block.weight is None and scale is None else weight
-    n_classes = probabilities.shape[1]
+    check_pairs(n_classes := probabilities.shape[1], "confusion matrix")
     n_actions = n_classes if decision is None else len(decision.costs)
     amounts = block.amounts if decision and decision.columns else None
     actions = decision.actions(probabilities, amounts) if decision else most_probable(probabilities)

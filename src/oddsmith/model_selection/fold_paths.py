@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.design.dataset import Dataset
-from oddsmith.errors import DataError, listed
 from oddsmith.glm.cv_warm_start import UnevenFolds, guided_paths
 from oddsmith.glm.gaps import fills_gaps, fit_with_gaps, sides_with_expected_values
 from oddsmith.glm.path import Path, PathFit
@@ -20,7 +19,9 @@ from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows, Rows, changed
-from oddsmith.model_selection.scorers import score_each
+from oddsmith.model_selection.scorers import ModelScorer, Scoring, score_each
+from oddsmith.models.model import Model
+from oddsmith.models.spec import Run
 from oddsmith.notices import collecting, progress, showing_progress
 from oddsmith.resampling.loop import Fold, Resampling
 from oddsmith.typedefs import Floats, Indices, Mask
@@ -48,10 +49,12 @@ class PenaltyGrid:
     problem: Problem  # Of all rows.
     ratios: Floats
     Cs: Floats
-    scoring: str
+    scoring: Scoring
     event: int
 
     def run(self, resampling: Resampling) -> list[FoldPaths]:
+        if callable(self.scoring):  # The user's code runs on one thread, and in order.
+            return resampling.run(self._paths)
         rows, guided = self.data.rows, self._guided(resampling)
         fewest, most = _SIDE_BY_SIDE
         cells = rows.n_rows * rows.blocks[0].x.width if isinstance(rows, MemoryRows) else 0
@@ -73,12 +76,6 @@ class PenaltyGrid:
     def _paths(self, fold: Fold) -> FoldPaths:
         training, test = fold.encoded()
         seen = training.counts.rows > 0
-        if np.count_nonzero(seen) < 2:
-            names = listed(self.data.encoding.classes[~seen])
-            raise DataError(
-                f"A fold has no training rows of {names}, which leaves nothing to tell apart. "
-                "Cross-validation needs at least two rows of each class."
-            )
         if not seen.all():
             trace = partial(
                 _with_trace, np.flatnonzero(~seen), _TRACE * training.counts.mean_weight
@@ -88,7 +85,9 @@ class PenaltyGrid:
         has_gaps = self.data.encoding.schema.has_gaps and fills_gaps(training)
         is_short = self.Cs.size * self.ratios.size <= _MOST_DAMPED
         with showing_progress(None):
-            if has_gaps and is_short and not self.problem.family.couples_rows:
+            if callable(self.scoring):
+                found = self._one_by_one(training, self.scoring(fold), self._unseen(test, seen))
+            elif has_gaps and is_short and not self.problem.family.couples_rows:
                 found = self._damped(training, test, seen)
             else:
                 sides = sides_with_expected_values(training, test) if has_gaps else (training, test)
@@ -96,6 +95,23 @@ class PenaltyGrid:
         if fold.resampling.shares_terms:
             return found
         return found._replace(coefs=_for_terms(self.data.names, training.names, found.coefs))
+
+    def _one_by_one(self, training: Dataset, scorer: ModelScorer, unseen: Mask) -> FoldPaths:
+        """A scorer of the user's takes whole models."""
+        found, start = [], None
+        for ratio, C in product(self.ratios.tolist(), self.Cs.tolist()):
+            settings = replace(self.problem.settings, C=C, l1_ratio=ratio)
+            with collecting():  # The search tells of unconverged fits.
+                fit = settings.fit(training, Run(training.threads, start, in_fold=True))
+            score = scorer(Model(training.encoding, training.counts, self.event, fit))
+            found.append((score, start := fit.coef, fit.n_iter, fit.converged))
+        shape = len(self.ratios), len(self.Cs)
+        by_fit = map(np.array, zip(*found, strict=True))
+        scores, coefs, n_iter, converged = (v.reshape(*shape, *v.shape[1:]) for v in by_fit)
+        return FoldPaths(scores, coefs, n_iter, converged, unseen)
+
+    def _unseen(self, held: Rows, seen: Mask) -> Mask:
+        return (self._counts(held).weights > 0) & ~seen
 
     def _damped(self, training: Dataset, test: Rows, seen: Mask) -> FoldPaths:
         found, start = [], None
@@ -122,13 +138,16 @@ class PenaltyGrid:
 
     def _scored(self, paths: Sequence[Sequence[PathFit]], held: Rows, seen: Mask) -> FoldPaths:
         weights = self._counts(held).weights
-        if not seen.all():
-            held = changed(held, partial(weigh_classes, seen.astype(float)))
+        assert isinstance(self.scoring, str)
+        # The log loss of a class that was never seen is infinite at any penalty.
+        counted = seen | (self.scoring != "neg_log_loss")
+        if not counted.all():
+            held = changed(held, partial(weigh_classes, counted.astype(float)))
         coefs, n_iter, converged = (
             np.array([[fit[field] for fit in path] for path in paths]) for field in range(3)
         )
         score = partial(score_each, self.scoring, self.problem.family)
-        scores = [score(each, held, weights * seen, self.event) for each in coefs]
+        scores = [score(each, held, weights * counted, self.event) for each in coefs]
         return FoldPaths(np.array(scores), coefs, n_iter, converged, (weights > 0) & ~seen)
 
     def _counts(self, rows: Rows) -> ClassCounts:

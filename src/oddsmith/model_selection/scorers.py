@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from oddsmith.checks import check_choice
-from oddsmith.errors import ParameterError
 from oddsmith.glm.families import Family
 from oddsmith.glm.many_fits import scores_of_each
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Rows
 from oddsmith.metrics.totals import Forecast, Scored, Totals, judge
 from oddsmith.models import posterior
+from oddsmith.models.model import Model
+from oddsmith.resampling.loop import Fold
 from oddsmith.typedefs import Floats
+
+ModelScorer: TypeAlias = Callable[[Model[Any]], float]
+# A built-in score's name, or what gives a fold the scorer of its held-out rows.
+Scoring: TypeAlias = str | Callable[[Fold], ModelScorer]
 
 
 def _mean(values: Floats) -> float:
@@ -59,17 +65,14 @@ _SCORES: dict[str, Callable[[Totals, int], float]] = {
     "roc_auc_ovr": lambda totals, _: _auc(totals),
     "average_precision": lambda totals, _: _average_precision(totals),
 }
+BUILT_IN = ("neg_log_loss", *_SCORES)
 _RANKED = ("roc_auc", "roc_auc_ovr", "average_precision")
 _MOST_PREDICTORS = 32  # Scored in one read, which bounds a block's temporaries.
 
 
 def check_scoring(scoring: object) -> None:
-    if callable(scoring):
-        raise ParameterError(
-            "scoring must be a name, such as 'neg_log_loss' or 'roc_auc'. For a scorer of your "
-            "own, put LogisticRegression in scikit-learn's GridSearchCV."
-        )
-    check_choice("scoring", scoring, ("neg_log_loss", *_SCORES))
+    if not callable(scoring):
+        check_choice("scoring", scoring, BUILT_IN)
 
 
 def score_each(

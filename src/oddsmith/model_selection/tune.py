@@ -43,6 +43,10 @@ class Search(SearchOptions, Settings):
         check_scoring(self.scoring)
         check_choice("rule", self.rule, ("best", "1se"))
 
+    @property
+    def score_name(self) -> str:
+        return self.scoring if isinstance(self.scoring, str) else "custom_score"
+
     def for_other_rows(self) -> "Search":
         return self if isinstance(self.cv, Integral) else replace(self, cv=SearchOptions.cv)
 
@@ -107,7 +111,10 @@ class SearchResult:
     def describe(self) -> str:
         ratio, C = self.l1_ratios[self.chosen[0]], self.Cs[self.chosen[1]]
         name = {0: "ridge", 1: "lasso"}.get(ratio, f"elastic-net (l1_ratio = {ratio:g})")
-        scoring, score = self.scoring, np.nanmean(self.scores[:, *self.chosen])
+        scoring, scores = self.scoring, self.scores[:, *self.chosen]
+        if np.isnan(scores).all():
+            return f"No fold could be scored, so the {name} penalty is the strongest: C = {C:.3g}."
+        score = np.nanmean(scores)
         if scoring.startswith("neg_"):
             scoring, score = scoring.removeprefix("neg_"), -score
         return (
@@ -146,12 +153,13 @@ def _search(data: Dataset, settings: LogisticSettings, search: Search, event: in
     if unseen.any():
         rare = listed(data.encoding.classes[unseen.any(axis=0)])
         warn(
-            f"Some folds had no training rows of {rare}, and were scored on the other classes. "
-            "Merge or remove so rare a class."
+            f"Some folds had no training rows of {rare}, and could not predict it. Merge or remove "
+            "so rare a class, or shuffle the folds."
         )
-    chosen = _choose(scores, Cs, search)
+    is_blind = unseen.any(axis=1).all() and np.isnan(scores).all()  # No penalty could be judged.
+    chosen = (0, int(Cs.argmin())) if is_blind else _choose(scores, Cs, search)
     settings = replace(settings, C=float(Cs[chosen[1]]), l1_ratio=float(ratios[chosen[0]]))
-    return SearchResult(settings, search.scoring, Cs, ratios, scores, coefs, n_iter, chosen)
+    return SearchResult(settings, search.score_name, Cs, ratios, scores, coefs, n_iter, chosen)
 
 
 def _choose(scores: Floats, Cs: Floats, search: Search) -> tuple[int, int]:
@@ -159,7 +167,7 @@ def _choose(scores: Floats, Cs: Floats, search: Search) -> tuple[int, int]:
     scores = scores[~np.isnan(scores).any(axis=(1, 2))]
     if not len(scores):
         raise DataError(
-            f"No fold holds the classes that {search.scoring} needs. Use fewer folds, or "
+            f"No fold holds the classes that {search.score_name} needs. Use fewer folds, or "
             'scoring="neg_log_loss".'
         )
     means = scores.mean(axis=0)

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from oddsmith.design.labels import class_position
+from oddsmith.design.labels import check_pairs, class_position
 from oddsmith.errors import DataError, ParameterError, listed
 from oddsmith.notices import option
 from oddsmith.typedefs import Costs, Floats, Indices, Label, Labels, Priors
@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"[\s\d.,+\-$%]*(e[+\-]?\d+)?")
 
 
 def error_costs(n_classes: int) -> Floats:
+    check_pairs(n_classes, "table of costs")
     return 1 - np.eye(n_classes)
 
 
