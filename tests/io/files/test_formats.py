@@ -165,7 +165,7 @@ REFUSED = {
     "holds 2 data sets": XPT + XPT[240:],
     "Line 151 of `f` is cut short, or is not JSON": JSON + b"{'X': 1}\n",
     "one JSON object": ROWS.to_json().encode(),
-    "lists or objects in some rows|one type of value": JSON + b'{"X": {"a": 1}}\n',
+    "lists or objects in some rows|one type of value|holds Struct": JSON + b'{"X": {"a": 1}}\n',
     "repeats the column `X`": saved(lambda p: arrow_stream(p, ARROW.rename_columns([*"XXZY"]))),
 }
 
@@ -209,6 +209,13 @@ def test_a_named_copy_is_closed_before_it_is_read_and_removed_after(clean, tmp_p
     del file
     gc.collect(1)
     assert not copy.exists()
+
+
+@pytest.mark.parametrize("last", [{"a": 0.5}, {"a": "x"}, {"b": 2}, {"c": 3}, {"a": 1, "c": 3}])
+def test_no_late_json_value_is_lost(last):
+    Path("f").write_text('{"a": 1, "b": null}\n' * 50 + json.dumps(last))
+    table = DataFile("f").table
+    assert {name: table.typed(name)[-1] for name in last} == last
 
 
 @pytest.mark.parametrize("stream", [None, True])

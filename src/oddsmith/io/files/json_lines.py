@@ -4,7 +4,8 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from oddsmith.errors import DataError
 from oddsmith.io.files.content import Content, head_of, opened
 
 _PIECE = 8 << 20
+_SAMPLE_ROWS = 20
 _NAN = re.compile(rb'": ?NaN(?=[,}\r\n])')  # Python writes it, though JSON has none.
 _WAY_OUT = "Each line must hold one row, as an object with one type of value for each key."
 
@@ -20,7 +22,7 @@ _WAY_OUT = "Each line must hold one row, as an object with one type of value for
 def json_frames(content: Content, name: str) -> Iterator[pl.DataFrame]:
     """Runs of lines that are short enough to parse in little memory. An array cannot be cut."""
     is_array = head_of(content).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
-    read, lines = pl.read_json if is_array else pl.read_ndjson, 0
+    lines = 0
     with opened(content) as stream:
         while piece := stream.read(-1 if is_array else _PIECE):
             rest = stream.readline(limits.MOST_FIELD_CHARACTERS)
@@ -30,7 +32,7 @@ def json_frames(content: Content, name: str) -> Iterator[pl.DataFrame]:
             if text.isspace():
                 continue
             try:
-                frame = read(io.BytesIO(text), infer_schema_length=None)
+                frame = _parsed(text, pl.read_json if is_array else pl.read_ndjson)
             except pl.exceptions.PolarsError as error:
                 raise _fault(
                     [text] if is_array else text.splitlines(), lines, name, error
@@ -39,6 +41,17 @@ def json_frames(content: Content, name: str) -> Iterator[pl.DataFrame]:
                 raise DataError(f"{name} holds one JSON object, not a table. {_WAY_OUT}")
             lines += text.count(b"\n")
             yield frame
+
+
+def _parsed(text: bytes, read: Callable[..., pl.DataFrame]) -> pl.DataFrame:
+    """Finding types in all rows is slow. Those of the first rows serve, if they lose no value."""
+    with suppress(pl.exceptions.PolarsError):
+        frame = read(io.BytesIO(text), infer_schema_length=_SAMPLE_ROWS)
+        nulls = sum(series.null_count() for series in frame)
+        written = nulls and text.count(b'":null') + text.count(b'": null')
+        if text.count(b'":') - written == frame.height * frame.width - nulls:
+            return frame
+    return read(io.BytesIO(text), infer_schema_length=None)
 
 
 def _fault(documents: list[bytes], lines_before: int, name: str, error: Exception) -> DataError:

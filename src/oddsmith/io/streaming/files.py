@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import polars as pl
 
@@ -35,10 +35,11 @@ class _Cut:
 def stream_files(name: str, files: Sequence[File], options: ReadOptions) -> Stream:
     cuts: list[_Cut] = []
     kinds: dict[str, tuple[str, File]] = {}
+    rows = cache(chunk_rows)  # Asking for the free memory costs as much as reading a small file.
     for file in files:
         with file.unchanged():
             progress(f"Scanning {file.name}")
-            cuts.append(_keyed(_cut(file.plain(options, on_disk=True), options)))
+            cuts.append(_keyed(_cut(file.plain(options, on_disk=True), options, rows)))
         _check_alike(cuts[0], cuts[-1], kinds)
     chunks = [chunk for cut in cuts for chunk in cut.chunks]
     return Stream(name, _header(cuts), chunks, partial(_check_unchanged, files))
@@ -54,15 +55,15 @@ def _check_unchanged(files: Sequence[File]) -> None:
         file.check()
 
 
-def _cut(file: File, options: ReadOptions) -> _Cut:
+def _cut(file: File, options: ReadOptions, rows: Callable[[int], int]) -> _Cut:
     if file.format == "workbook":
         table = file.table(options)
         return _Cut(file, table, [lambda: table], {})
     if file.format == "text":
         return _cut_text(file, options)
     if file.format == "parquet":
-        return _cut_parquet(file, options)
-    frames = file.frames(options, chunk_rows)
+        return _cut_parquet(file, options, rows)
+    frames = file.frames(options, rows)
     header, chunks = frames.chunks(options.notation(untyped=False), Spill().put)
     return _Cut(file, header, chunks, _kinds(header))
 
@@ -109,9 +110,9 @@ def _check_alike(first: _Cut, other: _Cut, kinds: dict[str, tuple[str, File]]) -
             )
 
 
-def _cut_parquet(file: File, options: ReadOptions) -> _Cut:
+def _cut_parquet(file: File, options: ReadOptions, rows: Callable[[int], int]) -> _Cut:
     schema, size = file.parquet_shape
-    step = chunk_rows(len(schema))
+    step = rows(len(schema))
     chunks = [partial(_parquet_chunk, file, options, at, step) for at in range(0, size or 1, step)]
     header = file.parquet_table(pl.DataFrame(schema=schema), options)
     return _Cut(file, header, [*chunks], _kinds(header))
