@@ -202,6 +202,8 @@ def test_folds_that_each_lack_a_class(n_classes):
     assert "No fold could be scored" in model.model_.tuned.describe()
     with pytest.warns(DataWarning, match="no training rows"):
         assert not model.set_params(scoring="accuracy").fit(X, y).scores_.any()
+    with pytest.warns(DataWarning, match="no training rows"):
+        assert model.set_params(scoring="neg_brier_score").fit(X, y).C_ == 1e-6
 
 
 @pytest.mark.filterwarnings("ignore::oddsmith.DataWarning")

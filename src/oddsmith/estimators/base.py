@@ -312,7 +312,7 @@ class Classifier(
         """The data for `partial_fit`. The first batch fixes the encoding."""
         if not self.__sklearn_is_fitted__():
             _warn_of_column_vector(inputs.y)
-            return training_data(inputs, terms, thread_count(self.n_jobs), classes)
+            return training_data(inputs, terms, thread_count(self.n_jobs), classes, is_batch=True)
         if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise DataError(
                 f"`classes` differs from the earlier ones, {listed(self.classes_)}. Name every "

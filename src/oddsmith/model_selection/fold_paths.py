@@ -92,6 +92,8 @@ class PenaltyGrid:
             else:
                 sides = sides_with_expected_values(training, test) if has_gaps else (training, test)
                 found = self._followed(*sides, seen)
+        if np.count_nonzero(seen) < 2:  # Its fits differ only by what the traces taught them.
+            found.scores[:] = found.scores[0, self.Cs.argmin()]
         if fold.resampling.shares_terms:
             return found
         return found._replace(coefs=_for_terms(self.data.names, training.names, found.coefs))
