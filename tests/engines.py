@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import onnx
 import onnxruntime
 import polars as pl
 import psycopg
+import pymysql
 import pytest
 
 from oddsmith import to_onnx, to_sql
@@ -29,6 +31,12 @@ _POSTGRES_TYPES = {
     pl.Date: "date",
     pl.Datetime: "timestamp",
 }
+_MARIADB_TYPES = _POSTGRES_TYPES | {pl.Float32: "float", pl.Datetime: "datetime(6)"}
+
+
+def _lacking(program, package):
+    stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+    stop(f"No {program} server is installed. On Debian: apt-get install {package}")
 
 
 def quoted(name):
@@ -40,8 +48,7 @@ def postgres_server():
     """A connection to a throw-away server on loopback."""
     found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), shutil.which("initdb")]
     if found[0] is None:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("No PostgreSQL server is installed. On Debian: apt-get install postgresql")
+        _lacking("PostgreSQL", "postgresql")
     user = "postgres" if os.geteuid() == 0 else None  # The server refuses to run as root.
     with tempfile.TemporaryDirectory() as folder:
 
@@ -68,6 +75,38 @@ def postgres_server():
                 yield connection
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+@contextmanager
+def mariadb_server():
+    """A connection to a throw-away server with no accounts, on a socket in a private folder."""
+    if not (program := shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")):
+        _lacking("MariaDB", "mariadb-server-core")
+    with tempfile.TemporaryDirectory() as folder:
+        (log := Path(folder, "server.log")).touch()
+        options = [
+            "--no-defaults",
+            f"--datadir={folder}",
+            f"--tmpdir={folder}",
+            f"--socket={folder}/socket",
+            f"--log-error={log}",
+            "--skip-networking",
+            "--skip-grant-tables",
+            "--skip-innodb",
+            "--default-storage-engine=MyISAM",
+            *(["--user=root"] if os.geteuid() == 0 else []),
+        ]
+        with subprocess.Popen([program, *options], stderr=subprocess.DEVNULL) as server:
+            try:
+                while "ready for connections" not in log.read_text():
+                    assert server.poll() is None, log.read_text()
+                    time.sleep(0.05)
+                with pymysql.connect(unix_socket=f"{folder}/socket", user="tester") as connection:
+                    connection.query("CREATE DATABASE scoring CHARACTER SET utf8mb4")
+                    connection.select_db("scoring")
+                    yield connection
+            finally:
+                server.kill()
 
 
 class Database:
@@ -124,6 +163,28 @@ class PostgreSQL(Database):
                 for row in frame.rows():
                     copy.write_row(row)
             return _fetched(cursor.execute(query))
+
+
+class MariaDB(Database):
+    dialect = "mysql"
+
+    def __init__(self, connection):
+        self.connection = connection
+
+    def run(self, query, frame, table):
+        """It holds no NaN or infinity, so a load makes them NULL."""
+        table, *names = (f"`{name.replace('`', '``')}`" for name in (table, *frame.columns))
+        types = (_MARIADB_TYPES[dtype.base_type()] for dtype in frame.dtypes)
+        columns = ", ".join(map(" ".join, zip(names, types, strict=True)))
+        floats = pl.selectors.float()
+        rows = frame.with_columns(pl.when(floats.is_finite()).then(floats)).rows()
+        with self.connection.cursor() as cursor:
+            cursor.execute(f"DROP TABLE IF EXISTS {table}")
+            cursor.execute(f"CREATE TABLE {table} ({columns})")
+            marks = ", ".join(["%s"] * frame.width)
+            cursor.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
+            cursor.execute(query)
+            return _fetched(cursor)
 
 
 class Onnx:

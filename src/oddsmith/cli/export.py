@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from oddsmith.models.model import Fit, Model
 
 _DIALECT = (
-    "duckdb (the default), sqlite or postgres; or, untested, mysql, tsql, bigquery, snowflake, "
-    "redshift, spark or databricks."
+    "duckdb (the default), sqlite, postgres or mysql (also MariaDB); or, untested, tsql, "
+    "bigquery, snowflake, redshift, spark or databricks."
 )
 _VERIFY = "Run the export on this file, and fail unless it agrees with the model."
 

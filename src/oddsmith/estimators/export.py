@@ -32,8 +32,9 @@ def to_sql(
     table : str or sequence of str
         The table or view, such as ``"loans"`` or ``"sales.loans"``, or the parts of its name.
     dialect : str
-        "duckdb", "sqlite" or "postgres", which are tested by running them; or "mysql", "tsql",
-        "bigquery", "snowflake", "redshift", "spark" or "databricks", which are only generated.
+        "duckdb", "sqlite", "postgres" or "mysql" (also "mariadb"), which are tested by running
+        them; or "tsql", "bigquery", "snowflake", "redshift", "spark" or "databricks", which are
+        only generated.
     keep : str or list of str, optional
         Columns to pass through, such as a key. SQL promises no order of rows.
     reasons : int, default 0

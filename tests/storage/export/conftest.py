@@ -11,11 +11,29 @@ def postgres():
         yield engines.PostgreSQL(connection)
 
 
-@pytest.fixture(params=["DuckDB", "SQLite", "PostgreSQL", "Onnx"])
-def engine(request):
-    if request.param == "PostgreSQL":
-        return request.getfixturevalue("postgres")
+@pytest.fixture(scope="session")
+def mariadb():
+    with engines.mariadb_server() as connection:
+        yield engines.MariaDB(connection)
+
+
+def _named(request):
+    if server := {"PostgreSQL": "postgres", "MariaDB": "mariadb"}.get(request.param):
+        return request.getfixturevalue(server)
     return getattr(engines, request.param)()
+
+
+DATABASES = ["DuckDB", "SQLite", "PostgreSQL", "MariaDB"]
+
+
+@pytest.fixture(params=DATABASES)
+def database(request):
+    return _named(request)
+
+
+@pytest.fixture(params=[*DATABASES, "Onnx"])
+def engine(request):
+    return _named(request)
 
 
 @pytest.fixture(autouse=True)

@@ -1,16 +1,9 @@
-import engines
 import numpy as np
 import polars as pl
 import pytest
 from loans import KINDS, fitted, loans
 
 from oddsmith import LogisticRegression, to_sql
-
-
-@pytest.fixture(params=["DuckDB", "SQLite", "PostgreSQL"])
-def database(request):
-    is_server = request.param == "PostgreSQL"
-    return request.getfixturevalue("postgres") if is_server else getattr(engines, request.param)()
 
 
 def _run(database, model, frame, **options):
@@ -22,7 +15,7 @@ def _run(database, model, frame, **options):
 @pytest.mark.parametrize(
     ("database", "kind"),
     [
-        *((name, kind) for name in ("SQLite", "PostgreSQL") for kind in KINDS),
+        *((name, kind) for name in ("SQLite", "PostgreSQL", "MariaDB") for kind in KINDS),
         *(("DuckDB", kind) for kind in ("logistic", "steps", "lda classes")),  # It plans slowly.
     ],
     indirect=["database"],

@@ -1,3 +1,6 @@
+import re
+from datetime import date
+
 import duckdb
 import numpy as np
 import polars as pl
@@ -10,24 +13,30 @@ from sklearn.naive_bayes import GaussianNB
 from oddsmith import BayesDecision, ExportError, LogisticRegression, ParameterError, to_sql
 from oddsmith.storage.export.dialects import DIALECTS
 
+AWKWARD = 'a `b`] "c"'
 LEVELS = ["it's", "back\\", '"서울"', "`tick`]"]
+
+
+def fitted(name):
+    X, y = two_normals()
+    days = pl.Series(X[:, 1] * 100).cast(pl.Int32).cast(pl.Date)
+    frame = pl.DataFrame({"a": X[:, 0], "day": days, name: LEVELS * 250})
+    return LogisticRegression().fit(frame, y)
 
 
 @pytest.fixture
 def model():
-    X, y = two_normals()
-    days = pl.Series(X[:, 1] * 100).cast(pl.Int32).cast(pl.Date)
-    frame = pl.DataFrame({"a": X[:, 0], "day": days, 'a `b`] "c"': LEVELS * 250})
-    return LogisticRegression().fit(frame, y)
+    return fitted(AWKWARD)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_every_dialect_parses_with_its_text_intact(model, dialect):
+def test_every_dialect_parses_with_its_text_intact(dialect):
+    model = fitted(name := DIALECTS[dialect].output_name(AWKWARD))
     (query,) = sqlglot.parse(to_sql(model, table="my.loans", dialect=dialect, keep="id"), dialect)
     assert query.named_selects == ["id", "prediction", "p_False", "p_True"]
     texts = {node.name for node in query.find_all(sqlglot.exp.Literal, sqlglot.exp.National)}
     assert texts > set(LEVELS)
-    assert 'a `b`] "c"' in {node.name for node in query.find_all(sqlglot.exp.Column)}
+    assert name in {node.name for node in query.find_all(sqlglot.exp.Column)}
 
 
 @pytest.mark.parametrize(
@@ -43,13 +52,58 @@ def test_table_names(model, table, expected):
     assert f"FROM {expected} AS t" in to_sql(model, table=table, dialect="PostgreSQL")
 
 
-def test_sqlite_reads_text_as_a_number_only_if_it_is_one():
-    X, y = two_normals()
-    model = LogisticRegression().fit(pl.DataFrame({"a": X[:, 0]}), y)
-    probabilities = SQLite().score(model, pl.DataFrame({"a": [" 1.5 ", "", "NA", "1,5", "1x"]}))[1]
-    expected = model.predict_proba(pl.DataFrame({"a": [1.5, None, None]}))
-    np.testing.assert_allclose(probabilities[:3], expected)
+@pytest.mark.parametrize("database", ["SQLite", "MariaDB"], indirect=True)  # The others raise.
+@pytest.mark.parametrize(
+    ("column", "texts"),
+    [("a", [" -1.5e0 ", "1,5", "1x", "oops"]), ("day", ["1970-02-01", "soon", "2024-13-45"])],
+)
+def test_text_that_is_no_number_or_date_gets_no_score(database, model, column, texts):
+    clean = pl.DataFrame({"a": -1.5, "day": date(1970, 2, 1), AWKWARD: LEVELS[:3]})
+    clean = clean.with_columns(clean[column].scatter([1, 2], None))
+    spelled = pl.Series(column, [texts[0], "", "NA", *texts[1:]])
+    new = pl.concat([clean, clean])[: len(spelled)].with_columns(spelled)
+    predictions, probabilities = database.score(model, new)
+    np.testing.assert_allclose(probabilities[:3], model.predict_proba(clean))
     assert np.isnan(probabilities[3:]).all()
+    assert set(predictions[3:]) == {None}
+    query = to_sql(model.scorecard(), table="new", dialect=database.dialect)
+    assert [row == (None,) for row in database.run(query, new, "new")[1]] == [
+        at >= 3 for at in range(len(new))
+    ]
+
+
+def test_a_level_that_differs_from_a_gap_marker_in_case_or_accent_is_no_gap(agrees):
+    X, y = two_normals()
+    model = LogisticRegression().fit(
+        pl.DataFrame({"a": X[:, 0], "g": np.where(X[:, 1] > 0, "p", "q")}), y
+    )
+    agrees(model, pl.DataFrame({"a": 2.0, "g": ["NA", "nA", "ná", "ṕ"]}))
+
+
+def test_hyperbolic_functions_keep_their_digits(database):
+    x = [sign * size for sign in (1, -1) for size in (0.0, 1e-12, 9e-4, 2e-3, 0.7, 19, 21, 1e9)]
+    dialect = DIALECTS[database.dialect]
+    both = ", ".join(dialect.pattern(name).format("x") for name in ("tanh", "arcsinh"))
+    rows = database.run(f"SELECT {both} FROM new", pl.DataFrame({"x": x}, strict=False), "new")[1]
+    np.testing.assert_allclose(rows, np.c_[np.tanh(x), np.arcsinh(x)], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "labels", "wanted", "barred"),
+    [
+        ("tsql", [False, True], "THEN CAST(1 AS BIT)", r"GREATEST|TANH|ASINH|LN\(|\(1 = 1\)"),
+        ("redshift", [0, 1], 'CAST(CAST(t."owner" AS INTEGER) AS VARCHAR', "TANH|ASINH"),
+        ("bigquery", [0.0, 1.0], "AS `p_0_0`", r"`[^`\s]*\.[^`\s]*`"),
+    ],
+)
+def test_what_a_dialect_lacks_is_not_asked_of_it(dialect, labels, wanted, barred):
+    X, y = two_normals()
+    frame = pl.DataFrame({"a": X[:, 0], "owner": X[:, 1] > 0})
+    model = LogisticRegression(formula="tanh(a) + arcsinh(a) + owner")
+    query = to_sql(model.fit(frame, np.array(labels)[y * 1]), table="t", dialect=dialect)
+    sqlglot.parse_one(query, dialect)
+    assert wanted in query
+    assert not re.search(barred, query)
 
 
 def test_sqlite_does_not_take_an_absent_column_for_text(model):
@@ -65,6 +119,7 @@ def test_sqlite_does_not_take_an_absent_column_for_text(model):
         ({"table": "a\0"}, ExportError, "NUL"),
         ({"keep": [1]}, ParameterError, "names of columns"),
         ({"keep": "Prediction"}, ExportError, "same name"),
+        ({"dialect": "bigquery", "keep": "a.b"}, ExportError, "no column can be called"),
     ],
 )
 def test_mistakes(model, options, error, words):

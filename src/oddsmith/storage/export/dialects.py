@@ -49,6 +49,7 @@ PATTERNS: Mapping[str, str] = {
     "text": "CAST({0} AS TEXT)",
     "trim": "TRIM({0}, ' ' || CHR(9) || CHR(10) || CHR(13) || CHR(160))",
     "key": "LOWER({0})",
+    "boolean": "{0}",  # A column, as something that can be cast to text.
 }
 # As every dialect has them. All operands are floats, so division needs no cast.
 _VERBATIM = {"divide": "({0} / {1})", "largest": "GREATEST({0})"}
@@ -62,6 +63,10 @@ class SqlDialect:
     most_columns: int = 10_000
     longest_name: int = 1_000  # Bytes, after which names are cut.
     exact_case: bool = False  # Whether quoted names can differ in case alone.
+    most_stages: int = 10_000
+    is_lenient: bool = False  # Whether text that is no number or date becomes NULL, like a gap.
+    comma: str = ", "  # Between the operands of `largest`.
+    barred: str = ""  # Characters that no column's name can hold.
 
     def pattern(self, operation: str) -> str:
         own = self.own.get(operation) or _VERBATIM.get(operation)
@@ -70,7 +75,12 @@ class SqlDialect:
     def quoted(self, name: str) -> str:
         return self._spelled(_sqlglot().exp.to_identifier(_storable(name), quoted=True))
 
+    def output_name(self, name: str) -> str:
+        return name.translate(dict.fromkeys(map(ord, self.barred), "_"))
+
     def literal(self, value: object) -> str:
+        if isinstance(value, bool) and self.name == "tsql":
+            return f"CAST({value:d} AS BIT)"
         if isinstance(value, float):  # With an exponent it is a float, and not a decimal.
             return text if "e" in (text := repr(float(value))) else f"{text}e0"
         exp = _sqlglot().exp
@@ -90,6 +100,7 @@ _SQLITE = {
     "date": "COALESCE(ROUND((JULIANDAY({0}) - 2440587.5) * 864e5) / 864e5, "
     "CASE WHEN LOWER(TRIM({0})) NOT IN ({1}) THEN 9e999 END)",
     "largest": "MAX({0})",
+    "trim": "TRIM({0}, CHAR(32, 9, 10, 13, 160))",
 }
 _EPOCH = {"date": "(CAST(EXTRACT(EPOCH FROM {0}) AS DOUBLE PRECISION) / 86400)"}
 # A cast to TIMESTAMP reads a date or a wall-clock time in the session's zone, so it is only for
@@ -99,22 +110,33 @@ _SPARK = {
     "THEN UNIX_MICROS(CAST({0} AS TIMESTAMP)) / 1e6 ELSE CAST(CAST({0} AS TIMESTAMP_NTZ) - "
     "CAST('1970-01-01' AS TIMESTAMP_NTZ) AS DECIMAL(20, 6)) END / 864e2)"
 }
-_MYSQL = {
-    "number": "CAST({0} AS DOUBLE)",
+# Near 0 the closed forms cancel, and two terms of the series give 13 digits.
+_HYPERBOLIC = {
+    "tanh": "CASE WHEN ABS({0}) < 1e-3 THEN {0} * (1 - {0} * {0} / 3) "
+    "WHEN ABS({0}) > 20 THEN SIGN({0}) ELSE 1 - 2 / (EXP(2 * {0}) + 1) END",
+    "arcsinh": "CASE WHEN ABS({0}) < 1e-3 THEN {0} * (1 - {0} * {0} / 6) "
+    "ELSE SIGN({0}) * LN(ABS({0}) + SQRT({0} * {0} + 1)) END",
+}
+# A cast reads 'oops' as 0 and '1,5' as 1, and the usual collations ignore case and accents.
+_MYSQL = _HYPERBOLIC | {
+    "number": "CASE WHEN CAST({0} AS CHAR) REGEXP "
+    "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$' THEN CAST({0} AS DOUBLE) END",
+    "text": "CAST({0} AS CHAR CHARACTER SET utf8mb4) COLLATE utf8mb4_bin",
     "date": "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {0}) / 864e8)",
-    "trim": r"REGEXP_REPLACE({0}, '\\A[ \\t\\r\\n\\u00a0]+|[ \\t\\r\\n\\u00a0]+\\z', '')",
-    "key": "CAST(LOWER({0}) AS BINARY)",
+    "trim": r"REGEXP_REPLACE({0}, '\\A[ \\t\\r\\n\\xa0]+|[ \\t\\r\\n\\xa0]+\\z', '')",
 }
 _TSQL = {
+    **{name: pattern.replace("LN(", "LOG(") for name, pattern in _HYPERBOLIC.items()},
+    "largest": "(SELECT MAX(v) FROM (VALUES ({0})) AS g (v))",  # GREATEST came in SQL Server 2022.
     "number": "CAST({0} AS FLOAT)",
     "date": "(DATEDIFF_BIG(MICROSECOND, '1970-01-01', {0}) / 864e8)",
-    "text": "CAST({0} AS NVARCHAR(4000))",
-    "key": "LOWER({0}) COLLATE Latin1_General_100_BIN2",
+    "text": "CAST({0} AS NVARCHAR(4000)) COLLATE Latin1_General_100_BIN2",
 }
 _BIGQUERY = {
     "number": "IF(IS_NAN(CAST({0} AS FLOAT64)), NULL, CAST({0} AS FLOAT64))",
     "date": "(UNIX_MICROS(CAST({0} AS TIMESTAMP)) / 864e8)",
 }
+_REDSHIFT = _EPOCH | _HYPERBOLIC | {"boolean": "CAST({0} AS INTEGER)"}
 _SNOWFLAKE = {"date": "(CAST(DATE_PART(EPOCH_MICROSECOND, {0}) AS DOUBLE) / 864e8)"}
 
 DIALECTS = {
@@ -123,19 +145,27 @@ DIALECTS = {
         SqlDialect("duckdb", {"date": "(EPOCH({0}) / 86400)"}, most_columns=100_000),
         SqlDialect("sqlite", _SQLITE, "LIMIT -1 OFFSET 0", 2_000),
         SqlDialect("postgres", _EPOCH, "OFFSET 0", 1_664, 63, exact_case=True),
-        SqlDialect("mysql", _MYSQL, "LIMIT 18446744073709551615", 4_096),
-        SqlDialect("tsql", _TSQL, most_columns=4_096),
-        SqlDialect("bigquery", _BIGQUERY),
+        SqlDialect(
+            "mysql",
+            _MYSQL,
+            "LIMIT 18446744073709551615",
+            4_096,
+            255,
+            most_stages=62,
+            is_lenient=True,
+        ),
+        SqlDialect("tsql", _TSQL, most_columns=4_096, longest_name=128, comma="), ("),
+        SqlDialect("bigquery", _BIGQUERY, barred='!"$()*,./;?@[\\]^`{}~'),
         SqlDialect("snowflake", _SNOWFLAKE, exact_case=True),
-        SqlDialect("redshift", _EPOCH, most_columns=1_600, longest_name=127),
-        SqlDialect("spark", _SPARK),
-        SqlDialect("databricks", _SPARK),
+        SqlDialect("redshift", _REDSHIFT, most_columns=1_600, longest_name=127),
+        SqlDialect("spark", _SPARK, is_lenient=True),
+        SqlDialect("databricks", _SPARK, is_lenient=True),
     )
 }
 
 
 def dialect_named(name: object) -> SqlDialect:
-    key = {"postgresql": "postgres"}.get(str(name).lower(), str(name).lower())
+    key = {"postgresql": "postgres", "mariadb": "mysql"}.get(key := str(name).lower(), key)
     if key not in DIALECTS:
         raise ParameterError(f"There is no dialect `{name}`. {suggestion(name, DIALECTS)}")
     return DIALECTS[key]

@@ -42,6 +42,11 @@ class Query:
         self._stored: dict[str, Sql] = {}
 
     def column(self, name: str) -> Sql:
+        if name != self.dialect.output_name(name):
+            raise ExportError(
+                f"In {self.dialect.name}, no column can be called `{name}`. Rename it to "
+                f"`{self.dialect.output_name(name)}`, and fit again."
+            )
         return self._reference(self.dialect.quoted(name), 0)
 
     def stored(self, value: Sql, title: str | None = None) -> Sql:
@@ -58,6 +63,11 @@ class Query:
     def select(self, outputs: Mapping[str, Sql]) -> str:
         needed = {column for value in outputs.values() for column in value.columns}
         last = max((self._stages[column] for column in needed), default=0)
+        if last > self.dialect.most_stages:
+            raise ExportError(
+                f"The query needs {last} stages, and {self.dialect.name} allows "
+                f"{self.dialect.most_stages}. Fit a model with fewer terms, or export to ONNX."
+            )
         order = {column: position for position, column in enumerate(self._stages)}
         stages = []
         for stage in range(last, 0, -1):
@@ -68,7 +78,8 @@ class Query:
             body = f"{self._select(lines, stage - 1, '  ', carried)} {self.dialect.fence}".rstrip()
             stages.append(f"{self._source(stage)} AS (\n{body}\n)")
             needed = needed.difference(new).union(*(value.columns for value in new.values()))
-        lines = [f"{value.text} AS {self.dialect.quoted(name)}" for name, value in outputs.items()]
+        names = (self.dialect.quoted(self.dialect.output_name(name)) for name in outputs)
+        lines = [f"{v.text} AS {name}" for name, v in zip(names, outputs.values(), strict=True)]
         head = f"WITH {', '.join(reversed(stages))}\n" if stages else ""
         return head + self._select(lines, last, "")
 
@@ -114,7 +125,7 @@ def check_distinct(names: Iterable[str], dialect: SqlDialect) -> None:
     """Refuse columns that the database would take for one."""
     groups = defaultdict(list)
     for name in names:
-        spelled = name.encode()[: dialect.longest_name]
+        spelled = dialect.output_name(name).encode()[: dialect.longest_name]
         groups[spelled if dialect.exact_case else spelled.lower()].append(name)
     if alike := next((group for group in groups.values() if len(group) > 1), None):
         raise ExportError(

@@ -41,7 +41,10 @@ _RUN = 50  # Operands in one sum or call. Databases limit the depth of a chain, 
 _MOST_BARE = 5_000  # Weights. SQLite compares each bare constant with all the others.
 _MOST_NAMED = 500  # Each takes a column, and databases limit those.
 _WIDEST = 80  # Characters in a sum or a CASE, past which each part has a line.
-_BOOLEANS = {"True": ("true", "1", "1.0"), "False": ("false", "0", "0.0")}
+_BOOLEANS = {
+    "True": ("true", "1", "1.0", "t", "yes", "y"),
+    "False": ("false", "0", "0.0", "f", "no", "n"),
+}
 _NAME_PART = re.compile(r'"((?:[^"]|"")+)"(?=\.|\Z)|([^.]+)')
 
 
@@ -57,16 +60,16 @@ def model_sql(
     explainer, steps = Explainer.of(model) if titles else None, described(model, SQL)
     scoring, labels = steps.graph, [f"p_{label}" for label in steps.graph.classes]
     query = _query(scoring, table, dialect, keep, ["prediction", *labels, *titles])
-    outputs = {name: query.column(name) for name in keep}
+    kept = {name: query.column(name) for name in keep}
     places = reason_steps(explainer, steps, reasons) if explainer else []
     writer = _Writer(query, [*scoring.results, *places])
-    outputs["prediction"] = writer.prediction(scoring.choices)
+    outputs = {"prediction": writer.prediction(scoring.choices)}
     outputs |= {
         name: writer.values[p] for name, p in zip(labels, scoring.probabilities, strict=True)
     }
     for title, place in zip_longest(titles, places):
         outputs[title] = writer.name_at(place, explainer.sum.names if explainer else ())
-    return _noted(query.select(outputs), scoring)
+    return _noted(query.select(kept | writer.if_readable(outputs)), scoring)
 
 
 def points_sql(
@@ -75,8 +78,8 @@ def points_sql(
     """A SELECT of the kept columns and `score`."""
     steps = described(points.explainer.model, SQL)
     query, score = _query(steps.graph, table, dialect, keep, ["score"]), score_step(points, steps)
-    outputs = {name: query.column(name) for name in keep}
-    outputs["score"] = _Writer(query, [score]).values[score]
+    kept, writer = {name: query.column(name) for name in keep}, _Writer(query, [score])
+    outputs = kept | writer.if_readable({"score": writer.values[score]})
     return _noted(query.select(outputs), steps.graph)
 
 
@@ -129,7 +132,7 @@ def _title(step: Node) -> str | None:
 
 
 def _joined(parts: Sequence[str], joint: str = "") -> str:
-    line = (joint if joint == ", " else f" {joint}").join(parts)
+    line = (joint if "," in joint else f" {joint}").join(parts)
     return line if len(line) <= _WIDEST else f"{LINE_BREAK}{joint}".join(parts)
 
 
@@ -138,6 +141,7 @@ class _Writer:
         self.query, self.dialect = query, query.dialect
         self.values: dict[Node, Sql] = {}
         self._tests: dict[Level, list[str]] = {}
+        self._unreadable: list[Sql] = []  # For each number or date, 1 if its text is neither.
         steps = in_order(results, _needs)
         uses = Counter(results) + Counter(other for step in steps for other in _needs(step))
         is_short = sum(isinstance(step, Named) for step in steps) <= _MOST_NAMED
@@ -162,6 +166,12 @@ class _Writer:
         prediction = combined(_joined(["CASE", *cases, "END"]), parts)
         is_float = isinstance(choices[0].label, float)
         return self._apply("double", prediction) if is_float else prediction
+
+    def if_readable(self, outputs: dict[str, Sql]) -> dict[str, Sql]:
+        if not self._unreadable:
+            return outputs
+        count = self.query.stored(self._grouped(self._unreadable, "+ ", "({0})"), "unreadable")
+        return {name: self._apply("unless", value, count) for name, value in outputs.items()}
 
     def name_at(self, position: Node | None, names: Sequence[str]) -> Sql:
         if position is None:
@@ -193,7 +203,7 @@ class _Writer:
         assert isinstance(step, Call)
         arguments = [self.values[argument] for argument in step.arguments]
         if step.operation == "largest":
-            return self._grouped(arguments, ", ", self.dialect.pattern("largest"))
+            return self._grouped(arguments, self.dialect.comma, self.dialect.pattern("largest"))
         if not any(argument.columns for argument in arguments):  # Literals alone may be decimals.
             arguments = [self._apply("double", argument) for argument in arguments]
         return self._apply(step.operation, *arguments)
@@ -212,10 +222,15 @@ class _Writer:
     def _number(self, step: NumberInput) -> Sql:
         column, markers = self.query.column(step.name), Sql(self._listed(step.markers))
         value = self._apply("date" if step.source == "date" else "number", column, markers)
+        if step.source == "text" or self.dialect.is_lenient:
+            text = f"LOWER({self._apply('trim', self._apply('text', column)).text})"
         if step.source == "text":
-            text = self._apply("trim", self._apply("text", column)).text
-            cast = f"CASE WHEN LOWER({text}) NOT IN ({markers.text}) THEN {value.text} END"
+            cast = f"CASE WHEN {text} NOT IN ({markers.text}) THEN {value.text} END"
             value = combined(cast, [value])
+        if self.dialect.is_lenient:
+            gaps = self._listed(dict.fromkeys([*step.markers, "nan"]))
+            test = f"CASE WHEN {value.text} IS NULL AND {text} NOT IN ({gaps}) THEN 1 ELSE 0 END"
+            self._unreadable.append(combined(test, [value]))
         return self._without(value, step.numeric_markers)
 
     def _without(self, value: Sql, markers: Sequence[object]) -> Sql:
@@ -231,7 +246,9 @@ class _Writer:
             return self._number(
                 NumberInput(step.name, "number", step.markers or ("",), step.numeric_markers)
             )
-        key = self._apply("trim", self._apply("text", self.query.column(step.name)))
+        key = self.query.column(step.name)
+        key = self._apply("boolean", key) if step.category.source == "boolean" else key
+        key = self._apply("trim", self._apply("text", key))
         key = self._without(key, step.markers)
         for pair in foreign_capitals(text_keys(step.category) if step.is_text else ()):
             key = self.query.shallow(combined(f"REPLACE({key.text}, {self._listed(pair)})", [key]))
