@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from oddsmith import cgroups
 from oddsmith.errors import ParameterError
 
 VARIABLE = "ODDSMITH_MEMORY"
@@ -17,7 +18,6 @@ _ROOMY = 768 << 20
 _LEAST = 32 << 20
 _UNKNOWN = 4 << 30
 _M_ARENA_MAX = -8  # From malloc.h.
-_CGROUPS = Path("/sys/fs/cgroup")
 
 
 def allowed_bytes() -> int:
@@ -87,15 +87,10 @@ def _free_on_machine() -> Iterator[int]:
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def _cgroup_caps(membership: Path = Path("/proc/self/cgroup")) -> Iterator[int]:
-    """What is left under the caps of this process's control group, and of those above it."""
-    with suppress(OSError):
-        used = next(_kilobytes("/proc/self/status", "RssAnon"), 0)
-        for kind, group in re.findall(r"^\d+:(memory|):/(.*)$", membership.read_text(), re.M):
-            for folder in (Path(group), *Path(group).parents):
-                for name in ["memory.limit_in_bytes"] if kind else ["memory.max", "memory.high"]:
-                    with suppress(OSError, ValueError):  # No file, or "max".
-                        yield int((_CGROUPS / kind / folder / name).read_text()) - used
+def _cgroup_caps() -> list[int]:
+    """What is left under the caps of this process's control groups."""
+    used = next(_kilobytes("/proc/self/status", "RssAnon"), 0)
+    return [cap - used for cap in cgroups.memory_caps()]
 
 
 def _free_under_rlimits() -> Iterator[int]:

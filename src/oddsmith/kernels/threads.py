@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from oddsmith import cgroups
 from oddsmith.errors import ParameterError
 
 T = TypeVar("T")
@@ -24,13 +25,18 @@ R = TypeVar("R")
 def thread_count(n_jobs: int | None = None) -> int:
     """The threads to use. Negative values count back from all cores, as in joblib."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
+    cores = min([cores or 1, *_quotas()])
     if n_jobs is None:
         limit = os.environ.get("OMP_NUM_THREADS", "")
         return min(cores, int(limit)) if limit.isdecimal() and int(limit) > 0 else cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ParameterError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
     return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+@cache
+def _quotas() -> list[int]:
+    return list(cgroups.cpu_quotas())
 
 
 @cache

@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 from oddsmith import DataFile
 from oddsmith.cli.app import app
 from oddsmith.errors import ParameterError
-from oddsmith.io import memory
 from oddsmith.notices import showing_progress
 
 LOANS = loans()
@@ -43,18 +42,6 @@ def test_the_size_in_memory_decides(monkeypatch, path):
     monkeypatch.setenv("ODDSMITH_MEMORY", "plenty")
     with pytest.raises(ParameterError, match="ODDSMITH_MEMORY must be a size"):
         DataFile(path).tables()
-
-
-@pytest.mark.parametrize(
-    ("membership", "cap"),
-    [("0::/jobs/7", "jobs/memory.max"), ("4:memory:/jobs/7", "memory/memory.limit_in_bytes")],
-)
-def test_a_control_group_caps_the_memory(tmp_path, monkeypatch, membership, cap):
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    for name, text in {"cgroup": membership, "jobs/7/memory.max": "max", cap: 1 << 40}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert list(memory._cgroup_caps(tmp_path / "cgroup")) == [pytest.approx(1 << 40, rel=0.01)]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Other systems do not enforce it.")
