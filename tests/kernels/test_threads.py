@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from oddsmith import ParameterError
 from oddsmith.kernels.threads import run_in_order, thread_count
@@ -23,10 +23,11 @@ def test_the_first_failure_is_raised_and_blas_is_released():
             raise KeyError(item)
 
     run_in_order(str, [1], print, threads=1)
-    before = threadpool_info()
-    with pytest.raises(KeyError, match="3"):
-        run_in_order(fail_from_three, range(9), print, threads=3)
-    assert threadpool_info() == before
+    with threadpool_limits(2):
+        before = threadpool_info()
+        with pytest.raises(KeyError, match="3"):
+            run_in_order(fail_from_three, range(9), print, threads=3)
+        assert threadpool_info() == before
 
 
 def test_thread_count(monkeypatch):
