@@ -24,7 +24,9 @@ FITS = [
 
 
 def wide(n_classes, n_columns):
-    X = sparse.random_array((20 * n_classes, n_columns), density=1e-4, rng=0)
+    X = sparse.random_array(
+        (20 * n_classes, n_columns), density=1e-4, random_state=np.random.default_rng(0)
+    )
     return X, np.arange(20 * n_classes) % n_classes
 
 

@@ -176,7 +176,9 @@ def test_a_kind_without_an_export_step_is_refused():
 
 @pytest.mark.parametrize("options", [{"C": 1.0}, {"C": 1.0, "l1_ratio": 1.0}])
 def test_an_arrays_columns_are_not_named_to_fit_or_score(options):
-    X = sparse.random_array((60, 5000), density=0.01, rng=0, format="csr")
+    X = sparse.random_array(
+        (60, 5000), density=0.01, random_state=np.random.default_rng(0), format="csr"
+    )
     model = LogisticRegression(**options).fit(X, np.arange(60) % 2)
     model.predict_proba(X)
     schema = model.model_.encoding.schema

@@ -46,6 +46,7 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_attributes_match_scikit_learn(n_classes, fit_intercept):
+    pytest.importorskip("sklearn", "1.8")  # Earlier ones lay the attributes out by class.
     X, y = simulated(300, 5, n_classes)
     weight = np.random.default_rng(0).uniform(0.5, 2, 300)
     shared = {"Cs": CS, "l1_ratios": [0.0], "cv": StratifiedKFold(3), "scoring": "neg_log_loss"}

@@ -23,10 +23,13 @@ def columns(table):
     ("covariance", "peer"),
     [
         ("shared", LinearDiscriminantAnalysis(solver="lsqr")),
-        ("per_class", QuadraticDiscriminantAnalysis(solver="eigen")),
+        ("per_class", QuadraticDiscriminantAnalysis()),
     ],
 )
 def test_probabilities_are_scikit_learns_on_the_made_columns(covariance, peer):
+    if covariance == "per_class":
+        pytest.importorskip("sklearn", "1.8")  # Earlier ones have only the divisor n − 1.
+        peer.set_params(solver="eigen")
     train, test = data_table("MASS/Pima.tr"), data_table("MASS/Pima.te")
     model = GaussianDiscriminantAnalysis(covariance=covariance, formula=FORMULA).fit(train, "type")
     peer.fit(columns(train), train["type"].to_numpy())

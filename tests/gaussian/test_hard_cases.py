@@ -92,7 +92,9 @@ def test_columns_that_are_constant_in_a_class_keep_a_sane_log_loss(shrinkage):
 @pytest.mark.parametrize("container", [sparse.csr_array, np.asarray])
 @pytest.mark.parametrize("shrinkage", ["auto", 1])
 def test_columns_that_are_mostly_zero_in_sparse_data_are_shared(shrinkage, container):
-    X = sparse.random_array((600, 300), density=0.01, rng=0).toarray()
+    X = sparse.random_array(
+        (600, 300), density=0.01, random_state=np.random.default_rng(0)
+    ).toarray()
     y = np.arange(600) % 2
     X[:, 0] = np.random.default_rng(0).normal(size=600) * (1 + 9 * y)
     model = fitted(container(X[:400]), y[:400], covariance="per_class", shrinkage=shrinkage)
@@ -137,7 +139,9 @@ def test_wide_data_forms_no_square_matrix_and_keeps_no_rows(covariance):
 
 
 def test_too_many_terms_keep_only_their_variances():
-    X = sparse.random_array((3_000, 40_000), density=1e-3, rng=0, format="csr")
+    X = sparse.random_array(
+        (3_000, 40_000), density=1e-3, random_state=np.random.default_rng(0), format="csr"
+    )
     y = np.arange(3_000) % 2
     X = X[:, X.sum(axis=0) > 0]
     with pytest.warns(DataWarning, match="shrinkage=1.*LogisticRegressionCV"):

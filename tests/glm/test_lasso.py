@@ -145,7 +145,7 @@ def test_spectra():
 
 def test_large_sparse_data_is_near_the_optimum():
     generator = np.random.default_rng(0)
-    X = sparse.random_array((20_000, 8_000), density=0.004, format="csr", rng=generator)
+    X = sparse.random_array((20_000, 8_000), density=0.004, format="csr", random_state=generator)
     y = (X @ generator.normal(size=8_000) > generator.logistic(size=20_000)).astype(int)
     fits = [LogisticRegression(C=1, l1_ratio=1, tol=tol).fit(X, y) for tol in (None, 1e-7)]
     found, least = (objective(X, y, fit.coef_, fit.intercept_, 1, 1) for fit in fits)

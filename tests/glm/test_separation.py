@@ -127,7 +127,7 @@ def test_wide_data_points_to_cross_validation():
 def test_too_many_terms_for_the_exact_test(density, category):
     generator = np.random.default_rng(0)
     X = sparse.random_array(
-        (8000 if density < 0.002 else 40_000, 6000), density=density, rng=generator
+        (8000 if density < 0.002 else 40_000, 6000), density=density, random_state=generator
     )
     with pytest.warns(category, match="LogisticRegressionCV"):
         assert LogisticRegression().fit(X, generator.integers(2, size=X.shape[0])).converged_

@@ -96,7 +96,7 @@ def test_ridge_has_scikit_learns_optimum(n_classes, fit_intercept):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_wide_sparse_data_is_at_the_optimum(n_classes):
     generator = np.random.default_rng(0)
-    X = sparse.random_array((3000, 8000), density=0.004, rng=generator, format="csc")
+    X = sparse.random_array((3000, 8000), density=0.004, random_state=generator, format="csc")
     y = generator.integers(n_classes, size=3000)
     model = LogisticRegression(C=1).fit(X, y)
     residuals = (np.eye(n_classes)[y] - model.predict_proba(X))[:, -len(model.coef_) :]

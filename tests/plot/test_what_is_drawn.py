@@ -80,7 +80,7 @@ def test_rows_are_drawn_on_the_discriminant_axes():
 
 def test_a_wide_sparse_model_needs_no_fine_grid():
     generator = np.random.default_rng(0)
-    X = sparse.random_array((200, 20_000), density=0.002, rng=generator, format="csr")
+    X = sparse.random_array((200, 20_000), density=0.002, random_state=generator, format="csr")
     X = sparse.hstack([sparse.csr_array(generator.normal(size=(200, 2))), X], format="csr")
     y = X[:, [0, 1]].toarray() @ [1, -1] > 0
     model = LogisticRegression(C=1).fit(X, y)

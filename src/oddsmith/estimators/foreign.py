@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import narwhals as nw
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.class_weight import compute_class_weight
 
 from oddsmith.design.arrays import as_weights
 from oddsmith.design.labels import class_order, codes_in, event_position
@@ -138,9 +140,11 @@ def _class_weights(estimator: Any, counts: ClassCounts) -> Floats | None:
         return np.ones(len(classes))
     if isinstance(own, Mapping):
         return np.array([own.get(label, 1.0) for label in classes.tolist()], np.float64)
-    # Classifiers differ on whether "balanced" counts rows or weights.
-    counts_weights = type(step).__module__.startswith("sklearn.linear_model")
-    if counts_weights or np.allclose(counts.rows / counts.rows.sum(), counts.shares):
+    # Classifiers differ on whether "balanced" counts rows or weights, and so do releases.
+    is_linear = type(step).__module__.startswith("sklearn.linear_model")
+    if is_linear and "sample_weight" not in signature(compute_class_weight).parameters:
+        return 1 / np.maximum(counts.rows, 1e-300)
+    if is_linear or np.allclose(counts.rows / counts.rows.sum(), counts.shares):
         return 1 / np.maximum(counts.weights, 1e-300)
     return None
 

@@ -202,6 +202,8 @@ class SquareRoot(Covariance):
     @classmethod
     def of_rows(cls, rows: Floats) -> Self:
         varying: Mask = np.count_nonzero(rows, axis=0) > 0
+        if not varying.any():  # SciPy refuses an empty matrix before 1.14.
+            return cls(np.zeros((0, len(varying))))
         return cls(_placed(qr(rows[:, varying], mode="raw", overwrite_a=True)[1], varying))
 
     @classmethod

@@ -247,11 +247,10 @@ def _from_text(series: pl.Series) -> Words:
         texts = series.to_list()
         found = [-1 if text is None else seen.setdefault(text, len(seen)) for text in texts]
         return Words(np.array(found, np.intp), _text(list(seen)))
-    dtype = pl.Categorical(pl.Categories.random())  # Its own, so that codes count from 0.
-    coded = series.cast(dtype)  # Polars forgets the spellings once no series holds them.
+    spellings = pl.Categories.random()  # Its own, so that codes count from 0.
+    coded = series.cast(pl.Categorical(spellings))  # Polars forgets them once no series holds them.
     codes = _codes(coded)
-    used = pl.int_range(int(codes.max()) + 1, dtype=pl.UInt32)
-    return Words(codes, pl.select(used.cat.to(dtype).cast(pl.String)).to_series())
+    return Words(codes, _text([str(spellings[code]) for code in range(codes.max() + 1)]))
 
 
 def _codes(series: pl.Series) -> Indices:

@@ -192,13 +192,19 @@ def as_table(X: Any) -> Table:
             [str(label) for label in labels],
             len(X),
             partial(_pandas_column, X, pandas),
-            matrix=lambda positions: X.iloc[:, positions].to_numpy(),
+            matrix=partial(_pandas_matrix, X),
         )
     if hasattr(X, "column_names"):  # Arrow, which allows a name twice.
         return Table(X.column_names, X.num_rows, lambda position: from_arrow(X.column(position)))
     if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         return as_table(pl.DataFrame(X))
     return _array_table(X)
+
+
+def _pandas_matrix(frame: Any, positions: Sequence[int]) -> Any:
+    """Before pandas 3, picking columns copies them, even if they are all there are."""
+    is_whole = list(positions) == list(range(frame.shape[1]))
+    return (frame if is_whole else frame.iloc[:, positions]).to_numpy()
 
 
 def _pandas_column(frame: Any, pandas: Any, position: int) -> Any:

@@ -133,4 +133,6 @@ def _add_few_scores(
 
 
 def _starts_of(lengths: Indices) -> Indices:
-    return np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
+    return starts

@@ -180,4 +180,4 @@ def _numbers(x: Design) -> Matrix:
 
 def _gradient(predictor: LinearPredictor, sums: Floats) -> Floats:
     """A view of the gradient in `sums`, as classes × predictors × (1 + terms)."""
-    return sums[:, 1:].reshape(len(sums), predictor.family.n_predictors, -1, copy=False)
+    return sums[:, 1:].reshape(len(sums), predictor.family.n_predictors, -1)

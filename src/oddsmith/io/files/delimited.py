@@ -54,7 +54,8 @@ class Body:
 def read_delimited(content: Content, dialect: CsvDialect) -> Table:
     body = Body(content, dialect.separator, len(dialect.names), dialect.first_line - 1)
     frame = _parse(body, dialect) if dialect.plain else None
-    if frame is None or _has_short_rows(frame, body, dialect):
+    # Polars 1.34 does not skip a header that nothing follows, and takes it for the one row.
+    if frame is None or frame.height == 1 or _has_short_rows(frame, body, dialect):
         body = Body(_rewritten(content, dialect), ",", body.width)
         frame = _parse(body, dialect)
     if frame is None:
