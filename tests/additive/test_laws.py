@@ -125,7 +125,7 @@ def test_converged_is_the_optimum_that_a_plain_solver_finds(monotone, monkeypatc
 
     def design(points):
         places = fit.reader.positions(model.model_.rows(Inputs(points)).whole)
-        return ascent.coordinates.grid.scores(places, ascent.coordinates.values(np.diag(scales))).T
+        return ascent.coords.grid.scores(places, ascent.coords.values(np.diag(scales))).T
 
     columns, signs = design(X), 2 * y - 1
 

@@ -29,7 +29,7 @@ def design(data):
 
 @pytest.mark.parametrize(
     ("term", "expected"),
-    [('C(site, base="rare")', [0, 1] * 20), ('I(site == "rare")', 0), ('I(site != "rare")', 1)],
+    [('C(site, base="rare")', [1, 0] * 20), ('I(site == "rare")', 0), ('I(site != "rare")', 1)],
 )
 def test_a_formula_may_name_a_level_that_a_fold_lacks(term, expected):
     training, _ = fold_without_the_rare_level(f"ns(x, df=3) + {term}").encoded()

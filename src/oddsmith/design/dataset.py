@@ -63,6 +63,11 @@ class Encoding:
         """The classes' positions, with first the one that the others are compared with."""
         return self.order or range(len(self.classes))
 
+    @property
+    def raw(self) -> "Encoding":
+        """The same with a plain term for each column, whatever the formula."""
+        return self if self.schema.is_raw else replace(self, schema=self.schema.raw)
+
     def event(self, label: Label | None = None) -> int:
         """The position of the event, which need not be named."""
         return event_position(self.classes, label, self.order)
@@ -176,6 +181,11 @@ class Dataset(Weighted):
         return self.positions() if callable(self.positions) else self.positions
 
     @property
+    def is_grouped(self) -> bool:
+        """Whether the user gave groups. Matched sets and counts make groups of their own."""
+        return self.source is not None and self.source.inputs.group is not None
+
+    @property
     def cells_per_row(self) -> int:
         """A row of events out of trials is two of these rows."""
         return 2 if self.counts.table_rows else 1
@@ -210,6 +220,15 @@ class Dataset(Weighted):
         """The source's rows under other terms, dropped and weighted as at `fit`."""
         assert self.source is not None
         return _labelled(encoding, self.source, "as fitted")
+
+    def raw_rows(self) -> Rows | None:
+        """The same rows as plain columns. Under a formula the source, if any, is read again."""
+        if self.encoding.schema.is_raw:
+            return self.rows
+        if self.source is None:
+            return None
+        with collecting():
+            return _labelled(self.encoding.raw, self.source, "as fitted").rows
 
     def under(self, gap_rule: GapRule) -> "Dataset":
         """The same rows for a method with this rule. With gaps, their terms are learnt again."""

@@ -24,7 +24,7 @@ from oddsmith.options import ImputationOptions, OrderOptions, PenaltyOptions, We
 from oddsmith.typedefs import Data, Floats, Labels, Seed, Vector
 
 if TYPE_CHECKING:
-    from oddsmith.inference.summary import Summary
+    from oddsmith.inference.logistic.summary import Summary
 
 
 class _WithoutIntercept(FittedLogistic):
@@ -324,7 +324,7 @@ class ConditionalLogisticRegression(_WithoutIntercept, PenaltyOptions):
         -------
         Summary
         """
-        from oddsmith.inference.summary import summarize
+        from oddsmith.inference.logistic.summarize import summarize
 
         inputs = Inputs(X, y, sample_weight, offset, cluster, weight_kind, sets=groups)
         options: dict[str, Any] = {"level": level, "interval": interval, "strata": strata}

@@ -20,7 +20,7 @@ from oddsmith.options import LogisticOptions
 from oddsmith.typedefs import Data, Floats, Seed, Vector
 
 if TYPE_CHECKING:
-    from oddsmith.inference.summary import Summary
+    from oddsmith.inference.logistic.summary import Summary
 
 
 class FittedLogistic(Classifier[LogisticFit]):
@@ -119,8 +119,8 @@ class FittedLogistic(Classifier[LogisticFit]):
         >>> model = LogisticRegression().fit(birds, "sex")
         >>> summary = model.summary(birds, cluster="year")
         """
-        from oddsmith.inference.estimates import Estimates
-        from oddsmith.inference.summary import summarize
+        from oddsmith.inference.logistic.estimates import Estimates
+        from oddsmith.inference.logistic.summarize import summarize
 
         if self.model_.recalibration is not None:  # Its estimates are all that still holds.
             return cast("Summary", Estimates(self.model_))

@@ -20,7 +20,7 @@ from oddsmith.errors import ParameterError
 from oddsmith.glm.families import Family, logit_family
 from oddsmith.glm.fit import fit_logistic
 from oddsmith.glm.gaps import continue_with_gaps, fills_gaps, fit_with_gaps
-from oddsmith.glm.imputation.fit import check_imputations, fit_imputed, imputes, raw_rows
+from oddsmith.glm.imputation.fit import check_imputations, fit_imputed, imputes
 from oddsmith.glm.online import continue_logistic
 from oddsmith.glm.result import LogisticFit
 from oddsmith.glm.term_moments import term_moments
@@ -73,7 +73,7 @@ class LogisticSettings(LogisticOptions, Settings):
         return replace(fit, term_moments=term_moments(data))
 
     def _estimated(self, data: Dataset, run: Run) -> LogisticFit:
-        if imputes(data, self) and (raw := raw_rows(data)):
+        if imputes(data, self) and (raw := data.raw_rows()):
             return fit_imputed(data, raw, self, run)
         # A fit that may stop short would keep something of the rows that its start had seen.
         is_exact = self.solver == "newton" and not (self.max_iter or self.tol)

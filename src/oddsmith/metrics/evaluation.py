@@ -133,7 +133,7 @@ def evaluate_scored(
 
 def needs_weighting(counts: ClassCounts, sample: ClassCounts | None, priors: Floats) -> bool:
     """Whether the rows hold every class, at rates that the priors would not give by chance."""
-    cases = float((counts.weights if sample is None else sample.rows).sum())
+    cases = float((sample or counts).cases(sampling=sample is not None).sum())
     return bool(counts.weights.all()) and _are_unlike(counts.shares, priors, cases)
 
 
@@ -336,7 +336,7 @@ class Evaluation(Result):
         dict
         """
         actions = self.confusion.columns[1:]
-        content = {
+        content: dict[str, object] = {
             "event": self.event,
             "classes": self.classes.tolist(),
             "n_obs": self.n_obs,
@@ -355,7 +355,7 @@ class Evaluation(Result):
             "provenance": self.provenance,
             "notes": self.notes,
         }
-        return {key: plain(value) for key, value in content.items()}
+        return plain(content)
 
     @property
     def document(self) -> Document:

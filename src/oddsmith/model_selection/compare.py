@@ -259,7 +259,7 @@ class Comparison(Result):
             "notes": self.notes,
             "cautions": self.cautions,
         }
-        return {key: plain(value) for key, value in content.items()}
+        return plain(content)
 
     @property
     def document(self) -> Document:
@@ -297,7 +297,7 @@ def _row(
 
 
 def _count_groups(data: Dataset) -> int | None:
-    if data.source is None or data.source.inputs.group is None:
+    if not data.is_grouped:
         return None
     return len(np.unique(np.concatenate(list(data.rows.map(_groups)))))
 

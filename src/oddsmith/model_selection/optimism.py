@@ -164,7 +164,7 @@ def bootstrap(
     if priors is not None:
         notes.append("Rows are weighted to the priors.")
     drawn_from = counted(counts.cases(sampling=sample is not None).sum(), "row")
-    if data.source and data.source.inputs.group is not None and whole.group is not None:
+    if data.is_grouped and whole.group is not None:
         drawn_from = counted(len(np.unique(whole.group[used])), "group")
     label = data.encoding.classes.tolist()[event]
     return Validation(apparent, np.array(kept), label, drawn_from, notes)

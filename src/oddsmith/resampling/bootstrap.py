@@ -42,14 +42,13 @@ class Resamples(Sequence[ListedSplit]):
         """With `parcels`, the cases are dealt into so many groups before any is drawn. Folds inside
         a resample keep groups whole, and so hold all copies of a case on one side."""
         whole = whole_block(data.rows)
-        is_grouped = data.source is not None and data.source.inputs.group is not None
         order, weight = value_order(data, whole)[0], whole.weights()
         order = order[weight[order] > 0]
         rows, weights, group = order, weight[order], None
         if parcels and whole.group is None:
             rows, weights, group = _in_parcels(data, order, parcels)
         units = None
-        if whole.group is not None and (is_grouped or sampling):
+        if whole.group is not None and (data.is_grouped or sampling):
             units = np.unique(whole.group[rows], return_inverse=True)[1]
             if (n_groups := int(units.max()) + 1) < _FEWEST_GROUPS:
                 raise DataError(

@@ -151,7 +151,7 @@ def make_splits(data: Dataset, cv: CrossValidation | TimeSplits) -> Sequence[Spl
     if not isinstance(data.rows, MemoryRows):
         if not isinstance(cv, Integral):
             raise ParameterError("Streamed rows are split as they are read: give cv as a number.")
-        if data.source and data.source.inputs.group is not None:
+        if data.is_grouped:
             folds = stored_group_folds(data.rows, int(cv))
             return [AssignedSplit(folds, fold) for fold in range(int(cv))]
         depth = len(data.mask.choices) if data.mask else 0

@@ -12,7 +12,7 @@ from oddsmith.design.columns import Category, Feature
 from oddsmith.design.describe import left_out_notes
 from oddsmith.design.formula.bins import binned
 from oddsmith.design.formula.parse import Parsed, function_name, is_category
-from oddsmith.design.formula.translate import Translator, held_level
+from oddsmith.design.formula.translate import Translator, named_level
 from oddsmith.design.schema import Schema
 from oddsmith.design.terms.product import Expression, Factor, Product, check_size, coded, has_levels
 from oddsmith.design.terms.term import Term
@@ -75,14 +75,12 @@ def _rebased(parsed: Parsed, schema: Schema, nodes: Sequence[ast.expr]) -> tuple
             )
         if (base := _base(call, call.args[1:], parsed.shown(call))) is None:
             continue
-        if (level := held_level(parsed, category, base)) is None:
-            continue
+        level = named_level(parsed, category, base)
         if bases.setdefault(category.name, level) != level:
             raise ParameterError(f"The formula gives `{category.name}` two base levels. Keep one.")
-        pairs = sorted(
-            zip(category.levels, category.shares, strict=True), key=lambda p: p[0] != level
-        )
-        levels, shares = zip(*pairs, strict=True)
+        # A base that a fold lacks is still the base, or a penalty would mean something else there.
+        in_order = {level: 0.0} | dict(zip(category.levels, category.shares, strict=True))
+        levels, shares = tuple(in_order), tuple(in_order.values())
         features[category.name] = replace(category, levels=levels, shares=shares)
     return tuple(features.values())
 

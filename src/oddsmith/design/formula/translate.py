@@ -118,9 +118,11 @@ class Translator:
             feature = self.rows.features.get(self.parsed.column(one) or "")
             matches = operation in ("equal", "not_equal") and isinstance(other, ast.Constant)
             if matches and isinstance(feature, Category):
-                level = held_level(self.parsed, feature, ast.literal_eval(other))
-                steps: Program = (Instruction("level", feature.name, level or feature.levels[0]),)
-                if level is None:
+                level = named_level(self.parsed, feature, ast.literal_eval(other))
+                is_held = level in feature.levels
+                shown = level if is_held else feature.levels[0]
+                steps: Program = (Instruction("level", feature.name, shown),)
+                if not is_held:
                     steps += Instruction("number", value=0.0), Instruction("multiply")
                 return steps if operation == "equal" else _negated(steps)
         return self._applied(operation, left, right)
@@ -175,11 +177,12 @@ def level_of(category: Category, value: object) -> str:
     return category.levels[position]
 
 
-def held_level(parsed: Parsed, category: Category, value: object) -> str | None:
-    """As `level_of`, but None for a level that only the rows of other folds hold."""
+def named_level(parsed: Parsed, category: Category, value: object) -> str:
+    """As `level_of`, but it may be a level that only the rows of other folds hold."""
     whole = next((c for c in parsed.options.all_categories if c.name == category.name), category)
-    position = category.positions.get(fold(level_of(whole, value)))
-    return None if position is None else category.levels[position]
+    level = level_of(whole, value)
+    position = category.positions.get(fold(level))
+    return level if position is None else category.levels[position]
 
 
 def _negated(condition: Program) -> Program:

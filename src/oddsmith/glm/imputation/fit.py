@@ -97,13 +97,3 @@ def fit_imputed(data: Dataset, raw: Rows, settings: "LogisticSettings", run: Run
         warn(warning, category)
     # It identifies the rows, without the cost of imputing them again.
     return replace(pooled, loglik=Optimum(pooled, data).peak.loglik)
-
-
-def raw_rows(data: Dataset) -> Rows | None:
-    """The rows with a plain term for each raw column. A fold that shares its terms has none."""
-    encoding = data.encoding
-    if encoding.schema.is_raw or data.source is None:
-        return data.rows if encoding.schema.is_raw else None
-    with collecting():
-        plain = replace(encoding, schema=encoding.schema.raw)
-        return plain.labelled(data.source.inputs, data.threads, as_fitted=True).rows

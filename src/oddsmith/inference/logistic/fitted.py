@@ -172,11 +172,8 @@ class Fitted(Optimum):
     def raw_rows_of(self, inputs: Inputs | None) -> Rows:
         """From the training rows with other roles, such as another grouping."""
         assert inputs is not None
-        encoding = self.model.encoding
-        if not encoding.schema.is_raw:
-            encoding = replace(encoding, schema=encoding.schema.raw)
         with collecting():  # The summary has given them.
-            model = replace(self.model, encoding=encoding)
+            model = replace(self.model, encoding=self.model.encoding.raw)
             return model.labelled(inputs, self.threads, as_fitted=True).rows
 
     @cached_property
