@@ -16,6 +16,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from oddsmith.kernels.elimination import eliminate
 from oddsmith.typedefs import Floats, Mask
 
 LEAST_INDEPENDENCE = 3e-13  # Below it, a float64 Gram matrix cannot tell a column from the others.
@@ -100,15 +101,11 @@ def span(gram: Floats) -> ColumnSpan:
         earlier = whitening[:first, :first]
         explained = earlier @ unit[:first, first:stop]
         residual = unit[first:stop, first:stop] - explained.T @ explained
-        panel = combinations[first:stop, :stop]
+        panel = combinations[first:stop]
         panel[:, :first] = -explained.T @ earlier
-        for j, vector in enumerate(panel):
-            if residual[j, j] > LEAST_INDEPENDENCE * (vector @ vector):
-                independent[first + j] = True
-                whitening[first + j, :stop] = vector / np.sqrt(residual[j, j])
-                slopes = residual[j + 1 :, j : j + 1] / residual[j, j]
-                panel[j + 1 :] -= slopes * vector
-                residual[j + 1 :, j + 1 :] -= slopes * residual[j, j + 1 :]
+        lengths = eliminate(np.ascontiguousarray(residual), panel, first, LEAST_INDEPENDENCE)
+        independent[first:stop] = lengths > 0
+        whitening[first:stop] = panel / np.where(lengths > 0, lengths, np.inf)[:, None]
     null_space = combinations[~independent] / scale * scale[~independent, None]
     lengths = np.sqrt(np.maximum(gram.diagonal(), 0))
     return ColumnSpan(independent, whitening[independent] / scale, null_space, lengths)

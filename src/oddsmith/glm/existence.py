@@ -11,7 +11,7 @@ import numpy as np
 
 from oddsmith.design.schema import Schema
 from oddsmith.glm.limit import FEWEST_CASES, Limit
-from oddsmith.glm.lone_levels import LoneLevel, lone_levels, open_directions
+from oddsmith.glm.lone_levels import LoneLevel, lone_ends, lone_levels, open_directions
 from oddsmith.glm.matched import as_pairs, open_in_sets
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.open_directions import OpenDirections
@@ -28,7 +28,13 @@ from oddsmith.glm.quick_separation import (
 from oddsmith.glm.separation import Separation, find_separation
 from oddsmith.glm.solve import Start, first_start, fit_samples, maximize, resume
 from oddsmith.glm.spanning_tree import tree_bound
-from oddsmith.glm.strategy import can_factor, hessian_at, suits_complete_search, suits_tree
+from oddsmith.glm.strategy import (
+    can_factor,
+    hessian_at,
+    suits_complete_search,
+    suits_rough,
+    suits_tree,
+)
 from oddsmith.matrix.basis import find_basis
 from oddsmith.typedefs import Floats, Mask
 
@@ -52,6 +58,8 @@ def survey(problem: Problem, warm: Floats | None, schema: Schema | None = None) 
         everything = _by_every_term(objective, complete=True)
         return Survey(objective, Start(problem.null_coef()), separation=everything)
     levels = [] if schema is None else lone_levels(problem, schema)
+    if schema is not None and _may_keep_limit(problem, objective):
+        levels += lone_ends(problem, schema)
     if levels and not can_factor(objective):
         terms = _with_levels(separating_terms(problem), levels)
         separation = Separation(terms, False, levels=levels)
@@ -63,6 +71,14 @@ def survey(problem: Problem, warm: Floats | None, schema: Schema | None = None) 
         return found
     found.separation = replace(found.separation, levels=levels)
     return _at_limit(problem, found, found.separation.directions)
+
+
+def _may_keep_limit(problem: Problem, objective: Objective) -> bool:
+    """With more classes and few cases, so many ends lack a class that counting them is no help."""
+    if objective.family.n_sloped == 1:
+        return can_factor(objective)
+    is_enough = problem.counts.rows.min() >= FEWEST_CASES * objective.free.sum() / 2
+    return bool(is_enough) and can_factor(objective) and not suits_tree(objective)
 
 
 def _survey_beyond(problem: Problem, levels: list[LoneLevel], warm: Floats | None) -> Survey | None:
@@ -130,19 +146,23 @@ def _survey(
         start.so_far = maximize(problem, objective, start, 0)._replace(converged=True)
         return found
     sampled = fit_samples(problem, objective, start.coef) if problem.samples else None
-    hessian = sampled.hessian if sampled else hessian_at(objective, start.coef)
+    hessian = sampled.hessian if sampled else _first_hessian(objective, start.coef)
     is_idle = problem.held is not None and _has_idle_coefficient(objective, hessian)
-    doubtful = aliased is None and (is_idle or not hessian.factor.is_independent(WELL_POSED))
+    is_posed = hessian and not is_idle and hessian.factor.is_independent(WELL_POSED)
+    doubtful = aliased is None and not is_posed
     if doubtful and (aliased := aliased_terms(problem.whole or problem)) is not None:
         return _survey(problem, problem.objective(aliased=aliased), warm, aliased)
+    if hessian is None and problem.held is not None:
+        is_idle = _has_idle_coefficient(objective, hessian_at(objective, start.coef))
     if sampled:
         found.start, point = start.or_sampled(sampled.start), sampled.point
-        finite = step_rules_out(sampled.objective, hessian, point)
+        finite = step_rules_out(sampled.objective, sampled.hessian, point)
     else:
         steps = min(_TRIAL_STEPS, problem.settings.step_limit)
         start.so_far = maximize(problem, objective, start, steps)
         point = start.so_far.last
-        finite = start.so_far.converged and (
+        # Whatever the verdict on a fit that is far from perfect, its next step needs that Hessian.
+        finite = (start.so_far.converged or not suits_complete_search(problem, point.loglik)) and (
             stale_step_rules_out(objective, point)
             or step_rules_out(objective, hessian_at(objective, point.coef), point)
         )
@@ -158,8 +178,20 @@ def _survey(
     return found
 
 
-def _has_idle_coefficient(objective: Objective, hessian: Hessian) -> bool:
+def _first_hessian(objective: Objective, coef: Floats) -> Hessian | None:
+    """None if it is ill-conditioned. Aliasing is then likely, and costs far less to find than
+    the QR decomposition that would factorise it."""
+    rough = suits_rough(objective)
+    with np.errstate(over="ignore", invalid="ignore"):
+        matrix = objective.information(coef, rough=rough)
+    objective.latest = objective.factorised(matrix, coef, rough=rough)
+    return objective.latest
+
+
+def _has_idle_coefficient(objective: Objective, hessian: Hessian | None) -> bool:
     """Whether one moves no pair that is left, and so has only the floor for its curvature."""
+    if hessian is None:
+        return False
     reach = np.broadcast_to(objective.reach, objective.free.shape)[objective.free]
     return bool((hessian.factor.diagonal <= 1e-60 * reach**2).any())
 

@@ -37,6 +37,7 @@ from oddsmith.glm.solve import (
     propose,
     sampled_start,
 )
+from oddsmith.matrix.forms import coded_if_quicker, written_out_if_quicker
 from oddsmith.matrix.rows import sharing_cores
 from oddsmith.notices import warn
 from oddsmith.optimize.penalty import Penalty
@@ -59,10 +60,22 @@ def fit_logistic(
     # A prior weighs against cases, so sampling weights must average 1.
     if settings.firth or (data.encoding.schema.wiggles and not settings.penalised):
         data = data.in_units_of(data.weight_unit)
-    problem = Problem.of(data, settings)
+    problem = Problem.of(data := in_quickest_form(data, settings), settings)
     warm = problem.from_data(start) if start is not None and start.shape == problem.shape else None
     with sharing_cores(data.rows):
         return _Fitter(problem, data, warm, generator).fit()
+
+
+def in_quickest_form(data: Dataset, settings: "LogisticSettings") -> Dataset:
+    """For Newton's method on a smooth objective. The other routes choose by the form they get."""
+    schema, rows = data.encoding.schema, data.rows
+    if settings.solver != "newton" or settings.firth or settings.has_l1:
+        return data
+    if (bounds := data.bounds or schema.ranges) is None:
+        return data
+    is_coded = not schema.takes_arrays and schema.layout.factors
+    rows = written_out_if_quicker(rows) if is_coded else coded_if_quicker(rows, bounds)
+    return data if rows is data.rows else replace(data, rows=rows)
 
 
 @dataclass

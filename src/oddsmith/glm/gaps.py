@@ -16,7 +16,7 @@ from oddsmith.design.schema import Schema
 from oddsmith.errors import ConvergenceWarning, OddsmithWarning, listed
 from oddsmith.glm.damping import Damping, filled
 from oddsmith.glm.families import Family
-from oddsmith.glm.fit import fit_logistic
+from oddsmith.glm.fit import fit_logistic, in_quickest_form
 from oddsmith.glm.online import continue_logistic
 from oddsmith.glm.result import LogisticFit
 from oddsmith.matrix.basis import weighted_gram
@@ -70,6 +70,8 @@ def fit_with_gaps(
     generator: np.random.Generator | None,
 ) -> LogisticFit:
     data = data if data.bounds else replace(data, bounds=checked_bounds(data.rows))
+    if not data.encoding.schema.has_gaps:
+        data = in_quickest_form(data, settings)
     fills = learn_fills(data)
     if fills is None or not data.encoding.schema.has_gaps:
         return replace(fit_logistic(data, settings, start, generator), fills=fills)

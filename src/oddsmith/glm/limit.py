@@ -124,7 +124,7 @@ class Limit:
         terms = np.asarray(moved[:, 1:].any(axis=0))
         ridge = np.full(len(terms), 1 / PRIOR_C)
         if np.delete(terms, whole.indicators).any():
-            ridge = whole.prior_ridge(whole.typical)
+            ridge = whole.prior_ridge(whole.typical_of(terms))
         ridge, blocks = np.r_[0, ridge * terms * unit], []
         for _, group in groupby(self.levels, lambda level: level.factor.columns):
             lone = list(group)

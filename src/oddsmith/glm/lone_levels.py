@@ -2,10 +2,12 @@
 
 Only the rows that show their level count. A filled gap holds a fraction of every level, which would
 hide the separation, or spread it to the column's `[missing]` term.
+
+A number has two such levels: the rows below its greatest value, and those above its least.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,11 +17,15 @@ from oddsmith.design.schema import Schema
 from oddsmith.glm.families import Family
 from oddsmith.glm.open_directions import OpenDirections
 from oddsmith.glm.problem import Problem
+from oddsmith.kernels.compiled import optional
+from oddsmith.kernels.extremes import mark_departures
 from oddsmith.linalg import span
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.coded import Coded
+from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import Rows
-from oddsmith.typedefs import Floats, Mask
+from oddsmith.typedefs import Floats, Indices, Mask
 
 _SOME = 1e-4  # Rows. A count is a difference of sums, and a damped row counts less than 1.
 
@@ -27,7 +33,8 @@ _SOME = 1e-4  # Rows. A count is a difference of sums, and a damped row counts l
 class _Factor(NamedTuple):
     columns: slice  # Among the intercept and the terms.
     gaps: int | None  # Its row of `Block.missing`, if it has any.
-    shares: Sequence[float] | None  # Of a category's levels. Or it is a number from 0 to 1.
+    shares: Sequence[float] | None  # Of a category's levels. Or it is a number.
+    ends: tuple[float, float] | None = None  # Of a number; without them, it is 0 or 1.
 
     @property
     def is_category(self) -> bool:
@@ -52,7 +59,8 @@ class LoneLevel:
         """About an origin of 0."""
         indicator = np.zeros(size)
         indicator[1:][self.terms] = 1 if self.level else -1
-        indicator[0] = not self.level
+        low, high = self.factor.ends or (0, 1)
+        indicator[0] = -low if self.level else high
         return self.moves[..., None] * indicator
 
 
@@ -67,14 +75,62 @@ def lone_levels(problem: Problem, schema: Schema) -> list[LoneLevel]:
         return []
     if (held := present(problem.rows)).all():
         return []
-    edges, found = np.cumsum([f.columns.stop - f.columns.start + 1 for f in factors]), []
-    for factor, own in zip(factors, np.split(held, edges[:-1], axis=1), strict=True):
-        is_seen, own = own.any(axis=0), own | ~own.any(axis=1, keepdims=True)
-        for level in np.flatnonzero(is_seen & ~own.all(axis=0)).tolist():
-            moves = problem.family.moves_against(~own[:, level])
-            if len(moves) and (level or problem.settings.fit_intercept):
-                found.append(LoneLevel(factor, level, moves))
+    found, first, is_whole = [], 0, held.all(axis=0).tolist()
+    for factor in factors:
+        own = slice(first, first := first + factor.columns.stop - factor.columns.start + 1)
+        found += [] if all(is_whole[own]) else _lone(problem, factor, held[:, own])
     return found
+
+
+def lone_ends(problem: Problem, schema: Schema) -> list[LoneLevel]:
+    """The same for the numbers, as they stand in the design."""
+    if problem.family.couples_rows:
+        return []
+    terms = np.arange(schema.width) if schema.takes_arrays else schema.layout.number_terms
+    if schema.has_gaps:
+        terms = np.setdiff1d(terms, [factor.columns.start - 1 for factor in _factors(schema)])
+    ends = np.array([problem.bounds.high, problem.bounds.low]).T
+    for rows in [*(sample.rows for sample in problem.samples[-1:]), problem.rows]:
+        held = rows.sum(partial(_departures, terms, ends[terms], len(problem.counts.rows)))
+        if np.count_nonzero(held) == held.size:
+            return []
+        is_doubtful = ~held.all(axis=(0, 2))
+        terms, held = terms[is_doubtful], held[:, is_doubtful]
+    factors = (
+        _Factor(slice(j + 1, j + 2), None, None, (ends[j, 1], ends[j, 0])) for j in terms.tolist()
+    )
+    return [level for at, f in enumerate(factors) for level in _lone(problem, f, held[:, at])]
+
+
+def _lone(problem: Problem, factor: _Factor, held: Mask) -> list[LoneLevel]:
+    """From the classes × levels that have rows."""
+    is_seen, held, found = held.any(axis=0), held | ~held.any(axis=1, keepdims=True), []
+    for level in np.flatnonzero(is_seen & ~held.all(axis=0)).tolist():
+        moves = problem.family.moves_against(~held[:, level])
+        needs_intercept = (factor.ends or (0, 1))[1 - level] != 0 if level < 2 else False
+        if len(moves) and (problem.settings.fit_intercept or not needs_intercept):
+            found.append(LoneLevel(factor, level, moves))
+    return found
+
+
+def _departures(terms: Indices, ends: Floats, n_classes: int, block: Block) -> Mask:
+    """Classes × terms × 2: whether any row differs from each of the term's `ends`."""
+    x, held = block.x, np.zeros((n_classes, len(terms), 2), bool)
+    rows = block.codes, optional(block.weight)
+    if isinstance(x, Dense):
+        mark_departures(*x.for_kernels(), terms, ends, *rows, held)
+        return held
+    if not isinstance(x, Coded):
+        return ~held
+    if not (is_number := np.isin(terms, x.number_terms)).all():
+        counts = _class_counts(n_classes, block)
+        ones = counts[:, terms + 1]
+        held[..., 0], held[..., 1] = counts[:, :1] - ones > _SOME, ones > _SOME
+    places = x.number_terms.searchsorted(terms[is_number])
+    own = np.zeros((n_classes, len(places), 2), bool)
+    mark_departures(*x.numbers.for_kernels(), places, ends[is_number], *rows, own)
+    held[:, is_number] = own
+    return held
 
 
 def _factors(schema: Schema) -> list[_Factor]:
@@ -92,7 +148,7 @@ def _factors(schema: Schema) -> list[_Factor]:
 def _level_counts(factors: Sequence[_Factor], n_classes: int, block: Block) -> Floats:
     """Classes × the levels of each factor in turn."""
     everyone, parts = _class_counts(n_classes, block), []
-    for columns, gaps, _ in factors:
+    for columns, gaps, *_ in factors:
         counts = everyone
         if gaps is not None and block.missing is not None and block.missing[gaps].any():
             counts = counts - _class_counts(n_classes, block.take(block.missing[gaps].nonzero()[0]))
@@ -112,7 +168,8 @@ def open_directions(problem: Problem, levels: Sequence[LoneLevel]) -> OpenDirect
     parts = [level.directions(problem.shape[1]) for level in levels]
     by_gaps: dict[int | None, Floats] = {}
     for level, part in zip(levels, parts, strict=True):
-        by_gaps[level.factor.gaps] = by_gaps.get(level.factor.gaps, 0) + part.sum(axis=0)
+        if level.factor.ends is None:
+            by_gaps[level.factor.gaps] = by_gaps.get(level.factor.gaps, 0) + part.sum(axis=0)
     basis = np.concatenate(parts)
     basis[..., 0] += basis[..., 1:] @ problem.origin
     # Slopes come first as pivots, since every route expects the intercepts to be free.
@@ -121,8 +178,20 @@ def open_directions(problem: Problem, levels: Sequence[LoneLevel]) -> OpenDirect
     pivots[predictors, terms] = span(used.T @ used).independent
     if np.count_nonzero(pivots) < len(basis):
         basis = basis[span(used @ used.T).independent]
-    tests = (partial(_raised, problem.family, *pair) for pair in by_gaps.items())
+    tests = [partial(_raised, problem.family, *pair) for pair in by_gaps.items()]
+    if numbers := [level for level in levels if level.factor.ends]:
+        tests.append(partial(_departed, problem.family, numbers))
     return OpenDirections(basis, pivots, tuple(tests))
+
+
+def _departed(family: Family, levels: Sequence[LoneLevel], block: Block) -> Mask:
+    """Values are compared with their end, so however near it they lie, no rounding decides."""
+    terms, places = np.unique([level.terms[0] for level in levels], return_inverse=True)
+    ends = np.array([(level.factor.ends or ())[1 - level.level] for level in levels])
+    marks = block.x.choose(terms).array().T[places] != ends[:, None]
+    direction = np.array([0 * levels[0].moves[0], *(level.moves.sum(axis=0) for level in levels)])
+    marked = replace(block, x=Dense.of(marks.astype(np.float64).T))
+    return family.margins(direction.T.copy(), np.zeros(len(ends)), marked) > _SOME
 
 
 def _raised(family: Family, gaps: int | None, direction: Floats, block: Block) -> Mask:

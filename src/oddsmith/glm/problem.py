@@ -115,10 +115,16 @@ class Problem:
     @cached_property
     def typical(self) -> ColumnStats:
         """The same without codes for missing values."""
+        return self.typical_of(None) if self.whole is None else self.whole.typical
+
+    def typical_of(self, terms: Mask | None) -> ColumnStats:
+        """Only these terms are searched for codes."""
         if self.whole is not None:
-            return self.whole.typical
+            return self.whole.typical_of(terms)
+        if terms is not None and not (terms := terms & ~self.two_valued(self.column_stats)).any():
+            return self.column_stats
         sample = self.samples[0].rows if self.samples else self.rows
-        return without_codes(self.rows, sample, self.column_stats, self.bounds)
+        return without_codes(self.rows, sample, self.column_stats, self.bounds, terms)
 
     @cached_property
     def sample_prior(self) -> Floats:

@@ -274,7 +274,8 @@ def _mixed(vectors: Floats, sizes: Floats) -> Floats:
 
 def _generic(problem: Problem, basis: Floats) -> Floats:
     is_tame = problem.samples and problem.samples[0].tame
-    typical = problem.samples[0].stats if is_tame else problem.typical
+    moved = np.asarray(basis[..., 1:].any(axis=(0, 1)))
+    typical = problem.samples[0].stats if is_tame else problem.typical_of(moved)
     sizes = np.r_[1.0, np.hypot(np.sqrt(typical.variance), typical.mean - problem.origin)]
     return _mixed(basis, (np.abs(basis) @ sizes).max(axis=-1))
 

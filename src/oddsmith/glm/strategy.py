@@ -83,7 +83,11 @@ def hessian_cost(objective: "Objective") -> float:
 
 def hessian_at(objective: "Objective", coef: Floats) -> "Hessian":
     """In float32 where that pays."""
-    return objective.hessian(coef, rough=hessian_cost(objective) > _ROUGH)
+    return objective.hessian(coef, rough=suits_rough(objective))
+
+
+def suits_rough(objective: "Objective") -> bool:
+    return hessian_cost(objective) > _ROUGH
 
 
 def newton_direction(objective: "Objective", first: Curvature | None, at: Floats) -> Direction:

@@ -121,3 +121,36 @@ def mark(slots: Indices, last: int, lines: Floats) -> bool:
             if slot < len(lines):
                 lines[slot, i] = 1
     return between
+
+
+@kernel
+def split_ones(
+    x: Matrix,
+    start: int,
+    marked: Indices,
+    others: Indices,
+    slots: Indices,
+    lines: Floats,
+    first: int,
+) -> int:
+    """List each row's ones among the `marked` columns in `slots`, and copy the other columns
+    to `lines`, from `first` on.
+
+    Return the most in any row; or −1 if they do not fit, or if a marked value is not 0 or 1.
+    """
+    found, most = np.empty(marked.size + 1, np.int32), 0
+    for i in range(len(slots)):
+        row, count = np.uintp(start + i), 0
+        for j in marked:
+            found[np.uintp(count)] = j
+            count += x[row, np.uintp(j)] != 0
+        if count > slots.shape[1]:
+            return -1
+        most = max(most, count)
+        for f in range(count):
+            slots[i, f] = found[f]
+            if x[row, np.uintp(found[f])] != 1:
+                return -1
+        for j in range(others.size):
+            lines[j, np.uintp(first + i)] = x[row, np.uintp(others[j])]
+    return most

@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.compressed import as_scipy
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import ChangedRows, Rows
-from oddsmith.typedefs import Floats, Indices
+from oddsmith.typedefs import Floats, Indices, Mask
 
 _CODE = 1e3
 _SWAMPED = 1e4  # The factor by which codes must inflate a variance to be left out of it.
@@ -57,13 +58,16 @@ def origin_for(bounds: Bounds) -> Floats:
     return np.where(np.abs(middle) > bounds.high - bounds.low, middle, 0.0)
 
 
-def without_codes(rows: Rows, sample: Rows, stats: ColumnStats, bounds: Bounds) -> ColumnStats:
+def without_codes(
+    rows: Rows, sample: Rows, stats: ColumnStats, bounds: Bounds, chosen: Mask | None = None
+) -> ColumnStats:
     """The same, less values such as 999999999 for a missing one, where they would swamp the others.
 
     A code is over 1,000 times the geometric mean size of its column's non-zero values. The `sample`
-    only tells which columns may hold any.
+    only tells which columns may hold any. Only the `chosen` ones are looked at.
     """
     largest, terms = np.maximum(bounds.high, -bounds.low), np.arange(len(stats.mean))
+    terms = terms if chosen is None else np.flatnonzero(chosen)
     for source, margin in ((sample, 0.5), (rows, 1.0)):
         weights, logs = source.sum(partial(_log_sums, terms))
         bars = _CODE * np.exp(logs / np.maximum(weights, 1e-300))
@@ -84,6 +88,10 @@ def _log_sums(terms: Indices, block: Block) -> Floats:
     if isinstance(x, Dense):
         sizes = np.abs(x.array())
         return np.array([weight @ (sizes > 0), weight @ np.log(sizes + (sizes == 0))])
+    if isinstance(x, Coded):  # An indicator holds no code.
+        out = np.zeros((2, x.n_terms))
+        out[:, x.number_terms] = _log_sums(x.number_terms, Block(x.numbers, weight=weight))
+        return out
     stored = as_scipy(x).tocoo()
     weight, sizes = weight[stored.row] * (stored.data != 0), np.abs(stored.data)
     logs = weight * np.log(sizes + (sizes == 0))
