@@ -30,6 +30,9 @@ from oddsmith.gaussian.roots import as_root, needs_root
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.coded import Coded
+from oddsmith.matrix.dense import Dense
+from oddsmith.matrix.forms import written_out_if_quicker
 from oddsmith.matrix.rows import ChangedRows, Rows, S, Sums, shared_sum, sharing_cores
 from oddsmith.models.model import Model
 from oddsmith.models.power import PowerTransform
@@ -111,6 +114,8 @@ def fit_gaussian(
         moments = shared_sum(rows, plan, partial(block_moments, plan)).in_units_of(unit)
         return fit_moments(moments, settings, data.encoding, data.rows)
     progress("Gathering class moments")
+    if touched is None:
+        data = replace(data, rows=written_out_if_quicker(data.rows))
     plan, confidence = plan.comparing(n_terms), Confidence()
     with single_threaded_blas() if n_terms > _FEW_TERMS else sharing_cores(data.rows):
         if touched is None:
@@ -121,6 +126,8 @@ def fit_gaussian(
             return fit
         if form is LowRank:
             sample = sample.take(_stratified_picks(sample.n_rows, n_terms))
+        if isinstance(sample.x, Coded) and sample.n_rows * n_terms <= _SAMPLE_CELLS:
+            sample = replace(sample, x=Dense.of(sample.x.array()))  # Both checks read it so.
         if fit.gaps is None or touched is None:
             distances = held_out_distances(fit.normals, sample, data.case_weight)
         else:

@@ -14,17 +14,22 @@ from oddsmith.kernels.compiled import optional
 from oddsmith.matrix.basis import float32_errors
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
+from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.compressed import dense_runs, is_nearly_dense, shifted, zero_weights
+from oddsmith.matrix.dense import Dense
+from oddsmith.matrix.design_matrix import Design
 from oddsmith.typedefs import Floats
 
 _FAR = 1e3  # Squared standard deviations. An origin further from the mean costs digits.
+_GLANCE = 32  # Rows.
 
 
 def block_moments(plan: Plan, block: Block) -> Moments:
     if issubclass(plan.form, SquareRoot):
         return _root_moments(plan, block)
     counts = ClassCounts.of(block, plan.n_classes)
-    gather = _dense_moments if is_nearly_dense(block.x) else _sparse_moments
+    is_dense = is_nearly_dense(block.x) and (plan.compares or not isinstance(block.x, Coded))
+    gather = _dense_moments if is_dense else _sparse_moments
     origins = _first_rows(plan, block)
     moments = gather(plan, block, counts, origins)
     drift = counts.weights[:, None] * (moments.means - origins) ** 2
@@ -64,7 +69,7 @@ def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floa
     weight, parts = block.weights(), []
     for k in range(plan.n_classes):
         members = np.flatnonzero((block.codes == k) & (weight > 0))
-        x, origins[k] = shifted(block.x.take(members), origins[k])
+        x, origins[k] = _shifted(block.x.take(members), origins[k])
         sums[k] = x.rmatvec(weight[members][None], zeros)[0, 1:]
         parts.append((x, weight[members]))
     if not plan.per_class:
@@ -75,6 +80,20 @@ def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floa
         for x, w in parts
     ]
     return _about_means(plan, counts, origins, sums, products)
+
+
+def _shifted(x: Design, origin: Floats) -> tuple[Design, Floats]:
+    """Codes stay as they are, unless one marks the same term in every row."""
+    if not isinstance(x, Coded):
+        return shifted(x, origin)
+    is_same = (x.slots[:_GLANCE] == x.slots[:1]).all(axis=0) & (x.slots[:1] < x.n_slots - 1).all(
+        axis=0
+    )
+    if (x.slots[:, is_same] == x.slots[:1, is_same]).all(axis=0).any():
+        return shifted(x, origin)
+    shift = np.zeros(x.n_terms)
+    shift[x.number_terms] = own = origin[x.number_terms]
+    return replace(x, numbers=Dense.of(x.numbers.array() - own)), shift
 
 
 def _about_means(

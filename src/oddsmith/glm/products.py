@@ -23,6 +23,7 @@ from oddsmith.matrix.design_matrix import Design
 from oddsmith.typedefs import Floats, Indices, Matrix
 
 _PAIRS_BYTES = 1 << 20
+_FEW_GRAMS, _LONG_CELLS = 12, 20_000  # So few, of so many cells, come sooner one by one.
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +109,8 @@ def products(block: Block, origin: Floats, count: int) -> Iterator[tuple[Block, 
 
 def grams(x: Design, weights: Floats, origin: Floats, *, rough: bool = False) -> Floats:
     """Aᵀ·diag(weight)·A for each row of `weights`."""
-    if not suits_pair_products(x.n_terms, len(weights)):
+    is_quick = len(weights) < _FEW_GRAMS and x.n_rows * x.n_terms > _LONG_CELLS
+    if is_quick or not suits_pair_products(x.n_terms, len(weights)):
         return np.array([x.sandwich(weight, origin, rough=rough) for weight in weights])
     if rough:  # Subnormal numbers are slow.
         weights = (weights * (weights > 1e-16 * weights.max(initial=0.0))).astype(np.float32)

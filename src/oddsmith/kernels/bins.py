@@ -26,7 +26,7 @@ def add_fine(
     values: Floats, weight: Floats, codes: Codes, low: Floats, high: Floats, out: Floats
 ) -> None:
     """Add columns × rows values to columns × classes × fine bins. NaN is a gap."""
-    places = np.empty(values.shape[1], np.uint32)
+    places, counts = np.empty(values.shape[1], np.uint32), np.zeros(N_FINE + 1, np.int32)
     for j in range(len(values)):
         anchor, column = min(max(0.0, low[j]), high[j]), values[j]
         scale = _SHRINK / max(high[j] - anchor, anchor - low[j], 1e-300)
@@ -40,10 +40,13 @@ def add_fine(
             for i in range(len(places)):
                 code = codes[i] if codes.size else 0
                 out[j, np.uint32(code), places[i]] += weight[i] if weight.size else 1.0
-        else:
-            counts = out[j, 0]
+        else:  # Where values repeat, each count waits for the last: an integer's, less long.
             for i in range(len(places)):
-                counts[places[i]] += 1.0
+                counts[places[i]] += 1
+            totals = out[j, 0]
+            for at in range(N_FINE + 1):
+                totals[at] += counts[at]
+                counts[at] = 0
 
 
 @kernel

@@ -422,13 +422,11 @@ def _score_lines(terms: Floats, coef: Floats, scores: Floats, x: Matrix, coming:
 
 
 @reduction
-def _sum_lines(
-    terms: Floats, residuals: Floats, gradient: Floats, x: Matrix, coming: int, lower_only: bool
-) -> None:
+def _sum_lines(terms: Floats, residuals: Floats, gradient: Floats, x: Matrix, coming: int) -> None:
     """gradient += residuals·termsᵀ, in the same pieces."""
     for k in range(0, gradient.shape[0], 2):
         pair, upper, lower = residuals[k * _LINE :], gradient[k], gradient[k + 1]
-        for j in range(0, k + 2 if lower_only else gradient.shape[1], 4):
+        for j in range(0, gradient.shape[1], 4):
             _fetch_piece(x, coming, k, j, gradient.shape[0], 1)
             lines = terms[j * _LINE :]
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
@@ -477,25 +475,5 @@ def softmax_pass(
         _lay_out(x, start + first, origin, weights[:size], terms[_LINE:])
         _score_lines(terms, coef, scores, x, start + first + _LINE)
         loglik += softmax_link(by_class, codes, weights)
-        _sum_lines(terms, scores, gradient, x, start + first + _LINE, False)
+        _sum_lines(terms, scores, gradient, x, start + first + _LINE)
     return loglik
-
-
-@kernel
-def dense_gram(x: Matrix, start: int, origin: Floats, weight: Floats, out: Floats) -> None:
-    """Write Σ weight·(1, row)(1, row)ᵀ. For few terms this is quicker than a copy and BLAS."""
-    size = (len(out) + 3) // 4 * 4
-    terms, weighted, gram = _aligned(size * _LINE), _aligned(size * _LINE), _aligned(size * size)
-    for first in range(0, weight.size, _LINE):
-        by = weight[first : first + _LINE]
-        for i in range(_LINE):
-            terms[i], weighted[i] = 1.0, by[i] if i < by.size else 0.0
-        _lay_out(x, start + first, origin, by, terms[_LINE:])
-        for line in range(_LINE, len(out) * _LINE, _LINE):
-            for i in range(_LINE):
-                weighted[np.uintp(line + i)] = weighted[i] * terms[np.uintp(line + i)]
-        lines = gram.reshape(size, size)[: len(out) + len(out) % 2]
-        _sum_lines(terms, weighted, lines, x, start + first + _LINE, True)
-    for k in range(len(out)):
-        for j in range(k + 1):
-            out[k, j] = out[j, k] = gram[k * size + j]

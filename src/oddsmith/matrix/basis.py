@@ -20,6 +20,7 @@ from oddsmith.matrix.sparse import Sparse
 from oddsmith.typedefs import Floats, Matrix
 
 _DOUBLE, _SINGLE = 1e-14, 2.0**-23  # Relative errors. A text file often keeps only 15 digits.
+_GLANCE = 16  # Rows. They show of most columns that float32 cannot hold them.
 
 
 def find_basis(rows: Rows, origin: Floats, *, intercept: bool = True) -> ColumnSpan:
@@ -91,10 +92,15 @@ def float32_errors(n_classes: int, block: Block) -> Floats:
             np.add.at(out, (codes.repeat(sizes), x.columns[x.stored]), squares)
             continue
         terms = x.number_terms if isinstance(x, Coded) else np.arange(x.n_terms)
-        if len(narrow := np.flatnonzero(~np.isnan(out[0, terms]))):
-            values = (x.numbers if isinstance(x, Coded) else x).array()[:, narrow]
+        values = (x.numbers if isinstance(x, Coded) else x).array()
+        out[:, terms[np.isnan(_fraction_squares(values[:_GLANCE])).any(axis=0)]] = np.nan
+        narrow = np.flatnonzero(~np.isnan(out[0, terms]))
+        values = values[:, narrow]
+        if (has_fractions := (values != np.rint(values)).any(axis=0)).any():
             weights = (codes == np.arange(n_classes)[:, None]) * run.weights()
-            out[:, terms[narrow]] += weights @ _fraction_squares(values)
+            out[:, terms[narrow[has_fractions]]] += weights @ _fraction_squares(
+                values[:, has_fractions]
+            )
     return np.where(np.isnan(out).any(axis=0), 0, out * _SINGLE**2)
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oddsmith.kernels import logit, tiles
 from oddsmith.kernels.few_rows import are_few
+from oddsmith.kernels.gram import dense_gram
 from oddsmith.kernels.scan import scan_columns, scan_rows
 from oddsmith.matrix.design_matrix import Bounds, slices
 from oddsmith.typedefs import Floats, Indices, Matrix
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
     from oddsmith.matrix.scan import Scan
 
 _NO_KEYS = np.empty(0, np.uint8)
-_NARROW = 60  # Terms. Past it, BLAS in float32 forms a Gram matrix sooner than our kernel.
+_NARROW = 250  # Terms. Past it, BLAS forms a Gram matrix as soon as our kernel.
+_TOO_FEW_FOR_SINGLE = 32  # Terms. With so few, reading the rows costs as much as the products.
+_TYPES = np.empty(0), np.empty(0, np.float32)
 _MANY_ROWS = 2000
 
 
@@ -84,8 +87,10 @@ class Dense:
 
     def sandwich(self, weight: Floats, origin: Floats, *, rough: bool = False) -> Floats:
         out = np.zeros((self.n_terms + 1, self.n_terms + 1))
-        if len(out) <= (_NARROW if rough else 2 * _NARROW):
-            logit.dense_gram(*self.for_kernels(), origin, np.ascontiguousarray(weight), out)
+        if len(out) <= _NARROW:
+            rough, weight = rough and len(out) > _TOO_FEW_FOR_SINGLE, np.ascontiguousarray(weight)
+            least = 1e-16 * weight.max(initial=0.0) if rough else 0.0  # Subnormals are slow.
+            dense_gram(*self.for_kernels(), origin, weight, least, _TYPES[rough], out)
             return out
         root = np.sqrt(weight)
         if rough:  # Subnormal numbers are slow.
