@@ -147,7 +147,7 @@ def _is_spaced(lines: list[str], name: str, rival: str, rival_rows: int) -> bool
     if rival_rows:  # Commas may be decimal marks, but then no column's name has one.
         return rival == "," and count > rival_rows and rival not in "".join(titles)
     has_numbers = any(map(grid.NUMBER.fullmatch, rows[-1]))
-    return len(rows[0]) > 1 and (has_numbers or width > 2 or '" "' in lines[0])
+    return len(rows[0]) > 1 and (has_numbers or width > 2 or count >= 20 or '" "' in lines[0])
 
 
 def records_in(
