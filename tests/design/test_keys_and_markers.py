@@ -78,7 +78,7 @@ def test_repeats_do_not_depend_on_the_parts(cut, n_values):
     np.testing.assert_array_equal(whole.rows, parts.rows)
 
 
-@pytest.mark.parametrize("marker", MARKERS)
+@pytest.mark.parametrize("marker", [*MARKERS, "null", "<NA>"])
 @pytest.mark.parametrize("column", ["score", "y"])
 def test_a_marker_is_a_gap_among_numbers_and_in_a_target(marker, column, tmp_path):
     table = marked(people().drop("PassengerId"), column, marker)

@@ -1,13 +1,14 @@
 """Labels, months, masked codes and limits of detection, as exports write them."""
 
 import datetime as dt
+import sqlite3
 
 import numpy as np
 import polars as pl
 import pytest
 from tables import design, learnt, loans
 
-from oddsmith import DataError, DataWarning, LogisticRegression, evaluate
+from oddsmith import DataError, DataWarning, LogisticRegression, evaluate, to_sql
 from oddsmith.io.inputs import Inputs
 
 TABLE = loans(120)
@@ -61,6 +62,7 @@ def test_a_month_is_its_first_day(spelling):
         [f"{year}-{(year + 1) % 100:02}" for year in range(1998, 2014)],
         [f"Apr-{day:02}" for day in range(1, 31)],
         ["Oct-14", "Oct-14", "Oct-14", "15-19", "20-24"],
+        ["2000-1", "2000-2", "2001-1"],
         ["Market 2020", "Market 2021"],
         [f"{code}xx" for code in range(850, 880)],
         [f"{code}**" for code in range(850, 880)],
@@ -73,10 +75,27 @@ def test_seasons_days_bands_and_masked_codes_are_levels(levels, tmp_path):
     assert set(data.encoding.schema.named["v"].levels) == set(levels)
 
 
-@pytest.mark.parametrize("bounds", [[">4.5"], ["<0.1", "< 0.2", ">=4.5", "≥5", "ND"]])
+@pytest.mark.parametrize(
+    "bounds", [[">4.5"], ["below 0.5"], ["<0.1", "< 0.2", ">=4.5", "≥5", "ND"]]
+)
 def test_numbers_that_are_mostly_past_a_limit_are_refused(bounds, tmp_path):
     table = with_column([*(str(n / 10) for n in range(35)), *np.resize(bounds, 85).tolist()])
     table.write_csv(tmp_path / "a.csv")
     for X in table, tmp_path / "a.csv":
-        with pytest.raises(DataError, match=r"`v` holds numbers, but .* limit of detection"):
+        with pytest.raises(DataError, match=rf"`v` holds numbers, but .* has `{bounds[0]}`"):
             learnt(X, "status")
+
+
+@pytest.mark.parametrize("words", [("f", "t"), ("No", "Yes"), ("N", "Y")])
+def test_words_stand_for_a_boolean_in_the_model_and_its_export(words):
+    model = LogisticRegression().fit(TABLE, "status")
+    worded = TABLE.with_columns(owner=pl.Series([words[owns] for owns in TABLE["owner"]]))
+    with pytest.warns(DataWarning, match="In `owner`, read words such as .* as booleans"):
+        found = model.predict_proba(worded)
+    np.testing.assert_allclose(found, model.predict_proba(TABLE))
+    with sqlite3.connect(":memory:") as base:
+        base.execute(f"CREATE TABLE data ({', '.join(worded.columns)})")
+        base.executemany("INSERT INTO data VALUES (?, ?, ?, ?, ?)", worded.rows())
+        rows = base.execute(to_sql(model, table="data", dialect="sqlite")).fetchall()
+    base.close()
+    np.testing.assert_allclose([row[-1] for row in rows], found[:, 1])

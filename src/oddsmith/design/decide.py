@@ -88,14 +88,17 @@ def _is_identifier(tally: Tally) -> bool:
 
 
 def _refuse_bounds(name: str, profile: ColumnProfile, notation: Notation) -> None:
-    """A laboratory writes >4.5 for what it cannot measure. However many, those are no levels."""
-    spellings = [text.strip() for text in profile.tally.rows]
-    if len(spellings) <= FEW_LEVELS or not (bounds := [*filter(_BOUND.fullmatch, spellings)]):
+    """A laboratory writes >4.5 or "below 0.5" for what it cannot measure, perhaps in most rows."""
+    reading = profile.readings["number"]
+    if len(profile.tally.rows) <= FEW_LEVELS or not reading.first_stray:
         return
-    numbers = sum(number_in(text.replace(",", "")) is not None for text in spellings)
-    if numbers + len(bounds) > 0.8 * len(spellings):
-        value, place = profile.readings["number"].first_stray or (bounds[0], "some row")
-        raise not_a_number(name, value, place, notation, at_fit=True)
+    spellings = [text.strip() for text in profile.tally.rows]
+    bounds = sum(_BOUND.fullmatch(text) is not None for text in spellings)
+    if not (bounds or reading.rows):
+        return
+    words = sum(number_in(text.replace(",", "")) is None for text in spellings)
+    if words <= 3 or (bounds and words - bounds < 0.2 * len(spellings)):
+        raise not_a_number(name, *reading.first_stray, notation, at_fit=True)
 
 
 def _holds_numbers(name: str, profile: ColumnProfile, notation: Notation) -> bool:

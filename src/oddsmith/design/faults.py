@@ -13,7 +13,8 @@ def not_a_number(
     remedy = "make it a gap"
     if notation.in_file:
         remedy = f"list it as a gap with {option('DataFile(path, na=[...])', '--na')}"
-    message = f"`{name}` holds numbers, but {place} has `{value[:60]}`. Correct it, or {remedy}."
+    shown = value if value.isprintable() else repr(value)[1:-1]
+    message = f"`{name}` holds numbers, but {place} has `{shown[:60]}`. Correct it, or {remedy}."
     if notation.in_file and re.fullmatch(r"[-+ ]*\d*[.,][\d.,]+ *", value):
         setting = option("DataFile(path, decimal=...)", "--decimal")
         message += f" The decimal mark was taken to be `{notation.decimal}`; {setting} sets it."

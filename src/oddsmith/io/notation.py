@@ -31,7 +31,7 @@ from oddsmith.typedefs import Floats, Mask
 
 MISSING_MARKERS = ("NA", "n/a", "N/A", "#N/A", "?")
 # These might be levels, so they are gaps only among numbers, and in a target that can spare them.
-WEAK_MARKERS = ("NULL", "\\N", ".", "nan", "NaN")
+WEAK_MARKERS = ("NULL", "null", "<NA>", "\\N", ".", "nan", "NaN")
 COMPACT_DATES = (1900_01_01, 2099_12_31)
 
 
@@ -140,7 +140,8 @@ _MONTHS_ALONE = {  # Each is its first day. A spreadsheet writes April 2020 as A
     rf"^({_MONTH_NAME})\.?[-/ ,]*({_YEAR})$": r"1-\1-\2",
     rf"^({_MONTH_NAME})-([0-9][0-9])$": r"1-\1-\2",
     rf"^({_YEAR})[-/ ]?({_MONTH_NAME})$": r"\1-\2-1",
-    rf"^({_YEAR})[-/m](0?[1-9]|1[0-2])$": r"\1-\2-1",
+    rf"^({_YEAR})-(0[1-9]|1[0-2])$": r"\1-\2-1",  # 2020-1 is as often a semester.
+    rf"^({_YEAR})[/m](0?[1-9]|1[0-2])$": r"\1-\2-1",
     rf"^(0?[1-9]|1[0-2])[-/]({_YEAR})$": r"\2-\1-1",
 }
 MONTH_ALONE = "|".join(_MONTHS_ALONE)

@@ -61,7 +61,9 @@ def test_numbers_may_name_columns(names, saved):
 def test_a_repeated_header_and_a_surveys_questions_are_skipped(saved):
     header, *lines = WORDS.write_csv().splitlines(keepends=True)
     top = header + QUESTIONS
-    notes = assert_same_rows(saved("".join([top, *lines[:90], top, *lines[90:]])), WORDS)
+    notes = assert_same_rows(
+        saved("".join([top, *lines[:90], header.upper() + QUESTIONS, *lines[90:]])), WORDS
+    )
     assert "Skipped line 2 of" in notes
     assert "Skipped line 3 of" in notes
     assert "repeat its header" in notes

@@ -41,7 +41,7 @@ class Header:
             return cls(None, (), 0, False), list(records)
         (end, titles), body, captions = records[at], list(records[at + 1 :]), []
         while options.header_line is None and len(captions) < _MOST_CAPTIONS and body:
-            if body[0][1] == titles or not _is_caption(body, options):
+            if body[0][1] == titles or not _is_caption(body, options, is_first=not captions):
                 break
             end, cells = body.pop(0)
             captions.append(cells)
@@ -50,7 +50,8 @@ class Header:
                 f"`{next(filter(None, cells))[:60]}`. If it is a case, set "
                 f"{setting('header_line')} to {records[at][0]}."
             )
-        cases = [record for record in body if record[1] != titles and record[1] not in captions]
+        known = {_key(cells) for cells in (titles, *captions)}
+        cases = [record for record in body if _key(record[1]) not in known]
         is_distinct = _is_distinct(titles, cases, len(body), options)
         return cls(titles, tuple(captions), end, is_distinct), cases if is_distinct else body
 
@@ -75,16 +76,19 @@ class Header:
         texts = [at for at in named if frame.dtypes[at] == pl.String]
         if not texts or any(not NUMBER.fullmatch(self.titles[at]) for at in {*named} - {*texts}):
             return None  # The usual case: a column held nothing but numbers.
-        rows = [[cell.strip(_AROUND) for cell in row] for row in (self.titles, *self.captions)]
+        rows = [
+            [cell.strip(_AROUND).lower() for cell in row] for row in (self.titles, *self.captions)
+        ]
         suspects, cells = pl.int_range(frame.height, eager=True), {""}.union(*rows)
         for at in texts:
-            column = frame.to_series(at).gather(suspects).str.strip_chars(_AROUND).fill_null("")
+            column = frame.to_series(at).gather(suspects).str.strip_chars(_AROUND)
+            column = column.fill_null("").str.to_lowercase()
             if (suspects := suspects.filter(column.is_in(list(cells)))).is_empty():
                 return None
         known = [[row[at] if at < len(row) else "" for at in texts] for row in rows]
         found = np.zeros(frame.height, bool)
         for row, raw in zip(suspects, frame[suspects, texts].iter_rows(), strict=True):
-            values = [(cell or "").strip(_AROUND) for cell in raw]
+            values = [(cell or "").strip(_AROUND).lower() for cell in raw]
             found[row] = values in known and any(values)
             if not found[row] and sorted(values) == sorted(known[0]):
                 raise DataError(
@@ -95,6 +99,10 @@ class Header:
             return None
         warn(f"Skipped the rows of {name} that repeat its header.")
         return pl.Series(found)
+
+
+def _key(cells: list[str]) -> str:
+    return "\n".join(cells).lower()
 
 
 def _position(records: Sequence[Record], name: str, options: ReadOptions) -> int:
@@ -188,7 +196,7 @@ def _shape(cell: str) -> str:
     return re.sub(r"\d+", "#", cell)
 
 
-def _is_caption(body: Sequence[Record], options: ReadOptions) -> bool:
+def _is_caption(body: Sequence[Record], options: ReadOptions, *, is_first: bool) -> bool:
     """Whether the first record is unlike the rest in every column, and beyond chance."""
     first = body[0][1]
     if options.usual and (known := set(options.usual.captions)):
@@ -208,7 +216,7 @@ def _is_caption(body: Sequence[Record], options: ReadOptions) -> bool:
             novelty /= 10
         chance, telling = chance * novelty, telling + (novelty < 0.2)
     is_echoed = sum(cells == first for _, cells in body[:4]) > 1
-    return telling > 1 and chance < 1e-3 and not is_echoed
+    return not is_echoed and (telling > 1 and chance < 1e-3 if is_first else chance < 0.02)
 
 
 def _is_distinct(
@@ -219,7 +227,7 @@ def _is_distinct(
         return False
     is_seldom = 4 * len(cases) > 3 * n_rows
     return any(
-        title not in below and (is_seldom or _are_numbers(below))
+        fold(title) not in map(fold, below) and (is_seldom or _are_numbers(below))
         for title, below in zip(titles, _columns(cases, options), strict=False)
         if title
     )
