@@ -5,6 +5,7 @@ has a label for nearly every value.
 """
 
 import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -109,7 +110,8 @@ class ValueLabels:
         for code in self.doubtful:
             if (values == code).any():
                 label = self.labels[code]
-                gap = option(f"DataFile(path, na=[{label!r}])", f"--na {label!r}")
+                marker = spell(code) if "," in label else shlex.quote(label)
+                gap = option(f"DataFile(path, na=[{label!r}])", f"--na={marker}")
                 number = option("DataFile(path, value_labels=False)", "--no-value-labels")
                 raise DataError(
                     f"`{name}` holds numbers, but {spell(code)} is labelled `{label}`, and may be "

@@ -187,6 +187,13 @@ def test_unpacking_stops_at_the_limit(pack, monkeypatch):
         LogisticRegression().fit("f", "y")
 
 
+def test_a_bomb_is_refused_long_before_its_end(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_TIGHTLY_PACKED_BYTES", 1 << 20)
+    Path("f").write_bytes(bz2.compress(b"0" * (1 << 20)) * 300_000)
+    with pytest.raises(DataError, match=r"more than 0\.\d+ GB"):
+        LogisticRegression().fit("f", "y")
+
+
 @pytest.mark.parametrize(
     ("kind", "module", "extra"),
     [("sav", "pyreadstat", "statistical"), ("Feather", "pyarrow", "arrow")],

@@ -27,16 +27,16 @@ _MODULES = {
     "bzip2": "bz2",
     "xz": "lzma",
     "zstd": "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd",
-    "zip": "lzma",  # A member may use it.
 }
 _WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "[Content_Types].xml", "content.xml"}
+_DAMAGE = (BadZipFile, zlib.error, EOFError, UnicodeError, NotImplementedError, OSError)
 _PIECE = 1 << 22
 
 
 def is_workbook(content: Content, name: str) -> bool:
     """A workbook is a zip archive too."""
     with (
-        _explained(name, "zip", "zip or workbook"),
+        _explained(name, "zip or workbook"),
         opened(content) as file,
         ZipFile(file) as archive,
     ):
@@ -54,10 +54,10 @@ def unpacked(content: Content, name: str, kind: Compression, most: int) -> Itera
     with _explained(name, kind), opened(content) as file, _reader(file, name, kind) as stream:
         size = 0
         while piece := stream.read(_PIECE):
-            if (size := size + len(piece)) > most:
+            if (size := size + len(piece)) > (limit := min(most, most_unpacked(file.tell()))):
                 raise DataError(
-                    f"{name} unpacks to more than {most / 2**30:.3g} GB, the limit for a file of "
-                    "its size. Unpack it first."
+                    f"{name} unpacks to more than {limit / 2**30:.3g} GB, the limit for data that "
+                    "is packed so tightly. Unpack it first."
                 )
             yield piece
 
@@ -111,14 +111,12 @@ def _is_clutter(member: ZipInfo) -> bool:
 
 
 @contextmanager
-def _explained(name: str, kind: Compression, what: str | None = None) -> Iterator[None]:
-    module = _module(kind)
-    own = [getattr(module, error, EOFError) for error in ("LZMAError", "ZstdError")]
+def _explained(name: str, what: str) -> Iterator[None]:
+    own = ("LZMAError", "ZstdError")  # By name, as their modules are loaded only when needed.
     try:
         yield
-    except (BadZipFile, zlib.error, EOFError, UnicodeError, NotImplementedError, *own) as error:
-        raise damaged(name, what or kind, error) from error
-    except OSError as error:
-        if error.errno:
+    except Exception as error:
+        is_damage = isinstance(error, _DAMAGE) and not getattr(error, "errno", None)
+        if not (is_damage or type(error).__name__ in own):
             raise
-        raise damaged(name, what or kind, error) from error
+        raise damaged(name, what, error) from error
