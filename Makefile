@@ -1,15 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS := $(VENV)/floors
+PYTEST_OPTIONS := -q -n 2 --dist loadfile
 EXTRAS := test lint bench
 
-.PHONY: demo test lint bench bench-adelie clean
+.PHONY: demo test test-floors lint bench bench-adelie clean
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+# With the oldest Python, and the oldest release of each library, that pyproject.toml allows.
+test-floors: $(VENV)/.floors
+	NUMBA_CACHE_DIR=$(abspath $(FLOORS))/kernels $(FLOORS)/bin/pytest $(PYTEST_OPTIONS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -35,6 +41,13 @@ $(BIN)/python:
 
 $(VENV)/.core: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+# Each floor becomes a pin, so one that cannot be installed beside the others fails here.
+$(VENV)/.floors: pyproject.toml $(VENV)/.lint
+	$(BIN)/uv venv --quiet --clear --python 3.11 $(FLOORS)
+	grep -oE '"[a-z][^" ]*>=[0-9.]+' $< | sed -E 's/"|\[.*\]//g; s/>=/==/' >$(FLOORS)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS) -c $(FLOORS)/pins.txt --editable ".[test]"
 	touch $@
 
 $(EXTRAS:%=$(VENV)/.%): $(VENV)/.%: pyproject.toml | $(BIN)/python

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from oddsmith.additive.coordinates import Coordinates
 from oddsmith.additive.grid import Grid
+from oddsmith.compat import solve_triangular
 from oddsmith.linalg import cholesky
 from oddsmith.typedefs import Floats, Indices
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
+from oddsmith.compat import solve_triangular
 from oddsmith.gaussian.covariance import Full, SquareRoot
 from oddsmith.gaussian.gathering import block_moments
 from oddsmith.gaussian.moments import Moments, Plan

@@ -12,8 +12,8 @@ from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from oddsmith.compat import solve_triangular
 from oddsmith.gaussian.covariance import LEAST_EIGENVALUE, Covariance, Diagonal, Full, SquareRoot
 from oddsmith.gaussian.patterns import Gapped
 from oddsmith.gaussian.precision import Precision

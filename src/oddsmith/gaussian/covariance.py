@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import blas, lapack, qr, solve_triangular
+from scipy.linalg import blas, lapack, qr
 
+from oddsmith.compat import solve_triangular
 from oddsmith.errors import DataError
 from oddsmith.gaussian.precision import Precision
 from oddsmith.linalg import Root

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
+from oddsmith.compat import solve_triangular
 from oddsmith.gaussian.conditioning import Conditional
 from oddsmith.gaussian.covariance import (
     LEAST_SHRINKAGE,

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
+from oddsmith.compat import solve_triangular
 from oddsmith.gaussian.covariance import (
     LEAST_EIGENVALUE,
     LEAST_SHRINKAGE,

@@ -7,8 +7,9 @@ formula gives s·D = ‖d‖² − c·(Zd)ᵀ(I + c·ZZᵀ)⁻¹(Zd).
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import cholesky
 
+from oddsmith.compat import solve_triangular
 from oddsmith.gaussian.covariance import Covariance, LowRank
 from oddsmith.gaussian.marginal import Separations
 from oddsmith.gaussian.normals import Normals

@@ -16,6 +16,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from oddsmith.compat import matvec
 from oddsmith.glm.firth_objective import Batch, FirthObjective
 from oddsmith.glm.problem import Problem
 from oddsmith.matrix.basis import runs, written_out
@@ -162,8 +163,8 @@ class Multistart:
         """Each point's value, its next move, and its Newton decrement."""
         values, gradients, whiteners, _ = self.firth.batch(coefs)
         whiteners, design = _conditioned(contrasts, whiteners), self._candidates[:, :-1]
-        slopes = np.matvec(whiteners, gradients)
-        moves = np.vecmat(slopes, whiteners)
+        slopes = matvec(whiteners, gradients)
+        moves = matvec(whiteners.mT, slopes)
         reach = np.abs(moves @ design.T) * (np.abs(coefs @ design.T) < _GONE) / _FARTHEST
         moves /= reach.max(axis=1, keepdims=True, initial=1.0)
         return np.where(np.isfinite(values), values, -np.inf), moves, np.vecdot(slopes, slopes)
@@ -179,8 +180,8 @@ def _conditioned(contrasts: Floats, whiteners: Floats) -> Floats:
 
 def _unit_moves(whiteners: Floats, rows: Floats) -> Floats:
     """The shortest moves, in standard errors, that raise these rows' log-odds by 1."""
-    whitened = np.matvec(whiteners, rows)
-    moves: Floats = np.vecmat(whitened, whiteners) / np.vecdot(whitened, whitened)[..., None]
+    whitened = matvec(whiteners, rows)
+    moves: Floats = matvec(whiteners.mT, whitened) / np.vecdot(whitened, whitened)[..., None]
     return moves
 
 
@@ -202,7 +203,7 @@ def _unlike(whitened: Floats, merits: Floats, count: int) -> Indices:
     directions, chosen = whitened / np.linalg.norm(whitened, axis=2, keepdims=True), []
     for _ in range(count):
         chosen.append(np.nan_to_num(merits, nan=-np.inf).argmax(axis=1))
-        correlations = np.matvec(directions, directions[np.arange(len(merits)), chosen[-1]])
+        correlations = matvec(directions, directions[np.arange(len(merits)), chosen[-1]])
         merits = np.where(np.abs(correlations) > _ALIKE, -np.inf, merits)
     return np.stack(chosen, axis=1)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from oddsmith.compat import matvec
 from oddsmith.matrix.design_matrix import RUN_CELLS
 from oddsmith.typedefs import Floats, Indices, Mask
 
@@ -36,7 +37,7 @@ class Batch(NamedTuple):
         """Each row's vector, times its pattern's matrix."""
         if len(matrices) == 1:
             return np.asarray(vectors @ matrices[0].T)
-        return np.asarray(np.matvec(matrices[self.which], vectors))
+        return matvec(matrices[self.which], vectors)
 
     @property
     def cells(self) -> tuple[Indices, Indices]:
@@ -94,7 +95,7 @@ class Gaps:
         """Rows × terms: Λ[M, M]⁻¹·vector[M], with 0 on the known terms."""
         out = np.zeros((len(self.which), len(precision)))
         for batch in self.batches:
-            each = np.matvec(batch.covariances(precision), vector[batch.terms])
+            each = matvec(batch.covariances(precision), vector[batch.terms])
             out[batch.cells] = each[batch.which]
         return out
 
@@ -110,7 +111,7 @@ class Gaps:
         out = np.zeros(len(self.which))
         for batch in self.batches:
             own = slopes[:, batch.terms]
-            each = np.vecdot(np.matvec(batch.covariances(precision), own), own).sum(axis=0)
+            each = np.vecdot(matvec(batch.covariances(precision), own), own).sum(axis=0)
             out[batch.rows] = each[batch.which]
         return out
 

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
+from oddsmith.compat import matvec
 from oddsmith.design.arrays import refuse_values
 from oddsmith.design.trials import table_rows
 from oddsmith.glm.families import Conditional
@@ -206,5 +207,5 @@ def _influence(event: int, predictor: LinearPredictor, forms: Forms, block: Bloc
     with np.errstate(over="ignore", invalid="ignore"):
         pearson = signs * np.sqrt(weights * np.expm1(-own))
     deviance = signs * np.sqrt(-2 * weights * own.clip(max=0))
-    cook = np.vecdot(np.matvec(covariances, moves), moves)
+    cook = np.vecdot(matvec(covariances, moves), moves)
     return np.array([np.exp(shown), np.trace(hats, axis1=1, axis2=2), pearson, deviance, cook])
