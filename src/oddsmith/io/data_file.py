@@ -36,7 +36,7 @@ class DataFile(os.PathLike[str]):
         A CSV, TSV, JSON lines, Parquet, Arrow, Excel, Stata, SPSS or SAS file, perhaps compressed;
         a folder of Parquet parts; or a pattern such as "parts/*.csv". "-" is standard input.
     separator : str, optional
-        One character, or "tab". By default comma, semicolon, tab and bar are tried.
+        One character, or "tab". By default comma, semicolon, tab, bar and blanks are tried.
     decimal : {".", ","}, optional
         The decimal mark. The other mark then groups thousands.
     encoding : str, optional
