@@ -74,6 +74,8 @@ def _sparse_moments(plan: Plan, block: Block, counts: ClassCounts, origins: Floa
         parts.append((x, weight[members]))
     if not plan.per_class:
         designs, weights = zip(*parts, strict=True)
+        if len(set(map(type, designs))) > 1:
+            designs = tuple(shifted(x, zeros)[0] for x in designs)
         parts = [(designs[0].stack(designs[1:]), np.concatenate(weights))]
     products = [
         x.squares(w, zeros)[1:] if plan.form is Diagonal else x.sandwich(w, zeros)[1:, 1:]

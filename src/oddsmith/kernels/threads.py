@@ -71,10 +71,16 @@ def single_threaded_blas() -> Iterator[None]:
     if not owner.acquire(blocking=False):
         yield
         return
+    limited = []
     try:
-        with _blas().limit(limits=1):
-            yield
+        for library in _blas().lib_controllers:  # `limit` would take as long as a small fit's pass.
+            if (threads := library.get_num_threads()) not in (1, None):
+                limited.append((library, threads))
+                library.set_num_threads(1)
+        yield
     finally:
+        for library, threads in reversed(limited):
+            library.set_num_threads(threads)
         owner.release()
 
 
