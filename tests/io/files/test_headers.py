@@ -89,6 +89,11 @@ def test_spaces_in_one_column_of_text_separate_nothing(text, saved):
     assert len(saved(text).header.names) == 1
 
 
+def test_a_space_in_every_line_of_a_csv_file_separates_nothing(saved):
+    text = "Loan data\nid,start time\n" + "".join(f"{n},2024-03-02 10:{n}\n" for n in range(10, 40))
+    assert saved(text).header.names == ["id", "start time"]
+
+
 def test_a_model_remembers_the_encoding_separator_and_decimal_mark(saved, tmp_path):
     table = TABLE.with_columns(pl.col("region").replace({"north": "Łódź", "east": "Győr"}))
     text = table.write_csv(separator=":").replace(".", ",")

@@ -127,6 +127,8 @@ def _separator(lines: list[str], name: str, options: ReadOptions) -> str:
     usual = options.usual and options.usual.separator
     rows = {mark: regularity(mark) for mark in dict.fromkeys((usual or "") + _SEPARATORS)}
     spaced, best = rows.pop(" ", 0), max(rows, key=rows.__getitem__)
+    if not rows[best] and options.usual and lines and lines[0].strip() in options.usual.header:
+        return best  # One column, whatever spaces its name and its numbers hold.
     if (usual == " " and spaced > rows[best]) or _is_spaced(lines, name, best, rows[best]):
         return " "
     return best if rows[best] else ","
@@ -143,9 +145,9 @@ def _is_spaced(lines: list[str], name: str, rival: str, rival_rows: int) -> bool
     if rival_rows and rival == "\t":
         is_padded = re.search(r"\d  +[-.\d]", lines[-1]) is not None
         return count == len(rows) and (count > rival_rows or is_padded)
-    titles = next(cells for cells in rows if abs(len(cells) - width) <= 1)
-    if rival_rows:  # Commas may be decimal marks, but then no column's name has one.
-        return rival == "," and count > rival_rows and rival not in "".join(titles)
+    if rival_rows:  # Commas may be decimal marks, or stand in quoted text.
+        cells = (cell for cells in rows[:5] for cell in cells if "," in cell and " " not in cell)
+        return rival == "," and count > rival_rows and all(map(grid.NUMBER.fullmatch, cells))
     has_numbers = any(map(grid.NUMBER.fullmatch, rows[-1]))
     return len(rows[0]) > 1 and (has_numbers or width > 2 or count >= 20 or '" "' in lines[0])
 
