@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from oddsmith.design.arrays import as_design
-from oddsmith.matrix.coded import Factor, Layout
+from oddsmith.matrix.coded import CodedCategory, Layout
 
 N_ROWS = 1203
 
@@ -25,7 +25,7 @@ def coded():
     first, second = (
         np.vstack([np.eye(len(s)), s])[c, 1:] for s, c in zip(shares, codes, strict=True)
     )
-    layout = Layout(7, np.array([2, 6]), (Factor(0, shares[0]), Factor(3, shares[1])))
+    layout = Layout(7, np.array([2, 6]), (CodedCategory(0, shares[0]), CodedCategory(3, shares[1])))
     return layout.design(numbers, codes), np.c_[first, numbers[:, 0], second, numbers[:, 1]]
 
 

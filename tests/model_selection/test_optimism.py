@@ -14,9 +14,10 @@ from oddsmith.design.dataset import training_data
 from oddsmith.design.settings import TermSettings
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.io.inputs import Inputs
+from oddsmith.matrix.rows import whole_block
 from oddsmith.resampling.bootstrap import Bootstrap, Resamples
 from oddsmith.resampling.loop import Fold
-from oddsmith.resampling.splits import make_splits, whole_block
+from oddsmith.resampling.splits import make_splits
 from tests.reference import case_names, case_table, load_case
 
 pytestmark = pytest.mark.filterwarnings("ignore::oddsmith.errors.OddsmithWarning")

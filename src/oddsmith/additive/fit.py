@@ -20,7 +20,6 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.errors import ConvergenceWarning, DataError
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.rows import MemoryRows
 from oddsmith.notices import progress, warn
 from oddsmith.typedefs import Floats
 
@@ -77,14 +76,13 @@ def fit_additive(data: Dataset, settings: "AdditiveSettings", event: int) -> Add
 
 def _check(data: Dataset) -> bool:
     """Refuse what cannot be fitted, and tell whether the rows have an offset."""
-    rows, n_classes = data.rows, len(data.counts.rows)
+    n_classes = len(data.counts.rows)
     if (n_columns := len(data.encoding.schema.columns)) > limits.MOST_ADDITIVE_COLUMNS:
         raise DataError(
             f"There are {n_columns:,} columns, and an additive model takes at most "
             f"{limits.MOST_ADDITIVE_COLUMNS:,}. Select some, or use a penalised logistic model."
         )
-    in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
-    if (has_offset := in_memory or bool(data.has_offset)) and n_classes > 2:
+    if (has_offset := data.holds_offset) and n_classes > 2:
         raise DataError(
             f"An offset adds to the log-odds of two classes, but there are {n_classes}. "
             "Leave it out."

@@ -42,7 +42,7 @@ def scorecard(
       oddsmith scorecard model.json --dialect postgres --table loans
     """
     from oddsmith.explain.contributions import Explainer
-    from oddsmith.explain.points import Points
+    from oddsmith.explain.points import PointScale
     from oddsmith.io.sources import as_file
     from oddsmith.io.warning_log import warning_once
     from oddsmith.kernels.threads import thread_count
@@ -58,7 +58,7 @@ def scorecard(
     check_outputs([output], [model_path] if score is None else [model_path, score])
     file = None if output is None or is_sql else TableFile(output)
     model = start_with_model(model_path)
-    scale = Points(Explainer.of(model), points, odds, pdo, decimals)
+    scale = PointScale(Explainer.of(model), points, odds, pdo, decimals)
     card = Scorecard(scale, thread_count())
     if is_sql:
         query = card.to_sql(table=table or "data", dialect=dialect or "duckdb", keep=keep or [])

@@ -13,8 +13,8 @@ from oddsmith.design.labels import (
     check_weighted,
     find_classes,
     gaps_in,
+    no_rows,
     recoded,
-    refuse_no_rows,
     refuse_one_class,
 )
 from oddsmith.design.schema import Schema
@@ -32,7 +32,7 @@ from oddsmith.typedefs import Floats, Indices, Labels, Mask
 def learn_array(parts: Parts, classes: Labels | None) -> tuple[Schema, Labels, Order]:
     profile = parts.sum(_ArrayProfile.of)
     if not profile.n_rows:
-        raise refuse_no_rows(0, 0)
+        raise no_rows(0, 0)
     if classes is None:
         classes, labels = profile.weighted, profile.labels
         if len(classes) < len(labels):

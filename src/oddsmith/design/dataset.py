@@ -22,7 +22,7 @@ from oddsmith.design.labels import (
     class_order,
     event_position,
     find_classes,
-    refuse_no_rows,
+    no_rows,
 )
 from oddsmith.design.row_mask import Choice, RowMask
 from oddsmith.design.schema import Schema
@@ -186,6 +186,12 @@ class Dataset(Weighted):
         return self.source is not None and self.source.inputs.group is not None
 
     @property
+    def holds_offset(self) -> bool:
+        if self.has_offset is not None:
+            return self.has_offset
+        return isinstance(self.rows, MemoryRows) and self.rows.blocks[0].offset is not None
+
+    @property
     def cells_per_row(self) -> int:
         """A row of events out of trials is two of these rows."""
         return 2 if self.counts.table_rows else 1
@@ -215,11 +221,6 @@ class Dataset(Weighted):
         mask = self.mask.narrowed(choice)
         parts, encoding = _learnt(self.source, options, self.encoding.classes, mask)
         return _labelled(encoding, parts, "training", self.mask)
-
-    def encoded_by(self, encoding: Encoding) -> "Dataset":
-        """The source's rows under other terms, dropped and weighted as at `fit`."""
-        assert self.source is not None
-        return _labelled(encoding, self.source, "as fitted")
 
     def raw_rows(self) -> Rows | None:
         """The same rows as plain columns. Under a formula the source, if any, is read again."""
@@ -403,7 +404,7 @@ def _labelled(
         work = partial(work, proportions=parts.sum(_events).are_proportions)
     rows, total, positions = parts.keep(work)
     if not rows.n_rows:
-        raise refuse_no_rows(total.without_target, total.incomplete)
+        raise no_rows(total.without_target, total.incomplete)
     if has_trials and purpose == "training":
         trials.check_both_occur(total.classes)
     if total.without_target and purpose == "judging":

@@ -100,7 +100,7 @@ def refuse_one_class(classes: Labels, n_rows: int) -> None:
         )
 
 
-def refuse_no_rows(without_target: int, incomplete: int) -> DataError:
+def no_rows(without_target: int, incomplete: int) -> DataError:
     if incomplete:
         return DataError(
             "No rows are left, because each has a gap. Fill the gaps instead, as is the default, "

@@ -11,7 +11,7 @@ from oddsmith.design.columns import Category, Feature, LeftOut
 from oddsmith.design.decide import Kind, column_kind, feature_of, is_key, missing_of
 from oddsmith.design.describe import left_out_notes
 from oddsmith.design.keys import is_named_like_key
-from oddsmith.design.labels import check_weighted, refuse_no_rows
+from oddsmith.design.labels import check_weighted, no_rows
 from oddsmith.design.profile import ColumnProfile, MissingCells, profile_column
 from oddsmith.design.roles import Cases
 from oddsmith.design.schema import Schema
@@ -150,7 +150,7 @@ def learn(
 
 def checked_profile(profile: TableProfile) -> TableProfile:
     if not profile.labels.weights:
-        raise refuse_no_rows(profile.without_target, profile.incomplete)
+        raise no_rows(profile.without_target, profile.incomplete)
     check_weighted(sum(weight > 0 for weight in profile.labels.weights.values()), ())
     return profile
 

@@ -15,7 +15,7 @@ from oddsmith.design.terms.product import Product
 from oddsmith.design.terms.term import Term
 from oddsmith.errors import DataError
 from oddsmith.io.style import FileStyle
-from oddsmith.matrix.coded import Factor, Layout
+from oddsmith.matrix.coded import CodedCategory, Layout
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.sparse import Sparse
@@ -147,7 +147,11 @@ class Schema:
     def layout(self) -> Layout:
         """Which columns are stored as numbers, and which stay as codes."""
         numbers = [at for term, span in self.spans if term.shares is None for at in span]
-        coded = (Factor(s[0], np.array(term.shares)) for term, s in self.spans if s and term.shares)
+        coded = (
+            CodedCategory(s[0], np.array(term.shares))
+            for term, s in self.spans
+            if s and term.shares
+        )
         return Layout(self.width, np.array(numbers, np.intp), tuple(coded))
 
     def columns_behind(self, positions: Collection[int]) -> list[str]:

@@ -11,6 +11,7 @@ from oddsmith.design.strata import with_strata
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.decision import BayesDecision
+from oddsmith.estimators.foreign import threads_of
 from oddsmith.inference.label_shift import estimate_rates, rates_from_probabilities
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.io.parts import Part
@@ -191,7 +192,3 @@ def probability_rows(estimator: Probabilistic, inputs: Inputs) -> MemoryRows:
     if inputs.strata is not None:
         block = replace(block, group=with_strata(None, Part(inputs), block.n_rows, None))
     return MemoryRows.of(block, thread_count())
-
-
-def threads_of(estimator: object) -> int:
-    return thread_count(getattr(getattr(estimator, "estimator_", estimator), "n_jobs", None))

@@ -8,7 +8,6 @@ from oddsmith.errors import ParameterError
 from oddsmith.estimators import foreign
 from oddsmith.estimators.scoring import scoring_method
 from oddsmith.io.inputs import Inputs
-from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.rows import Rows
 from oddsmith.models.model import Fit, Model
 from oddsmith.typedefs import Data, Floats, Vector
@@ -25,7 +24,7 @@ class Explaining:
     @property
     def feature_importances_(self) -> Floats:
         """Each input column's share of how far the columns move the log-odds in training."""
-        inner = getattr(self, "estimator_", self)
+        inner = foreign.wrapped(self)
         if not foreign.is_own(inner):
             return np.asarray(inner.feature_importances_)
         from oddsmith.explain.importance import importances
@@ -113,15 +112,15 @@ class Explaining:
         ('base', 'base', 'every row', None, 487, None)
         """
         from oddsmith.explain.contributions import Explainer
-        from oddsmith.explain.points import Points
+        from oddsmith.explain.points import PointScale
         from oddsmith.present.scorecard import Scorecard
 
-        scale = Points(Explainer.of(self._explained), points, odds, pdo, decimals)
+        scale = PointScale(Explainer.of(self._explained), points, odds, pdo, decimals)
         return Scorecard(scale, self._threads)
 
     @property
     def _explained(self) -> Model[Fit]:
-        if not foreign.is_own(inner := getattr(self, "estimator_", self)):
+        if not foreign.is_own(inner := foreign.wrapped(self)):
             raise ParameterError(
                 f"A {type(inner).__name__} is not an oddsmith model, so it has no contributions, "
                 "reasons or points. Fit oddsmith's LogisticRegression on the raw columns."
@@ -130,7 +129,7 @@ class Explaining:
 
     @property
     def _threads(self) -> int:
-        return thread_count(getattr(getattr(self, "estimator_", self), "n_jobs", None))
+        return foreign.threads_of(self)
 
     def _rows_to_explain(self, X: Data, offset: Vector | None) -> Rows:
         return self._explained.rows(Inputs(X, offset=offset), self._threads)

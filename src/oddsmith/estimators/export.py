@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from oddsmith.errors import ExportError, ParameterError
+from oddsmith.estimators import foreign
 from oddsmith.estimators.evaluation import own_model
 from oddsmith.models.model import Fit, Model
 from oddsmith.present.scorecard import Scorecard
@@ -87,7 +88,7 @@ def to_onnx(model: Probabilistic) -> "ModelProto":
 
 def _exportable(estimator: Probabilistic) -> Model[Fit]:
     if (model := own_model(estimator)) is None:
-        inner = getattr(estimator, "estimator_", estimator)
+        inner = foreign.wrapped(estimator)
         raise ExportError(
             f"A {type(inner).__name__} is not an oddsmith model, so it cannot be exported. Fit "
             "oddsmith's LogisticRegression or GaussianDiscriminantAnalysis on the raw columns."

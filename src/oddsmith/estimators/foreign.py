@@ -17,6 +17,7 @@ from oddsmith.design.labels import class_order, codes_in, event_position
 from oddsmith.errors import DataError, ParameterError, suggestion
 from oddsmith.io.inputs import Inputs, as_vector, is_table
 from oddsmith.io.order import declared_order
+from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.dense import Dense
@@ -46,6 +47,15 @@ def check_classifier(estimator: object) -> None:
 
 def thawed(estimator: Any) -> Any:
     return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
+def wrapped(estimator: object) -> Any:
+    """The fitted classifier inside a decision, or else the estimator itself."""
+    return getattr(estimator, "estimator_", estimator)
+
+
+def threads_of(estimator: object) -> int:
+    return thread_count(getattr(wrapped(estimator), "n_jobs", None))
 
 
 def is_own(estimator: object) -> bool:

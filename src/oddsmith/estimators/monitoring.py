@@ -1,7 +1,8 @@
 """`monitor`."""
 
 from oddsmith.errors import ParameterError
-from oddsmith.estimators.evaluation import own_model, threads_of
+from oddsmith.estimators.evaluation import own_model
+from oddsmith.estimators.foreign import threads_of
 from oddsmith.inference.monitoring import Monitoring, monitor_model
 from oddsmith.io.inputs import Inputs
 from oddsmith.typedefs import Data, Probabilistic, Vector

@@ -69,7 +69,7 @@ def _shapes(_operator: Any) -> None:
 def _fitted(estimator: Any) -> Model[Fit]:
     from oddsmith.estimators import foreign
 
-    if not foreign.is_own(inner := getattr(estimator, "estimator_", estimator)):
+    if not foreign.is_own(inner := foreign.wrapped(estimator)):
         raise ExportError(
             f"This decision wraps a {type(inner).__name__}, which is not an oddsmith model. "
             "Convert that alone, or make the decision the last step of the pipeline."

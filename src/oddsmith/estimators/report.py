@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from oddsmith.errors import ParameterError
-from oddsmith.estimators.evaluation import own_model, threads_of
+from oddsmith.estimators.evaluation import own_model
+from oddsmith.estimators.foreign import threads_of
 from oddsmith.io.data_file import DataFile
 from oddsmith.io.inputs import Inputs
 from oddsmith.model_selection.compare import Comparison

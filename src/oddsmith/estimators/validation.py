@@ -14,8 +14,9 @@ from oddsmith.estimators import foreign
 from oddsmith.estimators.base import Classifier, printing_progress
 from oddsmith.estimators.comparison import foreign_scores
 from oddsmith.estimators.decision import BayesDecision
-from oddsmith.estimators.evaluation import threads_of
+from oddsmith.estimators.foreign import threads_of
 from oddsmith.io.inputs import Inputs
+from oddsmith.matrix.rows import whole_block
 from oddsmith.model_selection.optimism import (
     Validation,
     bootstrap,
@@ -27,7 +28,7 @@ from oddsmith.model_selection.optimism import (
 from oddsmith.models.costs import cost_columns
 from oddsmith.models.decision import DecisionOptions
 from oddsmith.resampling.loop import Fold, Resampling
-from oddsmith.resampling.splits import ListedSplit, Side, whole_block
+from oddsmith.resampling.splits import ListedSplit, Side
 from oddsmith.typedefs import Data, Probabilistic, Vector
 
 

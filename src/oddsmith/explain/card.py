@@ -16,7 +16,7 @@ from oddsmith.design.terms.product import Expression, Product
 from oddsmith.errors import ParameterError
 from oddsmith.explain.averages import middle
 from oddsmith.explain.made_up import made_up
-from oddsmith.explain.points import Points
+from oddsmith.explain.points import PointScale
 from oddsmith.explain.sums import TableSum
 from oddsmith.matrix.block import Block
 from oddsmith.notices import collecting
@@ -38,7 +38,7 @@ class _Mark(NamedTuple):
     at: float | None = None
 
 
-def points_table(points: Points) -> pl.DataFrame:
+def points_table(points: PointScale) -> pl.DataFrame:
     lines = [("base", "base", "every row", None, points.base / points.ticks, None)]
     own = [line for at in range(len(points.explainer.sum.names)) for line in _lines(points, at)]
     table = pl.DataFrame([*lines, *own], _SCHEMA, orient="row")
@@ -48,7 +48,7 @@ def points_table(points: Points) -> pl.DataFrame:
     return table if points.decimals else table.cast({"points": pl.Int64})
 
 
-def _lines(points: Points, variable: int) -> Iterator[tuple[Any, ...]]:
+def _lines(points: PointScale, variable: int) -> Iterator[tuple[Any, ...]]:
     own = points.explainer.sum
     name, columns, names = own.names[variable], own.columns[variable], own.schema.column_names
     marks = [_marks(points, variable, column) for column in columns]
@@ -81,7 +81,7 @@ def _lines(points: Points, variable: int) -> Iterator[tuple[Any, ...]]:
         yield name, mark.kind, mark.text, mark.at, value, None
 
 
-def _contributions(points: Points, variable: int, values: Floats) -> Floats:
+def _contributions(points: PointScale, variable: int, values: Floats) -> Floats:
     """A variable's, where its columns have these values and the others are typical."""
     explainer, model = points.explainer, points.explainer.model
     typical = [
@@ -98,7 +98,7 @@ def _contributions(points: Points, variable: int, values: Floats) -> Floats:
         return np.concatenate(list(model.rows(made_up(model, rows)).map(part)))
 
 
-def _marks(points: Points, variable: int, column: int) -> list[_Mark]:
+def _marks(points: PointScale, variable: int, column: int) -> list[_Mark]:
     own = points.explainer.sum
     schema, columns = own.schema, own.columns[variable]
     feature, axis = schema.named[schema.column_names[column]], None
@@ -134,7 +134,7 @@ def _steps(feature: Number, axis: Axis | None) -> list[_Mark]:
     return [_Mark("step", *mark) for mark in zip(texts, starts, ats, strict=True)]
 
 
-def _cuts(points: Points, feature: Number) -> list[_Mark]:
+def _cuts(points: PointScale, feature: Number) -> list[_Mark]:
     """The intervals of a column that the formula only cuts."""
     factors = {
         factor

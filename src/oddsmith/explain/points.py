@@ -21,7 +21,7 @@ _MOST_DECIMALS, _LARGEST = 6, 1e9
 
 
 @dataclass(frozen=True)
-class Points:
+class PointScale:
     """A tick is the unit of the last decimal."""
 
     explainer: Explainer

@@ -28,7 +28,7 @@ from oddsmith.gaussian.covariance import (
     SquareRoot,
 )
 from oddsmith.gaussian.estimation import estimate, own_terms_of, want_of_rows
-from oddsmith.gaussian.expectation import Filler, Sorted, with_scatter
+from oddsmith.gaussian.expectation import ByPattern, Filler, with_scatter
 from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.observed import Gaps, Observed
@@ -53,17 +53,17 @@ _ROOM, _STREAMED_ROOM = 1 << 26, 1 << 22  # Cells of rare patterns. More are rea
 _Outcome: TypeAlias = Literal["converged", "weak", "slow"]
 
 
-def sorting(data: Dataset, plan: Plan, touched: Touched) -> Callable[[Block], Sorted]:
+def sorting(data: Dataset, plan: Plan, touched: Touched) -> Callable[[Block], ByPattern]:
     """The statistic of the one pass that most data needs."""
     room = _ROOM if isinstance(data.rows, MemoryRows) else _STREAMED_ROOM
-    return partial(Sorted.of, plan, touched, room)
+    return partial(ByPattern.of, plan, touched, room)
 
 
 @dataclass(frozen=True)
 class Em:
     data: Dataset
     touched: Touched
-    sorted: Sorted
+    sorted: ByPattern
     earlier: GaussianFit | None = None
 
     def fit(self, settings: "GaussianSettings") -> GaussianFit:

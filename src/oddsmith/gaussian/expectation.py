@@ -97,7 +97,7 @@ def _plus(form: Form, scatter: Covariance, more: Covariance) -> Covariance:
 
 
 @dataclass(frozen=True)
-class Sorted:
+class ByPattern:
     """Rows as the E-step takes them: moments by pattern, and the rows of rare patterns."""
 
     common: dict[bytes, Moments]  # By the bytes of the unknown terms' mask. It has complete rows.

@@ -1,11 +1,10 @@
 """All that a search needs of its folds, from one pass: their moments, and rows to score.
 
 The training moments of a fold are the sum of the other folds' moments. Of long data, only a sample
-of each fold is scored. The rows are seen in each `View`: as they are, and transformed.
+of each fold is scored. The rows are seen in each `Representation`: as they are, and transformed.
 """
 
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -18,17 +17,17 @@ from oddsmith.gaussian.moments import Moments
 from oddsmith.kernels.codes import pick
 from oddsmith.kernels.compiled import optional
 from oddsmith.matrix.block import Block, stack
-from oddsmith.matrix.rows import MemoryRows, Rows, Sums
+from oddsmith.matrix.rows import MemoryRows, Rows, Sums, gathered, whole_block
 from oddsmith.models.power import PowerTransform
 from oddsmith.resampling.folds import value_order
-from oddsmith.resampling.splits import ListedSplit, Side, StoredSplit, make_splits, whole_block
+from oddsmith.resampling.splits import ListedSplit, Side, StoredSplit, make_splits
 from oddsmith.typedefs import Codes, CrossValidation, Floats
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 1 << 14, 1 << 10, 1 << 21
 _Cut: TypeAlias = Callable[[Block], Side]  # With positions in the block.
 
 
-class View(NamedTuple):
+class Representation(NamedTuple):
     transform: PowerTransform | None
     moments: Callable[[Block], Moments]  # Of transformed rows.
 
@@ -55,7 +54,7 @@ def in_memory_if_short(data: Dataset) -> Dataset:
     if isinstance(data.rows, MemoryRows):
         whole = replace(whole_block(data.rows), start=0)
     elif data.rows.n_rows <= scored_rows(data):
-        whole = replace(stack(list(data.rows.map(copy))), start=0)
+        whole = replace(gathered(data.rows), start=0)
     else:
         return data
     return replace(data, rows=MemoryRows.of(whole, data.threads))
@@ -89,7 +88,7 @@ class Sides:
         tests = [partial(_listed, split.test) for split in listed]
         return cls(tests, trainings, None, chances, data.weight_unit)
 
-    def gather(self, rows: Rows, views: Sequence[View]) -> list[Folds]:
+    def gather(self, rows: Rows, views: Sequence[Representation]) -> list[Folds]:
         *by_view, samples = rows.sum(partial(self._statistic, views))
         tests, found = [stack(blocks) for blocks in samples], []
         for view, parts in zip(views, by_view, strict=True):
@@ -101,7 +100,7 @@ class Sides:
             found.append(Folds(training, [view.of(test) for test in tests], whole))
         return found
 
-    def _statistic(self, views: Sequence[View], block: Block) -> Any:
+    def _statistic(self, views: Sequence[Representation], block: Block) -> Any:
         tests = [cut(block) for cut in self.tests]
         sides = tests if self.trainings is None else [cut(block) for cut in self.trainings]
         parts = [_taken(block, side) for side in sides]
@@ -115,7 +114,7 @@ class Sides:
         return Sums((*moments, Sums([_drawn(block, side, chances * self.unit)] for side in tests)))
 
 
-def _moments(view: View, parts: Sequence[Block]) -> Sums[*tuple[Moments, ...]]:
+def _moments(view: Representation, parts: Sequence[Block]) -> Sums[*tuple[Moments, ...]]:
     return Sums(view.moments(view.of(part)) for part in parts)
 
 

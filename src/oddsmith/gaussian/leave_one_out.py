@@ -8,7 +8,6 @@ the other rows' gaps stay filled as they were.
 """
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -25,10 +24,10 @@ from oddsmith.gaussian.marginal import Separations
 from oddsmith.gaussian.patterns import Touched, unknown_terms
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.kernels.threads import single_threaded_blas
-from oddsmith.matrix.block import Block, stack
+from oddsmith.matrix.block import Block
 from oddsmith.matrix.design_matrix import slices
 from oddsmith.matrix.outputs import fill_rows
-from oddsmith.matrix.rows import ChangedRows, MemoryRows
+from oddsmith.matrix.rows import ChangedRows, MemoryRows, gathered
 from oddsmith.models import posterior
 from oddsmith.models.model import refuse_other_rows
 from oddsmith.notices import collecting, showing_progress
@@ -51,7 +50,7 @@ def leave_one_out(fit: GaussianFit, data: Dataset) -> Floats:
     if fit.gaps is not None and fit.touched is not None:
         with single_threaded_blas():
             return _with_gaps(fit, fit.touched, data, case)
-    whole = stack(list(data.rows.map(copy))) if fit.moments.form is LowRank else None
+    whole = gathered(data.rows) if fit.moments.form is LowRank else None
     refit = partial(_refitted, fit, data.encoding, whole, case)
     with single_threaded_blas():
         return fill_rows(data.rows, len(fit.priors), partial(_write, fit, case, refit))
@@ -63,7 +62,7 @@ def _with_gaps(fit: GaussianFit, touched: Touched, data: Dataset, case: float) -
     if form is not LowRank and not is_few:
         write = partial(_write_with_gaps, fit, touched, data.encoding, case)
         return fill_rows(data.rows, len(fit.priors), write)
-    whole, out = stack(list(data.rows.map(copy))), np.empty((n_rows, len(fit.priors)))
+    whole, out = gathered(data.rows), np.empty((n_rows, len(fit.priors)))
     settings = replace(fit.settings, pooling=fit.pooling)
     plan = fit.moments.plan._replace(form=Full if form is SquareRoot else form)
     for row in range(n_rows):

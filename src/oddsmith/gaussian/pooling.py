@@ -14,12 +14,12 @@ from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.matrix.rows import MemoryRows, Rows, whole_block
 from oddsmith.models import posterior
 from oddsmith.notices import collecting, showing_progress
 from oddsmith.resampling.folds import assign_folds
 from oddsmith.resampling.loop import Fold, Resampling
-from oddsmith.resampling.splits import ListedSplit, Side, whole_block
+from oddsmith.resampling.splits import ListedSplit, Side
 from oddsmith.typedefs import Floats, Indices
 
 if TYPE_CHECKING:

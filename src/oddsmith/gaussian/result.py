@@ -11,7 +11,7 @@ from oddsmith.design.arrays import refuse_values
 from oddsmith.design.dataset import Dataset
 from oddsmith.gaussian.confidence import Confidence
 from oddsmith.gaussian.covariance import Diagonal
-from oddsmith.gaussian.expectation import Sorted
+from oddsmith.gaussian.expectation import ByPattern
 from oddsmith.gaussian.gathering import block_moments
 from oddsmith.gaussian.marginal import Separations, as_if_complete, expected_terms, separations
 from oddsmith.gaussian.moments import Moments
@@ -252,7 +252,7 @@ class GaussianFit:
             given = Observed.of_moments(rows.sum(partial(block_moments, plan)))
         else:
             known = self.gaps.observed
-            given = rows.sum(partial(Sorted.of, plan, self.touched, 0)).gaps.observed
+            given = rows.sum(partial(ByPattern.of, plan, self.touched, 0)).gaps.observed
         unit = given.weights.sum() / known.weights.sum() if data.has_sampling_weights else 1.0
         slack = 1e-6 * np.sqrt(own.overall_variances) + 1e-14 * np.abs(own.means)
         same = np.allclose(given.weights, unit * known.weights, rtol=1e-9, atol=0)

@@ -24,7 +24,7 @@ from oddsmith.gaussian.estimation import own_terms_of
 from oddsmith.gaussian.expectation import expected_moments
 from oddsmith.gaussian.fit import fit_gaussian, fit_transformed, smallest_form
 from oddsmith.gaussian.gathering import block_moments
-from oddsmith.gaussian.held_out import Folds, Sides, View, in_memory_if_short
+from oddsmith.gaussian.held_out import Folds, Representation, Sides, in_memory_if_short
 from oddsmith.gaussian.marginal import Separations, separations
 from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.gaussian.normals import Normals
@@ -154,16 +154,16 @@ def _plan(data: Dataset, raw: Moments, form: Form) -> Plan:
     return Plan(n_classes, form is not Diagonal and cells <= _MOST_OWN_CELLS, form)
 
 
-def _view(data: Dataset, plan: Plan, transform: PowerTransform | None) -> View:
+def _view(data: Dataset, plan: Plan, transform: PowerTransform | None) -> Representation:
     """Gaps are filled for the folds' moments by one fit to all rows."""
     if (touched := touched_in(data.encoding)) is None or not data.encoding.schema.has_gaps:
-        return View(transform, partial(block_moments, plan))
+        return Representation(transform, partial(block_moments, plan))
     filling = GaussianSettings(shrinkage=1 if plan.form is Diagonal else "auto")
     if plan.per_class:
         filling = replace(filling, covariance="per_class", pooling=0.5)
     rows = data if transform is None else replace(data, rows=ChangedRows(data.rows, transform))
     normals = fit_gaussian(rows, filling, scores_only=True).normals
-    return View(transform, partial(expected_moments, normals, touched, plan))
+    return Representation(transform, partial(expected_moments, normals, touched, plan))
 
 
 def _downhill(loss: Callable[[int], float], at: int, size: int) -> int:

@@ -19,7 +19,7 @@ from oddsmith.linalg import span
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import RUN_CELLS
-from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.matrix.rows import MemoryRows, Rows, whole_block
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Mask
 
@@ -38,7 +38,7 @@ def whole_sets(rows: Rows) -> Block:
             "A conditional model needs each group's rows together, so it neither streams nor runs "
             f"on Dask. {option('Pass a table in memory', 'Use --no-stream')}."
         )
-    whole = rows.whole or stack(rows.blocks)
+    whole = whole_block(rows)
     if whole.sets is None:
         raise ParameterError(
             "A conditional model compares the rows within each matched set or choice. Name them "

@@ -17,9 +17,9 @@ from oddsmith.errors import DataError, ParameterError
 from oddsmith.glm.families import Family
 from oddsmith.glm.objective import Objective
 from oddsmith.matrix.basis import runs
-from oddsmith.matrix.block import Block
+from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.column_stats import ColumnStats, origin_for, without_codes
+from oddsmith.matrix.column_stats import ColumnStats, origin_for, without_sentinels
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import MemoryRows, Rows, changed
 from oddsmith.matrix.subsample import Subsample, growing_samples
@@ -36,6 +36,7 @@ _TRACE = 1e-9
 _FEW_CLASSES = 16
 _LOOSEST = 1e-3  # Standard errors, at a mean weight of 1.
 _FINISHING_STEPS = 200
+_TRACE = 1e-7  # Of the mean weight.
 
 
 @dataclass
@@ -59,9 +60,7 @@ class Problem:
     def of(cls, data: Dataset, settings: "LogisticSettings") -> Self:
         settings, family, data = settings.prepared(data)
         rows, counts, schema = data.rows, data.counts, data.encoding.schema
-        in_memory = isinstance(rows, MemoryRows) and rows.blocks[0].offset is not None
-        has_offset = in_memory if data.has_offset is None else data.has_offset
-        if has_offset and family.n_sloped > 1:
+        if (has_offset := data.holds_offset) and family.n_sloped > 1:
             raise DataError(
                 f"An offset adds to the log-odds of two classes, but there are {len(counts.rows)}. "
                 "Leave it out, or use it as a feature."
@@ -124,14 +123,14 @@ class Problem:
         if terms is not None and not (terms := terms & ~self.two_valued(self.column_stats)).any():
             return self.column_stats
         sample = self.samples[0].rows if self.samples else self.rows
-        return without_codes(self.rows, sample, self.column_stats, self.bounds, terms)
+        return without_sentinels(self.rows, sample, self.column_stats, self.bounds, terms)
 
     @cached_property
     def sample_prior(self) -> Floats:
         """A weak ridge on each term, which stands for the rows that a sample lacks."""
         rows, stats = self.samples[0].rows, self.samples[0].stats
         if not self.samples[0].tame:
-            stats = without_codes(rows, rows, stats, self.bounds)
+            stats = without_sentinels(rows, rows, stats, self.bounds)
         return np.append(0.0, self.prior_ridge(stats) * (self.total_weight / self.n_rows))
 
     @cached_property
@@ -290,3 +289,18 @@ def class_factors(
 
 def weigh_classes(factors: Floats, block: Block) -> Block:
     return replace(block, weight=block.weights() * factors.take(block.codes))
+
+
+def with_every_class(data: Dataset) -> Dataset:
+    """A row of next to no weight for each absent class, without which no optimum would exist."""
+    absent = np.flatnonzero(data.counts.rows == 0)
+    rows = changed(data.rows, partial(_with_trace, absent, _TRACE * data.counts.mean_weight))
+    return replace(data, rows=rows, counts=ClassCounts.over(rows, len(data.counts.rows)))
+
+
+def _with_trace(classes: Indices, weight: float, block: Block) -> Block:
+    if not block.n_rows:
+        return block
+    rows = block.take(np.full(len(classes), block.weights().argmax()))
+    trace = replace(rows, y=classes.astype(np.int16), weight=np.full(len(classes), weight))
+    return stack([replace(block, weight=block.weights()), trace])

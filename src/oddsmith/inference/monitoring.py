@@ -19,7 +19,6 @@ from oddsmith.matrix.class_counts import are_sampling
 from oddsmith.matrix.rows import Rows, Sums
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.profile import Bins, effective_size, score_values
-from oddsmith.models.raw_columns import raw_encoding
 from oddsmith.models.shifts import ALERT, Cells, Counts, Reference, Shift, shifts_in
 from oddsmith.notices import collecting
 from oddsmith.typedefs import Floats
@@ -104,7 +103,7 @@ def monitor_model(model: Model[Fit], inputs: Inputs, threads: int = 1) -> Monito
         encoding = replace(encoding, schema=replace(schema, on_gap="mean"))
     reference, notes = Reference.of(model), []
     with collecting():  # The table tells of gaps and unseen levels.
-        rows = raw_encoding(encoding).rows(inputs, threads)
+        rows = encoding.raw.rows(inputs, threads)
         counts, fractions = rows.sum(partial(Sums.both, partial(_counts, reference), _fractions))
         if not counts[0][0] > 0:
             raise DataError("There are no rows to monitor, or none has any weight.")

@@ -19,7 +19,7 @@ from oddsmith.typedefs import Floats, Indices, Matrix
 
 
 @dataclass(frozen=True, slots=True)
-class Factor:
+class CodedCategory:
     """A category whose levels after the base are the terms from `first_term` on."""
 
     first_term: int
@@ -32,7 +32,7 @@ class Layout:
 
     n_terms: int
     number_terms: Indices
-    factors: tuple[Factor, ...]
+    factors: tuple[CodedCategory, ...]
 
     def design(self, numbers: Matrix, codes: Sequence[Indices]) -> "Dense | Coded":
         """Join rows × numbers with each factor's codes: 0 to L − 1 are levels, L is the average."""

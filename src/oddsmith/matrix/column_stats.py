@@ -14,8 +14,8 @@ from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import ChangedRows, Rows
 from oddsmith.typedefs import Floats, Indices, Mask
 
-_CODE = 1e3
-_SWAMPED = 1e4  # The factor by which codes must inflate a variance to be left out of it.
+_SENTINEL = 1e3
+_SWAMPED = 1e4  # The factor by which sentinels must inflate a variance to be left out of it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +58,19 @@ def origin_for(bounds: Bounds) -> Floats:
     return np.where(np.abs(middle) > bounds.high - bounds.low, middle, 0.0)
 
 
-def without_codes(
+def without_sentinels(
     rows: Rows, sample: Rows, stats: ColumnStats, bounds: Bounds, chosen: Mask | None = None
 ) -> ColumnStats:
     """The same, less values such as 999999999 for a missing one, where they would swamp the others.
 
-    A code is over 1,000 times the geometric mean size of its column's non-zero values. The `sample`
-    only tells which columns may hold any. Only the `chosen` ones are looked at.
+    A sentinel is over 1,000 times the geometric mean size of its column's non-zero values. The
+    `sample` only tells which columns may hold any. Only the `chosen` ones are looked at.
     """
     largest, terms = np.maximum(bounds.high, -bounds.low), np.arange(len(stats.mean))
     terms = terms if chosen is None else np.flatnonzero(chosen)
     for source, margin in ((sample, 0.5), (rows, 1.0)):
         weights, logs = source.sum(partial(_log_sums, terms))
-        bars = _CODE * np.exp(logs / np.maximum(weights, 1e-300))
+        bars = _SENTINEL * np.exp(logs / np.maximum(weights, 1e-300))
         terms, bars = (v[largest[terms] > margin * bars] for v in (terms, bars))
         if not terms.size:
             return stats

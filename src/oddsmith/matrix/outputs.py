@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.design_matrix import RUN_CELLS
 from oddsmith.matrix.rows import MemoryRows, Rows
 
-_RUN_CELLS, _SHORTEST_RUN = 1 << 17, 2048
+_SHORTEST_RUN = 2048
 
 
 def fill_rows(
@@ -25,7 +26,7 @@ def fill_rows(
     A run is so short that its temporaries, `scratch_width` or `n_columns` a row, stay cached.
     """
     write = partial(
-        _write_runs, write, max(_RUN_CELLS // (scratch_width or n_columns), _SHORTEST_RUN)
+        _write_runs, write, max(RUN_CELLS // (scratch_width or n_columns), _SHORTEST_RUN)
     )
     if not isinstance(rows, MemoryRows):
         return np.concatenate(list(rows.map(partial(_filled, n_columns, dtype, write))))

@@ -6,13 +6,14 @@ alone and are added in order, so the thread count never changes a result.
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import add
 from typing import Protocol, Self, TypeVar, TypeVarTuple, cast
 
 from oddsmith.kernels.threads import map_in_order, single_threaded_blas, sum_in_order
-from oddsmith.matrix.block import Block
+from oddsmith.matrix.block import Block, stack
 
 
 class Addable(Protocol):
@@ -166,3 +167,14 @@ def split(whole: Block) -> list[Block]:
 def _cut(whole: Block, count: int) -> list[Block]:
     edges = [whole.n_rows * index // count for index in range(count + 1)]
     return [whole.cut(edges[index], edges[index + 1]) for index in range(count)]
+
+
+def whole_block(rows: Rows) -> Block:
+    """Rows that are in memory, as one block. It is a copy only if they were never one."""
+    assert isinstance(rows, MemoryRows)
+    return rows.whole or stack(rows.blocks)
+
+
+def gathered(rows: Rows) -> Block:
+    """Any rows, read into one block."""
+    return stack(list(rows.map(copy)))

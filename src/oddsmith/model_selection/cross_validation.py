@@ -14,7 +14,7 @@ from oddsmith.errors import DataError, OddsmithWarning, listed
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import ChangedRows, MemoryRows
+from oddsmith.matrix.rows import ChangedRows, MemoryRows, whole_block
 from oddsmith.metrics.evaluation import Evaluation, needs_weighting
 from oddsmith.metrics.totals import Forecaster, Scored, Totals, judge, ranked_classes
 from oddsmith.models.decision import Decision, DecisionOptions
@@ -24,7 +24,7 @@ from oddsmith.models.spec import Run, Spec
 from oddsmith.notices import collecting, showing_progress
 from oddsmith.resampling.fold_warnings import first_of_each_kind
 from oddsmith.resampling.loop import Fold, Resampling
-from oddsmith.resampling.splits import ListedSplit, whole_block
+from oddsmith.resampling.splits import ListedSplit
 from oddsmith.typedefs import Floats
 
 _BINS = 4096  # Beyond memory, losses are added by position or group, in so many bins.

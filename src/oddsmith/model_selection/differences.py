@@ -15,10 +15,10 @@ import numpy as np
 
 from oddsmith.errors import ParameterError
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.rows import MemoryRows
+from oddsmith.matrix.rows import MemoryRows, whole_block
 from oddsmith.model_selection.cross_validation import Trial
 from oddsmith.resampling.loop import Resampling
-from oddsmith.resampling.splits import ListedSplit, whole_block
+from oddsmith.resampling.splits import ListedSplit
 from oddsmith.typedefs import Floats, Indices
 
 NEGLIGIBLE = 1e-9  # A difference that is only the solvers' rounding.

@@ -13,10 +13,9 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.glm.cv_warm_start import UnevenFolds, guided_paths
 from oddsmith.glm.gaps import fills_gaps, fit_with_gaps, sides_with_expected_values
 from oddsmith.glm.path import Path, PathFit
-from oddsmith.glm.problem import Problem, weigh_classes
+from oddsmith.glm.problem import Problem, weigh_classes, with_every_class
 from oddsmith.glm.strategy import is_small, suits_guide
 from oddsmith.kernels.threads import single_threaded_blas
-from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows, Rows, changed
 from oddsmith.model_selection.scorers import ModelScorer, Scoring, score_each
@@ -29,7 +28,6 @@ from oddsmith.typedefs import Floats, Indices, Mask
 _RTOL = 5e-7  # Of a fold's objective. Scores differ between penalties by far more.
 _RTOL_WHEN_SMALL = 1e-12
 _MOST_DAMPED = 5  # Penalties. Damping costs several fits for each, and moves all scores alike.
-_TRACE = 1e-7  # Of the mean weight.
 _SIDE_BY_SIDE = (50_000, 20_000_000)  # Cells. Less holds the GIL; more is too much to copy.
 
 
@@ -77,11 +75,7 @@ class PenaltyGrid:
         training, test = fold.encoded()
         seen = training.counts.rows > 0
         if not seen.all():
-            trace = partial(
-                _with_trace, np.flatnonzero(~seen), _TRACE * training.counts.mean_weight
-            )
-            rows = changed(training.rows, trace)
-            training = replace(training, rows=rows, counts=self._counts(rows))
+            training = with_every_class(training)
         has_gaps = self.data.encoding.schema.has_gaps and fills_gaps(training)
         is_short = self.Cs.size * self.ratios.size <= _MOST_DAMPED
         with showing_progress(None):
@@ -154,15 +148,6 @@ class PenaltyGrid:
 
     def _counts(self, rows: Rows) -> ClassCounts:
         return ClassCounts.over(rows, len(self.data.encoding.classes))
-
-
-def _with_trace(classes: Indices, weight: float, block: Block) -> Block:
-    """A row of next to no weight for each absent class, without which no optimum would exist."""
-    if not block.n_rows:
-        return block
-    rows = block.take(np.full(len(classes), block.weights().argmax()))
-    trace = replace(rows, y=classes.astype(np.int16), weight=np.full(len(classes), weight))
-    return stack([replace(block, weight=block.weights()), trace])
 
 
 def _for_terms(terms: Sequence[str], own: Sequence[str], coefs: Floats) -> Floats:

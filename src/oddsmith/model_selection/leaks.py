@@ -11,7 +11,6 @@ from oddsmith.inference.notes import Note
 from oddsmith.io.inputs import Inputs, is_table
 from oddsmith.model_selection.screening import screen_data
 from oddsmith.models.model import Fit, Model
-from oddsmith.models.raw_columns import raw_encoding
 from oddsmith.models.spec import Run, Spec
 from oddsmith.notices import collecting, option, showing_progress
 
@@ -37,7 +36,7 @@ def leak_notes_for(
         if not schema.is_raw:
             if inputs is None:
                 return []
-            data = raw_encoding(data.encoding).labelled(inputs, data.threads, as_fitted=True)
+            data = data.encoding.raw.labelled(inputs, data.threads, as_fitted=True)
         if not (suspects := screen_data(data).suspects):
             return []
         without = ""

@@ -29,6 +29,7 @@ from oddsmith.glm.families.conditional import only_within_groups
 from oddsmith.glm.nearby import Nearby
 from oddsmith.io.inputs import Inputs, is_dask, is_table
 from oddsmith.io.sources import as_file, whole_table
+from oddsmith.matrix.rows import whole_block
 from oddsmith.metrics.evaluation import needs_weighting
 from oddsmith.metrics.reweighted import Reweighted
 from oddsmith.metrics.totals import Scored
@@ -39,7 +40,6 @@ from oddsmith.notices import collecting, option, showing_progress
 from oddsmith.resampling.bootstrap import Bootstrap, Resamples
 from oddsmith.resampling.fold_warnings import first_of_each_kind
 from oddsmith.resampling.loop import Fold, holds_every_level
-from oddsmith.resampling.splits import whole_block
 from oddsmith.typedefs import Floats, Label
 
 MOST_RESAMPLES = 100_000

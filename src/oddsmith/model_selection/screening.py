@@ -24,7 +24,7 @@ from oddsmith.kernels.compiled import optional
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import Rows, Sums
-from oddsmith.models.raw_columns import RawColumns, raw_rows
+from oddsmith.models.raw_columns import RawColumns
 from oddsmith.notices import collecting, warn
 from oddsmith.typedefs import Floats
 
@@ -89,7 +89,7 @@ def screen_data(data: Dataset) -> Screening:
             f"X has {len(schema.columns):,} columns, and screening takes up to {MOST_COLUMNS:,}. "
             "Screen some at a time."
         )
-    rows, raw, names = raw_rows(data), RawColumns.of(schema), schema.column_names
+    rows, raw, names = data.raw_rows(), RawColumns.of(schema), schema.column_names
     assert rows is not None
     line = partial(_line, data.encoding.classes.tolist(), data.weight_unit)
     lines, step = [], max(_PASS_CELLS // (n_classes * N_FINE), 1)

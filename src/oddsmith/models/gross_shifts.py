@@ -22,7 +22,6 @@ from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.matrix.sparse import Sparse
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.profile import MOST_BINNED, effective_size
-from oddsmith.models.raw_columns import raw_encoding
 from oddsmith.models.shifts import GROSS, GROSS_FOR_WEIGHTED, Counts, Reference, shifts_in
 from oddsmith.notices import collecting, option, warn, warn_again
 from oddsmith.typedefs import Indices, Matrix
@@ -107,7 +106,7 @@ def _plain_rows(model: Model[Fit], inputs: Inputs, n_rows: int) -> Rows:
     """The columns behind a formula's terms. Of rows in memory, only a sample is read."""
     from oddsmith.design.scoring import matched_table
 
-    encoding, X = raw_encoding(model.encoding), inputs.X
+    encoding, X = model.encoding.raw, inputs.X
     with collecting():
         if not is_unread(X):
             X = rows_of(matched_table(encoding.schema, inputs), _picks(n_rows, _LOOK))

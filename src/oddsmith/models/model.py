@@ -256,3 +256,10 @@ def _write_probabilities(fit: Scorer, block: Block, out: Floats) -> None:
 
 def _write_log_probabilities(fit: Scorer, block: Block, out: Floats) -> None:
     out[:] = posterior.log_probabilities(finite_scores(fit, block))
+
+
+def prior_shift(model: Model[Fit], n_scores: int) -> Floats:
+    """What a decision's priors add to each class's score, or to the one log-odds."""
+    if model.decision is None or (shift := model.decision.shift) is None:
+        return np.zeros(n_scores)
+    return np.diff(shift) if n_scores == 1 else shift

@@ -25,7 +25,7 @@ from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.matrix.rows import MemoryRows, Rows, Sums
 from oddsmith.matrix.scan import scan_of
 from oddsmith.matrix.sparse import Sparse
-from oddsmith.models.raw_columns import RawColumns, raw_rows
+from oddsmith.models.raw_columns import RawColumns
 from oddsmith.typedefs import Floats, Indices
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Profile:
 
 def profile_of(data: Dataset, fit: "Fit", earlier: Profile | None = None) -> Profile | None:
     """After an `earlier` profile, the bins stay, and the scores are those of this batch."""
-    if (rows := raw_rows(data)) is None:
+    if (rows := data.raw_rows()) is None:
         return None
     raw, size = RawColumns.of(data.encoding.schema), cases_in(data)
     if not size:

@@ -1,20 +1,17 @@
 """A table's own columns, read back from blocks whose design is that of `Schema.raw`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from oddsmith.design.columns import Category
-from oddsmith.design.dataset import Dataset, Encoding
 from oddsmith.design.schema import Schema
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Bounds
-from oddsmith.matrix.rows import Rows
-from oddsmith.notices import collecting
 from oddsmith.typedefs import Floats, Indices
 
 
@@ -71,18 +68,3 @@ class RawColumns:
             by_slot[x.n_terms + index] = n_levels
             yield by_slot.take(x.slots[:, index]) + gaps
             index += 1
-
-
-def raw_encoding(encoding: Encoding) -> Encoding:
-    schema = encoding.schema
-    return encoding if schema.is_raw else replace(encoding, schema=schema.raw)
-
-
-def raw_rows(data: Dataset) -> Rows | None:
-    """The same rows as plain columns. Under a formula they are read again, if they still can be."""
-    if data.encoding.schema.is_raw:
-        return data.rows
-    if data.source is None:
-        return None
-    with collecting():
-        return data.encoded_by(raw_encoding(data.encoding)).rows

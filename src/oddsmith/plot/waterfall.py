@@ -10,7 +10,7 @@ from oddsmith.checks import check_count
 from oddsmith.errors import DataError, counted
 from oddsmith.explain.contributions import Explainer
 from oddsmith.io.inputs import Inputs, is_pandas
-from oddsmith.matrix.block import stack
+from oddsmith.matrix.rows import gathered
 from oddsmith.plot import style
 from oddsmith.plot.arguments import Estimator, model_of
 from oddsmith.plot.text import outcome, short
@@ -51,7 +51,7 @@ def contributions(
     rows = own.rows(Inputs(_as_rows(row), offset=offset))
     if rows.n_rows != 1:
         raise DataError(f"This plot draws one row, not {rows.n_rows:,}. Pick one, as in X[:1].")
-    block, values = stack(list(rows.map(lambda block: block))), np.empty((1, len(explainer.names)))
+    block, values = gathered(rows), np.empty((1, len(explainer.names)))
     explainer.write(block, values)
     first, second = explainer.split(block).rivals[:, 0].tolist()
     names, columns = explainer.names[1:], explainer.sum.columns

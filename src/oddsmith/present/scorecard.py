@@ -12,7 +12,7 @@ from oddsmith.document.formats import number
 from oddsmith.document.results import Result
 from oddsmith.document.tree import Document, Notes, TitledTable
 from oddsmith.explain.card import points_table
-from oddsmith.explain.points import Points
+from oddsmith.explain.points import PointScale
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.few_rows import scoring
 from oddsmith.matrix.outputs import fill_rows
@@ -41,7 +41,7 @@ class Scorecard(Result):
         a number, `points`, and for a line or curve the points `per_unit` above `at`.
     """
 
-    scale: Points
+    scale: PointScale
     threads: int = 1
 
     @cached_property

@@ -14,10 +14,10 @@ import numpy as np
 
 from oddsmith.design.dataset import Dataset
 from oddsmith.errors import DataError, counted
-from oddsmith.matrix.rows import Piece, Rows
+from oddsmith.matrix.rows import Piece, Rows, whole_block
 from oddsmith.resampling.folds import stratified_folds, value_order
 from oddsmith.resampling.loop import Resampling
-from oddsmith.resampling.splits import ListedSplit, Side, whole_block
+from oddsmith.resampling.splits import ListedSplit, Side
 from oddsmith.typedefs import Floats, Indices
 
 _FEWEST_GROUPS = 5

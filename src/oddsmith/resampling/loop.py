@@ -21,17 +21,10 @@ from oddsmith.io.inputs import Inputs, rows_of
 from oddsmith.kernels.threads import map_in_order
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
-from oddsmith.matrix.rows import MemoryRows, Piece, Rows, shared_sum
+from oddsmith.matrix.rows import MemoryRows, Piece, Rows, shared_sum, whole_block
 from oddsmith.notices import collecting, progress
 from oddsmith.resampling.periods import TimeSplits
-from oddsmith.resampling.splits import (
-    ListedSplit,
-    Side,
-    Split,
-    StoredSplit,
-    make_splits,
-    whole_block,
-)
+from oddsmith.resampling.splits import ListedSplit, Side, Split, StoredSplit, make_splits
 from oddsmith.typedefs import CrossValidation, Floats, Indices
 
 T = TypeVar("T")

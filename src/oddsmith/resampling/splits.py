@@ -19,8 +19,8 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.design.row_mask import Choice
 from oddsmith.errors import ParameterError
 from oddsmith.kernels.codes import pick
-from oddsmith.matrix.block import Block, stack
-from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows
+from oddsmith.matrix.block import Block
+from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows, whole_block
 from oddsmith.resampling.folds import stored_group_folds, stratified_folds
 from oddsmith.resampling.periods import TimeSplits
 from oddsmith.typedefs import Codes, CrossValidation, Floats, Indices, Mask, Splitter
@@ -131,11 +131,6 @@ class HashedSplit(StoredSplit):
 
 
 Split: TypeAlias = ListedSplit | StoredSplit
-
-
-def whole_block(rows: Rows) -> Block:
-    assert isinstance(rows, MemoryRows)
-    return rows.whole or stack(rows.blocks)
 
 
 def check_cv(cv: object) -> None:

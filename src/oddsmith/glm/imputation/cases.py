@@ -14,11 +14,11 @@ from oddsmith.design.raw_design import rebuilt
 from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError
 from oddsmith.matrix.basis import find_basis
-from oddsmith.matrix.block import Block, stack
+from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import Design
-from oddsmith.matrix.rows import MemoryRows, Rows
+from oddsmith.matrix.rows import MemoryRows, Rows, gathered
 from oddsmith.notices import option
 from oddsmith.typedefs import Indices, Mask
 
@@ -42,7 +42,7 @@ class IncompleteCases:
         cases needs its own draws."""
         schema = data.encoding.schema
         _check_size(schema, data.counts.weights.sum() if counted else data.rows.n_rows)
-        whole, source = (stack(list(rows.map(lambda b: b))) for rows in (data.rows, raw))
+        whole, source = gathered(data.rows), gathered(raw)
         assert source.missing is not None
         x, columns, keys = source.x.array(), {}, []
         for (term, span), missing in zip(schema.raw.spans, source.missing, strict=True):

@@ -78,7 +78,7 @@ class ModelColumns:
     def rows(self) -> Rows | None:
         """The given rows with one term for each number, whatever formula the model has."""
         if not self.are_terms:
-            return self._encoded(replace(self.model.encoding, schema=self.schema))
+            return self._encoded(self.model.encoding.raw)
         return self._encoded(self.model.encoding) if self.data is None else self.data.rows
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from oddsmith.glm.families import Ordinal
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import Fit, Model, prior_shift
 from oddsmith.storage.export.steps import Constant, Named, Node, Sum, call
 
 
@@ -27,8 +27,7 @@ def class_scores(model: Model[Fit], family: Ordinal, predictors: Sequence[Node])
     for own, below, above in zip(parts[1:], steps, [*steps[1:], Constant(0.0)], strict=False):
         share = call("subtract", 1, call("exp", call("subtract", above, below)))
         own.append(call("negative", call("log", share)))
-    shift = None if model.decision is None else model.decision.shift
-    shift = np.zeros(len(labels)) if shift is None else shift
+    shift = prior_shift(model, len(labels))
     return [
         Sum(parts[rank], -np.ones(len(parts[rank])), moved)
         for rank, moved in zip(family.ranks.tolist(), shift.tolist(), strict=True)

@@ -14,8 +14,8 @@ import numpy as np
 from oddsmith.design.fills.conditional import Gaps
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.damping import DAMPING, Damping
-from oddsmith.models.model import Fit, Model
-from oddsmith.storage.export.steps import Constant, Lookup, Named, Node, Sum, call
+from oddsmith.models.model import Fit, Model, prior_shift
+from oddsmith.storage.export.steps import Constant, Lookup, Named, Node, Sum, added, call
 from oddsmith.storage.export.terms import Terms
 from oddsmith.typedefs import Floats, Mask
 
@@ -25,14 +25,11 @@ _Estimate: TypeAlias = tuple[list[Node], Node]  # The unknown part of each score
 def with_gaps(model: Model[Fit], terms: Terms, scores: list[Node]) -> list[Node]:
     """The scores, from those with the mean in each gap."""
     if model.encoding.schema.on_gap == "raise" and terms.inputs:
-        gaps = Named("gaps", (_total([terms.is_missing(name) for name in terms.inputs]),))
+        gaps = Named("gaps", (added([terms.is_missing(name) for name in terms.inputs]),))
         return [call("unless", score, gaps) for score in scores]
     if (damping := damping_of(model)) is None:
         return scores
-    shift = None if model.decision is None else model.decision.shift
-    if shift is None:
-        return _damped(damping, terms, scores, np.zeros(len(scores)))
-    return _damped(damping, terms, scores, np.diff(shift) if len(scores) == 1 else shift)
+    return _damped(damping, terms, scores, prior_shift(model, len(scores)))
 
 
 def damping_of(model: Model[Fit]) -> Damping | None:
@@ -50,10 +47,6 @@ def _damped(damping: Damping, terms: Terms, scores: Sequence[Node], shift: Float
         whole = Sum([score, Named("correction_for_gaps", (correction,))], np.ones(2), -moved)
         out.append(Sum([call("divide", whole, divisor)], np.ones(1), moved))
     return out
-
-
-def _total(parts: Sequence[Node]) -> Node:
-    return Sum(parts, np.ones(len(parts)))
 
 
 def _times(first: Node, second: Node) -> Node:
@@ -76,7 +69,7 @@ class _Steps:
 
     @cached_property
     def count(self) -> Node:
-        return Named("gaps", (_total(self.missing),))
+        return Named("gaps", (added(self.missing),))
 
     @cached_property
     def unknown(self) -> list[Node]:
@@ -120,7 +113,7 @@ class _Steps:
             cases.append((call("equal", lead, pattern.sum()), found))
         has_gap = call("greater", self.count, 0)
         if len(self.missing) > 1:
-            is_rare = call("subtract", has_gap, _total([case for case, _ in cases]))
+            is_rare = call("subtract", has_gap, added([case for case, _ in cases]))
             cases.append((is_rare, self._by_factors()))
         held = [
             call("subtract", Sum(self.known, own), Sum(self.deviations, own)) for own in self.slopes
@@ -130,7 +123,7 @@ class _Steps:
     def _mixed(self, cases: Sequence[tuple[Node, _Estimate]]) -> _Estimate:
         """The sum of those estimates whose flag is 1."""
         *parts, variance = (
-            _total([_times(flag, [*found, v][at]) for flag, (found, v) in cases])
+            added([_times(flag, [*found, v][at]) for flag, (found, v) in cases])
             for at in range(len(self.slopes) + 1)
         )
         return parts, variance
@@ -177,7 +170,7 @@ class _Steps:
 
         def form(first: list[Node], second: list[Node]) -> Node:
             products = (_times(a, b) for a, b in zip(first, second, strict=True))
-            return _total([call("divide", step, rows[i][i]) for i, step in enumerate(products)])
+            return added([call("divide", step, rows[i][i]) for i, step in enumerate(products)])
 
         own_noise = Sum(self.unknown, members @ (slopes @ noise * slopes).sum(axis=0))
         variances = [own_noise, *(form(row, row) for row in rows[size + 1 :])]

@@ -19,7 +19,7 @@ from oddsmith.matrix.block import Block
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.score_form import Tails
 from oddsmith.storage.export.reshaped import log_distance
-from oddsmith.storage.export.steps import Constant, Lookup, Named, Node, Position, Sum, call
+from oddsmith.storage.export.steps import Constant, Lookup, Named, Node, Position, Sum, added, call
 from oddsmith.storage.export.terms import Terms
 from oddsmith.typedefs import Floats, Indices, Mask
 
@@ -147,7 +147,7 @@ class MarginalSteps:
         out, power = [], self.temperature
         for k, score in enumerate(scores):
             change = self._score(k if len(scores) > 1 else None)
-            change = _total([change, self._log_peak(k)]) if self.normals.own else change
+            change = added([change, self._log_peak(k)]) if self.normals.own else change
             change = Named(f"for_gaps_{k}" if len(scores) > 1 else "for_gaps", (change,))
             out.append(self._covered(Sum([score, change], np.array([1, power]))))
         return out
@@ -157,7 +157,7 @@ class MarginalSteps:
         out, power = [], self.temperature
         lacking = self._by_pattern([len(pattern.terms) for pattern in self.coverage.patterns])
         weight = Sum([lacking], np.array([-power / 2]), tails.weight)
-        common = common if self.normals.own else _total([common, self._half_square(0)])
+        common = common if self.normals.own else added([common, self._half_square(0)])
         for k, score in enumerate(scores):
             decay = call("multiply", weight, log_distance(tails, [common, score, self._score(k)]))
             total = Sum([decay, self._log_peak(k)], np.array([-1, power]), tails.constants[k])
@@ -187,7 +187,7 @@ class MarginalSteps:
                 gains[at] += 0.5 * sign * slopes[k, terms] @ moves
                 for term, move in zip(terms.tolist(), moves, strict=True):
                     table.setdefault(term, np.zeros(len(patterns)))[at] -= sign * move
-        return _total([self._by_pattern(gains), *self._products(0, table)])
+        return added([self._by_pattern(gains), *self._products(0, table)])
 
     def _half_square(self, position: int) -> Node:
         patterns = self.coverage.patterns
@@ -197,8 +197,8 @@ class MarginalSteps:
                 if value := inverses[position, a, b] / (1 + (a == b)):
                     table = tables.setdefault(int(terms[a]), {})
                     table.setdefault(int(terms[b]), np.zeros(len(patterns)))[at] = value
-        sums = {term: _total(self._products(position, table)) for term, table in tables.items()}
-        return _total([call("multiply", v, self._pull(position, term)) for term, v in sums.items()])
+        sums = {term: added(self._products(position, table)) for term, table in tables.items()}
+        return added([call("multiply", v, self._pull(position, term)) for term, v in sums.items()])
 
     def _products(self, position: int, table: dict[int, Floats]) -> list[Node]:
         pairs = ((self._by_pattern(v), self._pull(position, term)) for term, v in table.items())
@@ -214,7 +214,3 @@ class MarginalSteps:
 
     def _by_pattern(self, values: Sequence[float] | Floats) -> Node:
         return Lookup((self.position,), np.r_[values, 0.0]) if len(values) else Constant(0.0)
-
-
-def _total(steps: Sequence[Node]) -> Node:
-    return Sum(steps, np.ones(len(steps)))

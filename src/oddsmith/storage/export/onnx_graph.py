@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from oddsmith import __version__
 from oddsmith.errors import require
 from oddsmith.models.model import Fit, Model
-from oddsmith.storage.export.scoring_graph import describe
+from oddsmith.storage.export.scoring_graph import scoring_graph
 from oddsmith.storage.export.spellings import level_patterns, missing_pattern, value_keys
 from oddsmith.storage.export.steps import (
     Call,
@@ -65,7 +65,7 @@ _NO_LABEL = {str: "", bool: False, int: np.iinfo(np.int64).min, float: np.nan}
 
 def model_onnx(model: Model[Fit]) -> "ModelProto":
     """A graph from the raw columns to `prediction` and `probabilities`."""
-    onnx, scoring = require("onnx", "export"), describe(model, ONNX)
+    onnx, scoring = require("onnx", "export"), scoring_graph(model, ONNX)
     graph = _Graph(onnx, scoring)
     proto: ModelProto = onnx.helper.make_model(
         graph.finished(),

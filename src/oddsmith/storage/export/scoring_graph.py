@@ -10,7 +10,7 @@ from oddsmith.additive import AdditiveFit
 from oddsmith.errors import ExportError, listed
 from oddsmith.glm.result import ordinal_family
 from oddsmith.models.decision import Decision
-from oddsmith.models.model import Fit, Model
+from oddsmith.models.model import Fit, Model, prior_shift
 from oddsmith.models.score_form import Distance, ScoreForm
 from oddsmith.notices import warn
 from oddsmith.storage.export.cuts import class_scores
@@ -25,6 +25,7 @@ from oddsmith.storage.export.steps import (
     NumberInput,
     ScoringGraph,
     Sum,
+    added,
     call,
     unused,
 )
@@ -33,7 +34,7 @@ from oddsmith.storage.export.terms import Format, Terms
 from oddsmith.typedefs import Label
 
 
-class Described(NamedTuple):
+class ScoringSteps(NamedTuple):
     """A graph, with the steps on the way that an explanation builds on."""
 
     graph: ScoringGraph
@@ -43,11 +44,11 @@ class Described(NamedTuple):
     scores: Sequence[Node]  # One for each class.
 
 
-def describe(model: Model[Fit], target: Format) -> ScoringGraph:
-    return described(model, target).graph
+def scoring_graph(model: Model[Fit], target: Format) -> ScoringGraph:
+    return scoring_steps(model, target).graph
 
 
-def described(model: Model[Fit], target: Format) -> Described:
+def scoring_steps(model: Model[Fit], target: Format) -> ScoringSteps:
     _check_size(model.fit, target)
     _warn_of_notation(model)
     coverage = Coverage.of(model)
@@ -80,7 +81,7 @@ def described(model: Model[Fit], target: Format) -> Described:
     graph = ScoringGraph(
         inputs, terms.matrix, classes.tolist(), labels, probabilities, choices, note
     )
-    return Described(graph, terms, offset, predictors, scores)
+    return ScoringSteps(graph, terms, offset, predictors, scores)
 
 
 def _amount(name: str, terms: Terms) -> NumberInput:
@@ -135,11 +136,10 @@ def _scores(
         return _table_scores(model, TableSteps(model.fit, model.encoding.schema, terms))
     coef, origin, distances, transform, tails = model.fit.score_form
     constants, terms = coef[:, 0], transformed(terms, transform, model.encoding.schema)
-    if model.decision is not None and (shift := model.decision.shift) is not None:
-        if tails is None:
-            constants = constants + (np.diff(shift) if len(coef) == 1 else shift)
-        else:
-            tails = tails._replace(constants=tails.constants + shift)
+    if tails is None:
+        constants = constants + prior_shift(model, len(coef))
+    else:
+        tails = tails._replace(constants=tails.constants + prior_shift(model, len(tails.constants)))
     scores, is_one = [], len(coef) == 1 or ordinal_family(model.fit)
     for row, constant, label in zip(coef, constants, model.classes[-len(coef) :], strict=True):
         if target.is_for_reading:
@@ -159,9 +159,7 @@ def _scores(
 
 
 def _table_scores(model: Model[Fit], tables: TableSteps) -> list[Node]:
-    constants = tables.fit.intercept
-    if model.decision is not None and (shift := model.decision.shift) is not None:
-        constants = constants + (np.diff(shift) if len(constants) == 1 else shift)
+    constants = tables.fit.intercept + prior_shift(model, len(tables.fit.intercept))
     labels = [None] if len(constants) == 1 else model.classes.tolist()
     first, *others = (
         sum_of_effects(tables.effects(k), constants[k], label) for k, label in enumerate(labels)
@@ -175,7 +173,7 @@ def _less_half(score: Node, distance: Distance, terms: Terms) -> Node:
     for sign, factor in factors:
         projections = [terms.sum(row, centre) for row in factor]
         parts.append(Sum(projections, np.full(len(factor), -0.5 * sign), squared=True))
-    return Sum([score, *parts], np.ones(1 + len(parts)))
+    return added([score, *parts])
 
 
 def sum_of_effects(
@@ -184,18 +182,17 @@ def sum_of_effects(
     """A score with a named step for each variable. `label` is its class, if there are several."""
     suffix = "" if label is None else f"_on_{label}"
     named = [Named(f"effect_{name}{suffix}", (effect,)) for name, effect in effects]
-    return Sum(named, np.ones(len(named)), constant)
+    return added(named, constant)
 
 
 def _softmax(scores: Sequence[Node], classes: Sequence[Label]) -> list[Node]:
     """Less the largest score, nothing overflows. Rows that the model refuses get no value."""
-    ones = np.ones(len(scores))
-    top = Named("top_score", (call("provided", call("largest", *scores), Sum(scores, ones)),))
+    top = Named("top_score", (call("provided", call("largest", *scores), added(scores)),))
     odds = [
         Named(f"odds_{label}", (call("exp", call("subtract", score, top)),))
         for label, score in zip(classes, scores, strict=True)
     ]
-    total = Named("total_odds", (Sum(odds, ones),))
+    total = Named("total_odds", (added(odds),))
     return [
         Named(f"probability_{label}", (call("divide", value, total),))
         for label, value in zip(classes, odds, strict=True)

@@ -9,14 +9,14 @@ import numpy as np
 
 from oddsmith.errors import ParameterError
 from oddsmith.explain.contributions import Explainer
-from oddsmith.explain.points import Points
+from oddsmith.explain.points import PointScale
 from oddsmith.explain.reasons import reason_names
 from oddsmith.models.model import Fit, Model
 from oddsmith.notices import option
 from oddsmith.storage.export.dialects import PATTERNS, dialect_named
 from oddsmith.storage.export.explained import reason_steps, score_step
 from oddsmith.storage.export.query import LINE_BREAK, Query, Sql, check_distinct, combined
-from oddsmith.storage.export.scoring_graph import described
+from oddsmith.storage.export.scoring_graph import scoring_steps
 from oddsmith.storage.export.spellings import foreign_capitals, text_keys, value_keys
 from oddsmith.storage.export.steps import (
     Call,
@@ -57,7 +57,7 @@ def model_sql(
 ) -> str:
     """A SELECT of the kept columns, `prediction`, `p_<class>` for each class, and any reasons."""
     titles = reason_names(reasons, option("reasons", "--reasons"), least=0)
-    explainer, steps = Explainer.of(model) if titles else None, described(model, SQL)
+    explainer, steps = Explainer.of(model) if titles else None, scoring_steps(model, SQL)
     scoring, labels = steps.graph, [f"p_{label}" for label in steps.graph.classes]
     query = _query(scoring, table, dialect, keep, ["prediction", *labels, *titles])
     kept = {name: query.column(name) for name in keep}
@@ -73,10 +73,10 @@ def model_sql(
 
 
 def points_sql(
-    points: Points, table: str | Sequence[str], dialect: str, keep: Sequence[str]
+    points: PointScale, table: str | Sequence[str], dialect: str, keep: Sequence[str]
 ) -> str:
     """A SELECT of the kept columns and `score`."""
-    steps = described(points.explainer.model, SQL)
+    steps = scoring_steps(points.explainer.model, SQL)
     query, score = _query(steps.graph, table, dialect, keep, ["score"]), score_step(points, steps)
     kept, writer = {name: query.column(name) for name in keep}, _Writer(query, [score])
     outputs = kept | writer.if_readable({"score": writer.values[score]})

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from oddsmith.design.columns import Category
 from oddsmith.typedefs import Floats, Label
 
@@ -145,6 +147,14 @@ class ScoringGraph:
 
 def call(operation: str, *arguments: Node | float) -> Node:
     return Call(operation, [a if isinstance(a, Node) else Constant(float(a)) for a in arguments])
+
+
+def weighted(steps: Sequence[Node], weights: Sequence[float] | Floats, constant: float = 0) -> Node:
+    return Sum(steps, np.array(weights, np.float64), float(constant))
+
+
+def added(steps: Sequence[Node], constant: float = 0.0) -> Node:
+    return Sum(steps, np.ones(len(steps)), constant)
 
 
 def in_order(results: Iterable[Node], needs: Callable[[Node], Sequence[Node]]) -> list[Node]:

@@ -8,7 +8,7 @@ import numpy as np
 from oddsmith.additive import AdditiveFit, Effect
 from oddsmith.additive.axes import Axis, Knots
 from oddsmith.design.schema import Schema
-from oddsmith.storage.export.steps import Lookup, Named, Node, Piecewise, Sum, call
+from oddsmith.storage.export.steps import Lookup, Named, Node, Piecewise, Sum, added, call
 from oddsmith.storage.export.terms import Terms
 from oddsmith.typedefs import Floats
 
@@ -41,7 +41,7 @@ class TableSteps:
         inputs: list[Node] = [self.terms.inputs[number.name] for number in self.schema.numbers]
         if not self.schema.takes_arrays:
             inputs = [call("fill", step, 0) for step in inputs]
-        total = Named("finite_numbers", (Sum(inputs, np.ones(len(inputs))),))
+        total = Named("finite_numbers", (added(inputs),))
         return call("provided", score, total) if inputs else score
 
     def _on(self, axis: Axis, values: Floats, slopes: Floats | None = None) -> Node:

@@ -18,7 +18,16 @@ from oddsmith.design.terms.term import Term
 from oddsmith.errors import ExportError
 from oddsmith.io.notation import MISSING_MARKERS, Notation
 from oddsmith.io.spelling import fold
-from oddsmith.storage.export.steps import Constant, Level, Lookup, Node, NumberInput, Sum, call
+from oddsmith.storage.export.steps import (
+    Constant,
+    Level,
+    Lookup,
+    Node,
+    NumberInput,
+    Sum,
+    added,
+    call,
+)
 from oddsmith.typedefs import Floats, Indices
 
 
@@ -104,7 +113,7 @@ class Terms:
             for level, span in self.categories
             if weights[span].any()
         ]
-        return Sum([total, *lookups], np.ones(len(lookups) + 1)) if lookups else total
+        return added([total, *lookups]) if lookups else total
 
 
 def _input(feature: Feature, schema: Schema, *, gaps: bool) -> NumberInput | Level:
@@ -211,7 +220,7 @@ _IN_OTHER_WORDS: Mapping[str, Callable[..., Node]] = {
 
 def _curves(curves: Curves, x: Node) -> list[Node]:
     passed = [call("greater_equal", x, knot) for knot in curves.knots]
-    stretch = Sum(passed, np.ones(len(passed)))
+    stretch = added(passed)
 
     def by_stretch(values: Floats) -> Node:
         return Lookup((stretch,), values) if passed else Constant(float(values[0]))

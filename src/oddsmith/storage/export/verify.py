@@ -26,7 +26,7 @@ from oddsmith.storage.export.dialects import DIALECTS
 from oddsmith.storage.export.marginal import Coverage
 from oddsmith.storage.export.onnx_graph import ONNX, input_names
 from oddsmith.storage.export.rounding import allowances
-from oddsmith.storage.export.scoring_graph import describe
+from oddsmith.storage.export.scoring_graph import scoring_graph
 from oddsmith.storage.export.sql import SQL, model_sql
 from oddsmith.storage.export.steps import Level, NumberInput, ScoringGraph
 from oddsmith.typedefs import Data, Floats, Label
@@ -68,11 +68,11 @@ def verify_sql(model: Model[Fit], dialect: str, data: Data, top: int = 0) -> Agr
         probabilities = np.array([row[1:end] for row in rows], np.float64)
         return [row[0] for row in rows], probabilities, [row[end:] for row in rows]
 
-    return _verified(model, describe(model, SQL), data, engine, answers, top)
+    return _verified(model, scoring_graph(model, SQL), data, engine, answers, top)
 
 
 def verify_onnx(model: Model[Fit], content: bytes, data: Data) -> Agreement:
-    runtime, scoring = require("onnxruntime", "export"), describe(model, ONNX)
+    runtime, scoring = require("onnxruntime", "export"), scoring_graph(model, ONNX)
 
     def run(columns: Feed) -> Answers:
         feed = {name: columns[step] for step, name in input_names(scoring).items()}
