@@ -30,12 +30,12 @@ class Filled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Conditional(ABC):
+class Conditioner(ABC):
     free: Mask  # The terms that have a variance. A gap in any other takes the mean.
     diagonal: Floats  # Of P.
 
     @staticmethod
-    def of(parts: Sequence[Precision], variances: Floats) -> "Conditional":
+    def of(parts: Sequence[Precision], variances: Floats) -> "Conditioner":
         """For the sum of these precisions, whose terms have about these `variances`."""
         free, zeros = np.logical_or.reduce([part.terms for part in parts]), 0.0 * variances
         scale = sum((part.scale**2 for part in parts if part.scale is not None), zeros)
@@ -77,7 +77,7 @@ class Conditional(ABC):
 
 
 @dataclass(frozen=True)
-class Independent(Conditional):
+class Independent(Conditioner):
     @classmethod
     def certain(cls, n_terms: int) -> Self:
         """Every gap takes the mean, with no variance."""
@@ -90,7 +90,7 @@ class Independent(Conditional):
 
 
 @dataclass(frozen=True)
-class Expanded(Conditional):
+class Expanded(Conditioner):
     matrix: Floats
 
     def fill(self, rows: Gapped, centres: Floats, *, scatter: bool = False) -> Filled:
@@ -114,7 +114,7 @@ class Expanded(Conditional):
 
 
 @dataclass(frozen=True)
-class _Root(Conditional):
+class _Root(Conditioner):
     """P = FᵀF is so ill-conditioned that it is never formed: the gaps are fitted by QR."""
 
     factor: Floats
@@ -134,7 +134,7 @@ class _Root(Conditional):
 
 
 @dataclass(frozen=True)
-class _Woodbury(Conditional):
+class _Woodbury(Conditioner):
     """P = diag(scale) + Fᵀ·diag(signs)·F, for an F of few rows. It gives no scatter."""
 
     scale: Floats

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.gaussian.expectation import Filler, completed
-from oddsmith.gaussian.marginal import separations
+from oddsmith.gaussian.marginal import class_distances
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.patterns import Touched, has_gaps
 from oddsmith.gaussian.precision import mahalanobis
@@ -56,7 +56,7 @@ def judged(
         return Confidence()
     if sample.n_rows > _MOST_ROWS:
         sample = sample.take(np.arange(_MOST_ROWS) * sample.n_rows // _MOST_ROWS)
-    squared, logs, dimensions = separations(normals, sample, touched)
+    squared, logs, dimensions = class_distances(normals, sample, touched)
     totals, shares = normals.moments.weights, np.full((len(squared),) * 2, normals.pooled_share)
     if normals.own:
         shares = np.array([normals.scatter_shares(k) for k in range(len(totals))])
@@ -75,12 +75,12 @@ def _products(
     """dᵀΣₖ⁻¹d and eᵀΣₖ⁻¹d, for a row at d from its own class and at e from class k."""
     if touched is not None and has_gaps(rows):
         rows = completed(Filler.of(normals), touched, rows)
-        squared = separations(normals, rows, None).squared
+        squared = class_distances(normals, rows, None).squared
     means, codes = normals.means, rows.codes
     if normals.own:
         d, zeros = Dense.of(rows.x.array() - means[codes]), 0 * means
         inside = mahalanobis(normals.own, zeros, d) + mahalanobis([normals.shared], zeros[:1], d)
-        apart = separations(normals, Block(Dense.of(means)), None).squared
+        apart = class_distances(normals, Block(Dense.of(means)), None).squared
     else:
         inside, coef = squared[codes, np.arange(len(codes))][None], normals.shared_coef
         apart = -2 * (coef[:, 1:] @ (means - normals.moments.centre).T + coef[:, :1] + coef[:, 0])

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.gaussian.conditioning import Conditional, Independent
+from oddsmith.gaussian.conditioning import Conditioner, Independent
 from oddsmith.gaussian.covariance import Covariance, Diagonal, Form, Full, LowRank, SquareRoot
 from oddsmith.gaussian.gathering import block_moments
 from oddsmith.gaussian.moments import Moments, Plan
@@ -32,7 +32,7 @@ class Filler(NamedTuple):
     """The distribution of a gap, given its row and its class."""
 
     means: Floats
-    conditionals: Sequence[Conditional]  # One a class, or one for all.
+    conditionals: Sequence[Conditioner]  # One a class, or one for all.
 
     @classmethod
     def of(cls, normals: Normals) -> Self:
@@ -77,7 +77,7 @@ class Filler(NamedTuple):
         centres = means.x * (moments.weights > 0)[:, None]
         return with_scatter(replace(moments, means=centres, scatter=tuple(scatter)), unexplained)
 
-    def _of(self, position: int) -> Conditional:
+    def _of(self, position: int) -> Conditioner:
         return self.conditionals[position % len(self.conditionals)]
 
 

@@ -20,7 +20,7 @@ from oddsmith.gaussian.em import Em, sorting
 from oddsmith.gaussian.estimation import fit_moments
 from oddsmith.gaussian.expectation import Filler, completed
 from oddsmith.gaussian.gathering import block_moments
-from oddsmith.gaussian.marginal import Separations
+from oddsmith.gaussian.marginal import ClassDistances
 from oddsmith.gaussian.patterns import Touched, unknown_terms
 from oddsmith.gaussian.result import GaussianFit
 from oddsmith.kernels.threads import single_threaded_blas
@@ -107,7 +107,7 @@ def _by_formula(fit: GaussianFit, case: float, formula: Formula, block: Block) -
             removed = np.minimum(block.weights()[ours], case)
             deviations = np.subtract(block.x.take(ours).array(), fit.normals.means[k], order="C")
             left = Deletion(k, deviations, removed, weight / (weight - removed))
-            found = Separations(*formula(fit.normals, left), fit.normals.dimensions)
+            found = ClassDistances(*formula(fit.normals, left), fit.normals.dimensions)
             scores[:, ours] = fit.joint(found)
     if block.offset is not None:
         scores += block.offset

@@ -14,7 +14,7 @@ from oddsmith.matrix.design_matrix import Design
 from oddsmith.typedefs import Floats, Indices
 
 
-class Separations(NamedTuple):
+class ClassDistances(NamedTuple):
     """All that a density needs of a row's observed terms. Aliased terms do not count."""
 
     squared: Floats  # classes × rows: the squared Mahalanobis distances.
@@ -22,11 +22,11 @@ class Separations(NamedTuple):
     dimensions: Indices | int  # The number of terms that each row has.
 
 
-def separations(normals: Normals, block: Block, touched: Touched | None) -> Separations:
+def class_distances(normals: Normals, block: Block, touched: Touched | None) -> ClassDistances:
     """Without `touched`, whatever stands in a gap is taken as observed."""
     n_terms, logs = normals.dimensions, normals.log_determinants[:, None]
     if touched is None or not has_gaps(block):
-        return Separations(_distances(normals, block.x), logs, n_terms)
+        return ClassDistances(_distances(normals, block.x), logs, n_terms)
     patterns, shape = Patterns.of(block, touched), (len(logs), block.n_rows)
     squared, dimensions = np.empty(shape), np.full(block.n_rows, n_terms)
     if len(complete := np.delete(np.arange(block.n_rows), patterns.rows)):
@@ -39,7 +39,7 @@ def separations(normals: Normals, block: Block, touched: Touched | None) -> Sepa
     dimensions[patterns.rows] -= lacking[patterns.which]
     blank = np.flatnonzero(dimensions == 0)
     squared[:, blank] = logs[:, blank] = 0
-    return Separations(squared, logs, dimensions)
+    return ClassDistances(squared, logs, dimensions)
 
 
 def _distances(normals: Normals, x: Design) -> Floats:

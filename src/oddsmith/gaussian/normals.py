@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from oddsmith.compat import solve_triangular
-from oddsmith.gaussian.conditioning import Conditional
+from oddsmith.gaussian.conditioning import Conditioner
 from oddsmith.gaussian.covariance import (
     LEAST_SHRINKAGE,
     Covariance,
@@ -146,12 +146,12 @@ class Normals:
         return np.array([part + self.shared.log_determinant for part in own])
 
     @cached_property
-    def conditionals(self) -> tuple[Conditional, ...]:
+    def conditionals(self) -> tuple[Conditioner, ...]:
         """What gaps are filled by: one for each class, or one for all."""
         if not self.own:
-            return (Conditional.of([self.shared], self.variances),)
+            return (Conditioner.of([self.shared], self.variances),)
         pairs = enumerate(self.own)
-        return tuple(Conditional.of([self.shared, p], self.class_variances(k)) for k, p in pairs)
+        return tuple(Conditioner.of([self.shared, p], self.class_variances(k)) for k, p in pairs)
 
     def oas_shrinkage(self) -> float:
         """The OAS estimate on the correlations; per class, the mean of them."""

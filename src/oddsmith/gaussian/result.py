@@ -13,7 +13,12 @@ from oddsmith.gaussian.confidence import Confidence
 from oddsmith.gaussian.covariance import Diagonal
 from oddsmith.gaussian.expectation import ByPattern
 from oddsmith.gaussian.gathering import block_moments
-from oddsmith.gaussian.marginal import Separations, as_if_complete, expected_terms, separations
+from oddsmith.gaussian.marginal import (
+    ClassDistances,
+    as_if_complete,
+    class_distances,
+    expected_terms,
+)
 from oddsmith.gaussian.moments import Moments
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.novelty import Tail
@@ -262,21 +267,21 @@ class GaussianFit:
 
     def scores(self, block: Block) -> Floats:
         if self.settings.has_tails:
-            return self.joint(self.separations(block))
+            return self.joint(self.class_distances(block))
         out = self.scoring.scores(self.transformed(block).x)
         if self.touched is not None and block.missing is not None:
             rows = np.flatnonzero(block.missing.any(axis=0))
-            out[:, rows] = self.joint(self.separations(block.take(rows)), pair=len(out) == 1)
+            out[:, rows] = self.joint(self.class_distances(block.take(rows)), pair=len(out) == 1)
         return out
 
-    def joint(self, separations: Separations, *, pair: bool = False) -> Floats:
+    def joint(self, class_distances: ClassDistances, *, pair: bool = False) -> Floats:
         """Classes × rows log posteriors, each row's up to a constant; or a `pair`'s log-odds."""
-        out = log_kernels(*separations, self.settings.dof) * self.settings.temperature
+        out = log_kernels(*class_distances, self.settings.dof) * self.settings.temperature
         out += self.log_priors[:, None]
         return out[1:] - out[:1] if pair else out
 
-    def separations(self, block: Block) -> Separations:
-        return separations(self.normals, self.transformed(block), self.touched)
+    def class_distances(self, block: Block) -> ClassDistances:
+        return class_distances(self.normals, self.transformed(block), self.touched)
 
     def distances(self, rows: Rows) -> Floats:
         """Rows × classes squared Mahalanobis distances."""
@@ -312,15 +317,15 @@ class GaussianFit:
         return replace(block, x=x, missing=None)
 
     def _distances(self, block: Block) -> Floats:
-        return self.separations(block).squared
+        return self.class_distances(block).squared
 
     def _least_distances(self, block: Block) -> Floats:
-        squared, _, dimensions = self.separations(block)
+        squared, _, dimensions = self.class_distances(block)
         least = squared[self.moments.weights > 0].min(axis=0)
         return as_if_complete(least, dimensions, self.normals.dimensions, self.settings.dof)
 
     def _log_likelihoods(self, block: Block) -> Floats:
-        out = log_densities(*self.separations(block), self.settings.dof)
+        out = log_densities(*self.class_distances(block), self.settings.dof)
         if self.transform is not None:
             is_marginal = self.touched is not None and has_gaps(block)
             unknown = unknown_terms(block, self.touched or ()) if is_marginal else None

@@ -25,7 +25,7 @@ from oddsmith.gaussian.expectation import expected_moments
 from oddsmith.gaussian.fit import fit_gaussian, fit_transformed, smallest_form
 from oddsmith.gaussian.gathering import block_moments
 from oddsmith.gaussian.held_out import Folds, Representation, Sides, in_memory_if_short
-from oddsmith.gaussian.marginal import Separations, separations
+from oddsmith.gaussian.marginal import ClassDistances, class_distances
 from oddsmith.gaussian.moments import Moments, Plan
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.patterns import Touched, touched_in
@@ -34,7 +34,7 @@ from oddsmith.gaussian.result import GaussianFit
 from oddsmith.gaussian.settings import GaussianSettings
 from oddsmith.gaussian.student import log_kernels
 from oddsmith.gaussian.temperature import ABSENT, Labelled, Tempered
-from oddsmith.gaussian.wide_folds import Products, wide_products, wide_separations
+from oddsmith.gaussian.wide_folds import Products, wide_distances, wide_products
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.rows import ChangedRows
 from oddsmith.models.model import Fit, Model
@@ -286,7 +286,7 @@ class _Grid:
         return [at.view, pooling, self.shrinkages[at.shrinkage], found.dof, temperature, loss]
 
     def _outcome(self, at: _Place) -> _Outcome:
-        parts = [np.broadcast_arrays(*part) for part in self._separations(at)]
+        parts = [np.broadcast_arrays(*part) for part in self._class_distances(at)]
         squared, logs, dimensions = np.concatenate(parts, axis=-1)
         dofs = math.inf if self._look_normal(squared, dimensions) else _LIGHTEST, *_DOFS
 
@@ -312,7 +312,7 @@ class _Grid:
                 return _Outcome(lighter, _NEARLY_NORMAL, kernels)
         return found
 
-    def _separations(self, at: _Place) -> Iterator[Separations]:
+    def _class_distances(self, at: _Place) -> Iterator[ClassDistances]:
         """Of each fold's held-out rows."""
         shrinkage, pooling = self.shrinkages[at.shrinkage], self.poolings[at.pooling]
         tests, key = self.views[at.view].tests, (at.view, at.pooling)
@@ -322,9 +322,9 @@ class _Grid:
             del self.products[next(iter(self.products))]
         for normals, test, wide in zip(fits, tests, self.products[key], strict=True):
             yield (
-                wide_separations(wide, shrinkage)
+                wide_distances(wide, shrinkage)
                 if wide
-                else separations(normals, test, self.touched)
+                else class_distances(normals, test, self.touched)
             )
 
     def _look_normal(self, squared: Floats, dimensions: Floats) -> bool:

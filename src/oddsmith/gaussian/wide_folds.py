@@ -11,7 +11,7 @@ from scipy.linalg import cholesky
 
 from oddsmith.compat import solve_triangular
 from oddsmith.gaussian.covariance import Covariance, LowRank
-from oddsmith.gaussian.marginal import Separations
+from oddsmith.gaussian.marginal import ClassDistances
 from oddsmith.gaussian.normals import Normals
 from oddsmith.gaussian.patterns import has_gaps
 from oddsmith.matrix.block import Block
@@ -66,11 +66,11 @@ def wide_products(normals: Normals, test: Block) -> list[Products] | None:
     return [Products.of(normals.of_class(k), mean, x, aliased) for k, mean in enumerate(means)]
 
 
-def wide_separations(products: list[Products], shrinkage: float) -> Separations:
+def wide_distances(products: list[Products], shrinkage: float) -> ClassDistances:
     squared, logs = map(
         np.concatenate, zip(*(part.at(shrinkage) for part in products), strict=True)
     )
-    return Separations(squared, logs, products[0].n_terms)
+    return ClassDistances(squared, logs, products[0].n_terms)
 
 
 def _between(points: Floats, n_rows: int) -> Floats:

@@ -19,7 +19,7 @@ from oddsmith.typedefs import Floats, Indices, Mask
 _MANY_CELLS = 20_000  # A pattern with as many is worth calls of its own.
 
 
-class Batch(NamedTuple):
+class PatternBatch(NamedTuple):
     """Rows that have the same number of unknown terms."""
 
     rows: Indices
@@ -46,7 +46,7 @@ class Batch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Gaps:
+class GapPatterns:
     """Rows by their pattern of gaps."""
 
     patterns: Mask  # distinct patterns × raw columns, in a fixed order
@@ -72,10 +72,10 @@ class Gaps:
         return self.patterns.astype(np.float32) @ self.touched > 0
 
     @cached_property
-    def batches(self) -> list[Batch]:
+    def batches(self) -> list[PatternBatch]:
         return list(self._batches())
 
-    def _batches(self) -> Iterator[Batch]:
+    def _batches(self) -> Iterator[PatternBatch]:
         counts, sizes = np.bincount(self.which), self.unknown.sum(axis=1)
         cells = counts * sizes * self.touched.shape[1]
         own = cells > _MANY_CELLS
@@ -89,7 +89,7 @@ class Gaps:
             if size := sizes[order[first]]:
                 some = rows[ends[first] : ends[last]]
                 terms = np.nonzero(self.unknown[order[first:last]])[1].reshape(-1, size)
-                yield Batch(some, ranks[some] - first, terms)
+                yield PatternBatch(some, ranks[some] - first, terms)
 
     def solved(self, precision: Floats, vector: Floats) -> Floats:
         """Rows × terms: Λ[M, M]⁻¹·vector[M], with 0 on the known terms."""

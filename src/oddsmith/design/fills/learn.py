@@ -12,7 +12,7 @@ import numpy as np
 from oddsmith import limits
 from oddsmith.design.arrays import checked_bounds
 from oddsmith.design.dataset import Dataset
-from oddsmith.design.fills.conditional import Gaps
+from oddsmith.design.fills.conditional import GapPatterns
 from oddsmith.design.fills.model import MOST_PATTERNS, Fills, related
 from oddsmith.matrix.basis import weighted_gram, written_out
 from oddsmith.matrix.block import Block
@@ -154,7 +154,7 @@ class _Incomplete:
         return both._compressed(_MOST_HELD)
 
     def _compressed(self, most: float) -> Self:
-        seen = Gaps.of(self.patterns.T, self.touched)
+        seen = GapPatterns.of(self.patterns.T, self.touched)
         weights = np.bincount(seen.which, self.weights, len(seen.patterns))
         kept = np.argsort(-weights.astype(np.float32), kind="stable")
         kept = kept[seen.patterns[kept].sum(axis=1) > 1][: _MOST_HELD // 8 // len(self.touched)]
@@ -175,8 +175,8 @@ class _Incomplete:
         return replace(out, rows=np.concatenate(parts), missing=missing)
 
     @cached_property
-    def gaps(self) -> Gaps:
-        return Gaps.of(self.missing, self.touched)
+    def gaps(self) -> GapPatterns:
+        return GapPatterns.of(self.missing, self.touched)
 
     @property
     def commonest(self) -> Mask:

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from oddsmith.design.fills.conditional import Gaps
+from oddsmith.design.fills.conditional import GapPatterns
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
@@ -31,11 +31,11 @@ class Factors(NamedTuple):
     noise: Floats  # terms × terms, and 0 between terms that read different columns
 
 
-class Run(NamedTuple):
+class GapRun(NamedTuple):
     """Some of a block's rows with gaps, and the precision matrix that fills them."""
 
     rows: Indices
-    gaps: Gaps
+    gaps: GapPatterns
     precision: Floats
 
 
@@ -71,7 +71,7 @@ class Fills:
     @cached_property
     def groups(self) -> Sequence[Indices]:
         """The terms that read the same columns, which are known or unknown together."""
-        which = Gaps.of(self.touched, self.touched).which
+        which = GapPatterns.of(self.touched, self.touched).which
         return [np.flatnonzero(which == group) for group in range(which.max() + 1)]
 
     @cached_property
@@ -102,7 +102,7 @@ class Fills:
         covariance[terms] = covariance[:, terms] = 0
         return replace(self, covariance=covariance)
 
-    def runs(self, block: Block, *, training: bool) -> Iterator[Run]:
+    def runs(self, block: Block, *, training: bool) -> Iterator[GapRun]:
         """An export cannot invert a matrix for each pattern. So, but for `training`, several gaps
         in a pattern that is not listed are filled by way of the `factors`."""
         if block.missing is None:
@@ -111,18 +111,18 @@ class Fills:
         is_rare = np.zeros(block.n_rows, bool)
         if not training and len(several := np.flatnonzero(counts > 1)):
             both = np.hstack([self.patterns.T, block.missing[:, several]])
-            listed, given = np.split(Gaps.of(both, self.touched).which, [len(self.patterns)])
+            listed, given = np.split(GapPatterns.of(both, self.touched).which, [len(self.patterns)])
             is_rare[several] = ~np.isin(given, listed)
         for rare, chosen in ((False, (counts > 0) & ~is_rare), (True, is_rare)):
             rows = np.flatnonzero(chosen)
             for run in slices(len(rows), len(self.mean) // 4 + 1, shortest=4096):
-                gaps = Gaps.of(block.missing.take(rows[run], 1), self.touched)
-                yield Run(rows[run], gaps, self.factor_precision if rare else self.precision)
+                gaps = GapPatterns.of(block.missing.take(rows[run], 1), self.touched)
+                yield GapRun(rows[run], gaps, self.factor_precision if rare else self.precision)
 
     def standardized(self, x: Floats) -> Floats:
         return (x - self.mean) * self.inverse_scale
 
-    def expected(self, x: Design, run: Run) -> Floats:
+    def expected(self, x: Design, run: GapRun) -> Floats:
         """The run's rows × terms."""
         given = x.take(run.rows).array()
         z = run.gaps.filled(run.precision, self.standardized(given))

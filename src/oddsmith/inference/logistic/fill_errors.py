@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from oddsmith.design.fills.conditional import Gaps
+from oddsmith.design.fills.conditional import GapPatterns
 from oddsmith.glm.damping import DAMPING, Damping, factor_of
 from oddsmith.glm.matched import by_set, set_counts, whole_sets
 from oddsmith.inference.logistic.clusters import ClusterSums, keys_and_strata, memberships
@@ -115,7 +115,7 @@ class _GapRows:
             pieces = runs(block, len(self.whitener) * len(slopes) // 4 + 1, shortest=256)
         for run in pieces:
             assert run.missing is not None
-            gaps = Gaps.of(run.missing, fills.touched)
+            gaps = GapPatterns.of(run.missing, fills.touched)
             unknown = np.array([gaps.solved(fills.precision, own) for own in slopes])
             curvature, pulls = (
                 self.predictor.curvature(run),
@@ -159,7 +159,7 @@ def _fill_meat(
     """F, whitened. Strata are not credited in it, which errs on the safe side."""
     fills, schema, data = rows.damping.fills, fitted.model.encoding.schema, fitted.data.rows
     touched = fills.touched & np.array([[column.n_missing > 0] for column in schema.columns])
-    groups = Gaps.of(touched, touched)  # Of terms that were unknown in the same rows.
+    groups = GapPatterns.of(touched, touched)  # Of terms that were unknown in the same rows.
     most = max(_MOST_CELLS // (len(rows.whitener) * (1 + len(spread))), 1)
     owners, mixes, directions = _directions(groups.which, fills.precision, spread, most)
     used, owners = np.unique(owners, return_inverse=True)

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from oddsmith.design.fills.conditional import Gaps
+from oddsmith.design.fills.conditional import GapPatterns
 from oddsmith.glm import LogisticFit
 from oddsmith.glm.damping import DAMPING, Damping
 from oddsmith.models.model import Fit, Model, prior_shift
@@ -131,7 +131,7 @@ class _Steps:
     def _regressions(self, patterns: Mask) -> Iterator[_Estimate]:
         fills = self.damping.fills
         for pattern in patterns:
-            gaps, parts = Gaps.of(pattern[:, None], fills.touched), list[Node]()
+            gaps, parts = GapPatterns.of(pattern[:, None], fills.touched), list[Node]()
             for batch in gaps.batches:
                 weights = batch.regressions(fills.precision)[0] * fills.inverse_scale
                 weights[:, batch.terms[0]] = 0
