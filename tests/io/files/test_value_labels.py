@@ -190,3 +190,10 @@ def test_text_in_another_encoding_is_named():
     with pytest.raises(DataError, match="encoding="):
         fit("f")
     assert DataFile("f", encoding="cp1252").table.typed("x").to_list() == ["café"]
+
+
+@pytest.mark.parametrize("n_rows", [320, 321, 500])
+def test_blank_rows_survive_the_cutting_of_a_transport_file(n_rows):
+    texts = [*np.resize(["ab", "", "", ""], n_rows - 1).tolist(), "z"]
+    pyreadstat.write_xport(pd.DataFrame({"x": texts}), "f")
+    assert [x for t in DataFile("f", stream=True).tables() for x in t.typed("x")] == texts

@@ -51,7 +51,7 @@ def arrow_size(content: Content, name: str, size: int) -> tuple[float, int, int]
         first = next(filter(len, batches), None)
         if first is None:
             return 0, 0, len(schema)
-        row_bytes = max(first.nbytes / len(first), 1)
+        row_bytes = max(first.get_total_buffer_size() / len(first), 1)
         n_rows = n_rows or int(size / row_bytes)
         return n_rows * row_bytes, n_rows * len(schema), len(schema)
 

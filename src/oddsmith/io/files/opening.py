@@ -202,7 +202,12 @@ class File:
 
     @property
     def _has_long_decimals(self) -> bool:
-        dtypes = self.parquet_shape[0].dtypes()
+        try:
+            dtypes = self.parquet_shape[0].dtypes()
+        except pl.exceptions.PanicException as error:  # Polars 1 cannot even name the type.
+            if "Decimal256" in str(error):
+                return True
+            raise
         return any(getattr(dtype, "precision", 0) > _MOST_DECIMAL_DIGITS for dtype in dtypes)
 
     def _statistical(self, options: ReadOptions) -> StatisticalFile:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -43,8 +43,6 @@ class StatisticalFile:
         return rows * width if rows else size // 4, width
 
     def frames(self, rows: Callable[[int], int] | None) -> Frames:
-        if self.format == "xport":
-            self._check_transport()
         step = rows(2 * len(self._header.column_names)) if rows else 0
         return Frames(self.name, self._frames(step), self._labels())
 
@@ -55,15 +53,20 @@ class StatisticalFile:
     def _frames(self, step: int) -> Iterator[pl.DataFrame]:
         """Of `step` rows each, or with 0 one of all."""
         formats, program = self._header.original_variable_types, PROGRAMS[self.format]
-        for first in count(0, step):
-            columns = self._read(row_offset=first, row_limit=step)[0]
-            frame = pl.DataFrame(
+        parts = self._transport_parts(step) if self.format == "xport" else self._parts(step)
+        for columns in parts:
+            yield pl.DataFrame(
                 with_display_format(pl.Series(name, columns.pop(name)), formats[name], program)
                 for name in list(columns)
             )
-            if frame.height or not first:
-                yield frame
-            if not step or frame.height < step or first + step == self._header.number_rows:
+
+    def _parts(self, step: int) -> Iterator[dict[str, list[Any]]]:
+        for first in count(0, step):
+            columns = self._read(row_offset=first, row_limit=step)[0]
+            n_rows = len(next(iter(columns.values()), ()))
+            if n_rows or not first:
+                yield columns
+            if not step or n_rows < step or first + step == self._header.number_rows:
                 return
 
     def _read(self, **options: object) -> tuple[dict[str, list[Any]], Any]:
@@ -119,21 +122,38 @@ class StatisticalFile:
         near = (self.path.with_name(f"{name}.sas7bcat") for name in (stem, "formats"))
         return next((path for path in near if path.is_file()), None)
 
-    def _check_transport(self) -> None:
-        """It has no count of its rows, so the reader takes whatever follows for more of them."""
+    def _transport_parts(self, step: int) -> Iterator[dict[str, list[Any]]]:
+        """To skip rows, the reader would parse them, so each part is given as a file of its own."""
+        start, width, size = self._transport_layout()
+        step += -step % _CARD  # The last part's padding is known by where it falls in a card.
+        if not step or size - start < 2 * step * width + _CARD:
+            yield self._read()[0]
+            return
+        with opened(self.content) as stream:
+            header = stream.read(start)
+            while size - stream.tell() > step * width + _CARD:
+                # One more row follows, as blank ones at the end would pass for padding.
+                part = header + stream.read(step * width) + b"A" * width
+                yield replace(self, content=part)._read(row_limit=step)[0]
+            yield replace(self, content=header + stream.read())._read()[0]
+
+    def _transport_layout(self) -> tuple[int, int, int]:
+        """The bytes of the header, a row and the file. It has no count of its rows, so the reader
+        would take whatever follows for more of them."""
         members, start = 0, 0
         with opened(self.content) as stream:
             while piece := stream.read(_CARD << 16):
                 members += piece.count(_MEMBER)
                 if not start and _ROWS in piece:
                     start = stream.tell() - len(piece) + piece.index(_ROWS) + _CARD
-            size, width = stream.tell(), sum(self._header.variable_storage_width.values())
-            stream.seek(size - (size - start) % max(width, 1))
+            size, width = stream.tell(), sum(self._header.variable_storage_width.values()) or 1
+            stream.seek(size - (size - start) % width)
             padding = stream.read()
         if members > 1:
             raise DataError(f"{self.name} holds {members} data sets. Export one to a file alone.")
         if size % _CARD or padding.strip(b" \0"):
             raise damaged(self.name, "SAS", "it is cut short")
+        return start, width, size
 
 
 def _call(
