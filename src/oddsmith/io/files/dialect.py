@@ -51,8 +51,8 @@ def sniff(content: Content, name: str, options: ReadOptions) -> CsvDialect:
     width = widths.most_common(1)[0][0] if body else 0
     if titles and width == len(titles) + 1 and all(cells[-1] for _, cells in body[:10]):
         header = replace(header, titles=_above_row_names(titles, body, name))
-    elif titles and titles[0] == "#" and width == len(titles) - 1:  # As numpy.savetxt writes it.
-        header = replace(header, titles=titles[1:])
+    elif titles and titles[0] == "#" and separator == " " and 0 < width == len(titles) - 1:
+        header = replace(header, titles=titles[1:])  # As numpy.savetxt writes it.
     elif titles and any(any(cells[len(titles) :]) for _, cells in body):
         width = 0  # Reading names the first row that is too long.
     text, names = "".join(lines), header.names(width, name, options)
