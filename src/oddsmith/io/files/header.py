@@ -39,7 +39,8 @@ class Header:
         """The header, and the records below it."""
         if (at := _position(records, name, options)) < 0:
             return cls(None, (), 0, False), list(records)
-        (end, titles), body, captions = records[at], list(records[at + 1 :]), []
+        (end, titles), body = records[at], list(records[at + 1 :])
+        captions: list[list[str]] = []
         while options.header_line is None and len(captions) < _MOST_CAPTIONS and body:
             if body[0][1] == titles or not _is_caption(body, options, is_first=not captions):
                 break

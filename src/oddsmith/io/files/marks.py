@@ -28,13 +28,13 @@ def with_mark(
 ) -> Notation:
     """The notation with the mark that most of these numbered rows show, unless it has one.
 
-    Where they leave a value in doubt, the `usual` mark holds.
+    The `usual` mark settles a doubt only as a decimal mark: a wrong guess at thousands costs more.
     """
     if notation.decimal_known:
         return notation
     votes, unsure = {".": 0, ",": 0}, None
     pointed: dict[int, tuple[int, str]] = {}
-    whole = set()
+    whole, shown = set(), set()
     for row, cells in rows:
         for column, cell in enumerate(cells[:200]):
             digits = cell.strip("-+−()$€£¥% \xa0").replace("\xa0", " ").replace("\u202f", " ")
@@ -45,13 +45,15 @@ def with_mark(
                     votes[mark] += bool(pattern.fullmatch(digits))
             elif "," in digits or separator == ";":
                 unsure = unsure or (row, cell)
+                shown.add(digits[-4])
             elif separator != ",":
+                shown.add(".")
                 pointed.setdefault(column, (row, cell))
         if abs(votes["."] - votes[","]) > 100:
             break
     # 1.250 alone is a decimal, but beside 950 it may well be a thousand.
     unsure = unsure or next((pointed[column] for column in pointed if column in whole), None)
-    if usual and (unsure or pointed) and not any(votes.values()):
+    if usual and shown == {usual} and not any(votes.values()):
         return replace(notation, decimal=usual, decimal_known=True, doubt=None)
     if unsure and votes["."] == votes[","]:
         raise ambiguous_mark(unsure[1], locate(unsure[0]))

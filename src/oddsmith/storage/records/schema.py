@@ -112,7 +112,7 @@ class SchemaRecord(Record, frozen=True):
             missing_markers=schema.missing_markers,
             decimal_comma=schema.decimal_comma,
             on_gap=schema.on_gap,
-            file_style=schema.file_style and FileStyleRecord(**vars(schema.file_style)),
+            file_style=FileStyleRecord(**vars(schema.file_style)) if schema.file_style else None,
         )
 
     def restored(self) -> Schema:
