@@ -92,7 +92,7 @@ class Schema:
 
     @cached_property
     def names(self) -> Sequence[str]:
-        return _distinct(name for term in self.terms for name in term.names)
+        return distinct_names((name for term in self.terms for name in term.names), "(Intercept)")
 
     @cached_property
     def variables(self) -> Mapping[str, Sequence[int]]:
@@ -226,12 +226,12 @@ class Schema:
         return replace(self, columns=tuple(columns.values()))
 
 
-def _distinct(wanted: Iterable[str]) -> Sequence[str]:
+def distinct_names(wanted: Iterable[str], reserved: str | None = None) -> Sequence[str]:
     """A name that is taken already gets a number: `a[missing] (2)`."""
     names: dict[str, None] = {}
     for name in wanted:
         free, copy = name, 1
-        while free in names or free == "(Intercept)":
+        while free in names or free == reserved:
             copy += 1
             free = f"{name} ({copy})"
         names[free] = None

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from oddsmith.design.schema import distinct_names
 from oddsmith.errors import DataError
 from oddsmith.explain.importance import column_deviations, spreads
 from oddsmith.explain.sums import ScoreSum, TermSum, score_sum
@@ -50,13 +51,7 @@ class Explainer:
     def names(self) -> list[str]:
         """`base`, the variables, and any offset. A name that is taken gets a number."""
         offset = [self.model.encoding.roles.offset or "offset"] * self.model.fit.has_offset
-        names: dict[str, None] = {}
-        for name in ("base", *self.sum.names, *offset):
-            free, copy = name, 1
-            while free in names:
-                free = f"{name} ({(copy := copy + 1)})"
-            names[free] = None
-        return list(names)
+        return list(distinct_names(("base", *self.sum.names, *offset)))
 
     @cached_property
     def ordinal(self) -> Ordinal | None:

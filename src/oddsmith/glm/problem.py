@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
 
 PRIOR_C = 2.5**2
-_SMALL_CELLS = 1_400_000
+_TIGHT_CELLS = 1_400_000  # Up to here, the default tolerance is the tight one.
 _TRACE = 1e-9
 _FEW_CLASSES = 16
 _LOOSEST = 1e-3  # Standard errors, at a mean weight of 1.
@@ -224,8 +224,8 @@ class Problem:
     def _tolerance(self) -> float:
         cells = self.n_rows * len(self.origin)
         # Matched sets are long at this size too, though they are never sampled.
-        small = cells <= _SMALL_CELLS or (
-            cells <= 3 * _SMALL_CELLS and not (self.family.couples_rows or self.samples)
+        small = cells <= _TIGHT_CELLS or (
+            cells <= 3 * _TIGHT_CELLS and not (self.family.couples_rows or self.samples)
         )
         tol = self.settings.tol or (1e-8 if small else 8e-4)
         return tol**2 * min(self.total_weight / self.n_rows, 1.0)
