@@ -27,7 +27,7 @@ from oddsmith import (
 from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.rows import ChangedRows
 from oddsmith.metrics import totals as metrics
-from oddsmith.metrics.evaluation import evaluate_scored
+from oddsmith.metrics.evaluate import evaluate_scored
 from oddsmith.metrics.totals import Scored
 
 

@@ -53,7 +53,7 @@ def evaluate(
     model = rule.applied(start_with_model(model_path, "metrics.evaluation", reading=source))
     from oddsmith.io.inputs import Inputs
     from oddsmith.kernels.threads import thread_count
-    from oddsmith.metrics.evaluation import evaluate_model
+    from oddsmith.metrics.evaluate import evaluate_model
     from oddsmith.present.drawing.provenance import known_overlap
 
     saved.check_target(model, target)

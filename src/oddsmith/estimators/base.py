@@ -210,7 +210,7 @@ class Classifier(
             return float(
                 accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight)
             )
-        from oddsmith.metrics.evaluation import evaluate_model
+        from oddsmith.metrics.evaluate import evaluate_model
 
         # The kind of weights changes only intervals, and there are none here.
         return evaluate_model(self.model_, inputs, thread_count(self.n_jobs)).totals.accuracy

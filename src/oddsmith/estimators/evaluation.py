@@ -18,7 +18,8 @@ from oddsmith.io.parts import Part
 from oddsmith.kernels.threads import thread_count
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.rows import MemoryRows
-from oddsmith.metrics.evaluation import Evaluation, evaluate_model, evaluate_rows
+from oddsmith.metrics.evaluate import evaluate_model, evaluate_rows
+from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.metrics.risks import evaluate_risks
 from oddsmith.metrics.totals import Scored, given_forecast
 from oddsmith.models.costs import complete_priors

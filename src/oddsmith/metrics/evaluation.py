@@ -2,21 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from oddsmith.design.dataset import strata_of
-from oddsmith.design.weights import sample_counts
 from oddsmith.document.formats import unused_header
 from oddsmith.document.results import Result, plain
 from oddsmith.document.tree import Document, Node, Notes, TitledTable
-from oddsmith.errors import DataError, counted, listed
+from oddsmith.errors import counted, listed
 from oddsmith.forks import require_polars
-from oddsmith.io.inputs import Inputs
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.metrics.calibration import (
     calibration_line,
@@ -25,12 +22,10 @@ from oddsmith.metrics.calibration import (
     observed_expected,
 )
 from oddsmith.metrics.ranks import Ranking
-from oddsmith.metrics.segments import segment_totals
-from oddsmith.metrics.totals import Scored, Totals
+from oddsmith.metrics.totals import Totals
 from oddsmith.metrics.usefulness import gains_table, net_benefit_table
 from oddsmith.models.costs import error_costs
 from oddsmith.models.decision import Decision
-from oddsmith.models.model import Fit, Model
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats, Indices, Label, Labels
 
@@ -64,71 +59,6 @@ _ROWS = {
     "training": "These are the model's training rows, so the figures flatter it.",
     "overlapping": "Some of these seem to be training rows, so the figures may flatter the model.",
 }
-
-
-def evaluate_model(
-    model: Model[Fit],
-    inputs: Inputs,
-    threads: int = 1,
-    *,
-    reweight: bool = True,
-    marks: bool = False,
-) -> "Evaluation":
-    """Judge a model, and its decision if it has one, on labelled rows, and on any strata.
-    With `marks`, the result says if they are its training rows."""
-    data, kind = model.labelled(inputs, threads), model.encoding.weight_kind_for(inputs)
-    scored, labels = Scored.of(model, data.rows), (model.classes, model.event)
-    result = evaluate_rows(scored, data.counts, *labels, inputs, kind, threads, reweight=reweight)
-    return replace(result, provenance="training") if marks and model.is_fitted_on(data) else result
-
-
-def evaluate_rows(
-    scored: Scored,
-    counts: ClassCounts,
-    classes: Labels,
-    event: int,
-    inputs: Inputs,
-    weight_kind: str,
-    threads: int = 1,
-    *,
-    reweight: bool = True,
-) -> "Evaluation":
-    """With `reweight`, rows whose class rates are not the decision's priors are weighted to be."""
-    sample = sample_counts(scored.rows, counts, weight_kind)
-    priors = scored.decision.priors if scored.decision and reweight else None
-    scale = (
-        None
-        if priors is None or not needs_weighting(counts, sample, priors)
-        else priors / counts.shares
-    )
-    parts = {}
-    if inputs.strata is not None:
-        names = strata_of(inputs, threads)
-        found = segment_totals(scored, names, len(classes), event, sample is not None, scale)
-        for name, (totals, own) in found.items():
-            part = Evaluation(classes, event, scored.decision, totals, sample=sample and own)
-            parts[name] = replace(part, unweighted=None if scale is None else own)
-    return replace(
-        evaluate_scored(scored, classes, event, sample, scale),
-        weight_column=inputs.weight if isinstance(inputs.weight, str) else None,
-        unweighted=None if scale is None else counts,
-        by=inputs.strata if isinstance(inputs.strata, str) else None,
-        parts=parts,
-    )
-
-
-def evaluate_scored(
-    scored: Scored,
-    classes: Labels,
-    event: int,
-    sample: ClassCounts | None = None,
-    scale: Floats | None = None,
-) -> "Evaluation":
-    """`sample` has the rows' counts if their weights are sampling weights."""
-    totals = scored.totals(len(classes), event, sampling=sample is not None, scale=scale)
-    if not totals.confusion.any():
-        raise DataError("No row has a positive weight, so there is nothing to evaluate.")
-    return Evaluation(classes, event, scored.decision, totals, sample=sample)
 
 
 def needs_weighting(counts: ClassCounts, sample: ClassCounts | None, priors: Floats) -> bool:

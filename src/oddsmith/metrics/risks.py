@@ -12,7 +12,8 @@ from oddsmith.errors import DataError, ParameterError, counted, listed
 from oddsmith.io.inputs import Inputs, is_dask, is_table
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.dense import Dense
-from oddsmith.metrics.evaluation import Evaluation, evaluate_rows
+from oddsmith.metrics.evaluate import evaluate_rows
+from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.metrics.totals import Forecast, Scored, given_forecast
 from oddsmith.typedefs import Label
 

@@ -60,7 +60,7 @@ def _without(
     spec: Spec[Fit], event: int, inputs: Inputs, data: Dataset, suspects: Collection[str]
 ) -> str:
     """How well the same kind of model does on the other columns, if that can be found."""
-    from oddsmith.metrics.evaluation import evaluate_model
+    from oddsmith.metrics.evaluate import evaluate_model
     from oddsmith.model_selection.cross_validation import run_trials
     from oddsmith.models.fitting import fit
     from oddsmith.resampling.loop import Resampling

@@ -11,7 +11,8 @@ from oddsmith.glm import LogisticFit
 from oddsmith.inference.logistic.summary import Summary
 from oddsmith.io.inputs import Inputs
 from oddsmith.kernels.threads import thread_count
-from oddsmith.metrics.evaluation import Evaluation, evaluate_model
+from oddsmith.metrics.evaluate import evaluate_model
+from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.model_selection.compare import Comparison
 from oddsmith.models.model import F, Fit, Model
 from oddsmith.present.views import VIEWS, view_of

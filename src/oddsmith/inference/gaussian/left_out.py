@@ -15,7 +15,8 @@ from oddsmith.gaussian import GaussianFit
 from oddsmith.gaussian.leave_one_out import leave_one_out
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows
-from oddsmith.metrics.evaluation import Evaluation, evaluate_scored
+from oddsmith.metrics.evaluate import evaluate_scored
+from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.metrics.totals import Scored, given_forecast
 from oddsmith.models.model import Model, amounts_of
 from oddsmith.typedefs import Codes, Floats

@@ -8,7 +8,8 @@ from oddsmith.design.weights import AmbiguousWeightsError
 from oddsmith.errors import OddsmithError
 from oddsmith.inference.logistic.summary import Summary
 from oddsmith.io.inputs import Inputs
-from oddsmith.metrics.evaluation import Evaluation, evaluate_model
+from oddsmith.metrics.evaluate import evaluate_model
+from oddsmith.metrics.evaluation import Evaluation
 from oddsmith.model_selection.cross_validation import cross_validate
 from oddsmith.model_selection.leaks import leak_notes
 from oddsmith.models.model import Fit, Model

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from oddsmith.design.columns import Category
+from oddsmith.document.formats import unused_header
 from oddsmith.typedefs import Floats, Label
 
 
@@ -157,6 +158,11 @@ def added(steps: Sequence[Node], constant: float = 0.0) -> Node:
     return Sum(steps, np.ones(len(steps)), constant)
 
 
+def unused(name: str, taken: Iterable[str]) -> str:
+    """For an input, which needs a name."""
+    return unused_header(name, {"", *taken})
+
+
 def in_order(results: Iterable[Node], needs: Callable[[Node], Sequence[Node]]) -> list[Node]:
     """The results and all that they need, each after the steps that `needs(step)` gives."""
     done: dict[Node, None] = {}
@@ -169,11 +175,3 @@ def in_order(results: Iterable[Node], needs: Callable[[Node], Sequence[Node]]) -
             stack.append((step, True))
             stack += [(other, False) for other in reversed(needs(step)) if other not in done]
     return list(done)
-
-
-def unused(name: str, taken: Iterable[str]) -> str:
-    """The name, with underscores after it until it is free."""
-    names = {"", *taken}
-    while name in names:
-        name += "_"
-    return name

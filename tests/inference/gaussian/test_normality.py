@@ -96,5 +96,5 @@ def test_one_axis_is_drawn_as_histograms_and_others_are_refused():
     assert (ax.get_xlabel()[:3], ax.get_ylabel()) == ("LD2", "Density")
     with pytest.raises(ParameterError, match="from 1 to 2"):
         plot.discriminants(model, iris(), axes=(1, 3))
-    with pytest.raises(ParameterError, match="Pass a GaussianDiscriminantAnalysis"):
+    with pytest.raises(ParameterError, match="pass a GaussianDiscriminantAnalysis"):
         plot.normality(LogisticRegression(C=1).fit(iris(), "Species"), iris())
