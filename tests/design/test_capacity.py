@@ -16,7 +16,7 @@ from oddsmith.matrix.sparse import Sparse
 
 FITS = [
     LogisticRegression().fit,
-    LogisticRegression(C=1, solver="stochastic_ascent").partial_fit,
+    lambda X, y: LogisticRegression(C=1, solver="stochastic_ascent").partial_fit(X, y),
     LogisticRegressionCV().fit,
     logistic_path,
     GaussianDiscriminantAnalysis(shrinkage=1).fit,
@@ -44,8 +44,9 @@ def test_the_fits_that_are_kept_count(monkeypatch):
 
 
 @pytest.mark.parametrize("fit", FITS)
-@pytest.mark.parametrize("step", ["rmatvec", "bounds"])
-def test_running_out_on_the_way_is_the_same_refusal(fit, step, monkeypatch):
-    monkeypatch.setattr(Sparse, step, lambda *_, **__: np.empty(1 << 59))
+@pytest.mark.parametrize("steps", [("matvec", "rmatvec"), ("bounds",)])
+def test_running_out_on_the_way_is_the_same_refusal(fit, steps, monkeypatch):
+    for step in steps:
+        monkeypatch.setattr(Sparse, step, lambda *_, **__: np.empty(1 << 59))
     with pytest.raises(DataError, match=r"10,000 (terms|columns).* more memory than this process"):
         fit(*wide(2, 10_000))

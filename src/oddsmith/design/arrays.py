@@ -101,7 +101,8 @@ def _checked_scan(block: Block) -> Scan:
 
 
 def _check_values(block: Block, bounds: Bounds) -> None:
-    if block.n_rows and not np.maximum(bounds.high, -bounds.low).max(initial=0) < LARGEST_VALUE:
+    high, low = bounds.high.max(initial=0), bounds.low.min(initial=0)
+    if block.n_rows and not (high < LARGEST_VALUE and low > -LARGEST_VALUE):
         refuse_values(block)
 
 

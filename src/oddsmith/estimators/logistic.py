@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.utils.metaestimators import available_if
 
 from oddsmith.design.settings import TermSettings
@@ -13,8 +14,10 @@ from oddsmith.errors import ParameterError
 from oddsmith.estimators.attributes import read_only
 from oddsmith.estimators.base import Classifier, printing_progress
 from oddsmith.glm import LogisticFit, LogisticSettings
+from oddsmith.glm.backlog import Backlog, queued
 from oddsmith.io.inputs import Inputs, is_dask
 from oddsmith.kernels.threads import thread_count
+from oddsmith.models.model import Model
 from oddsmith.models.spec import Run, Spec
 from oddsmith.options import LogisticOptions
 from oddsmith.typedefs import Data, Floats, Seed, Vector
@@ -280,9 +283,29 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
                 "`partial_fit` takes rows one batch after another, which would bring them all to "
                 "this machine. For a Dask collection, use `fit`."
             )
-        seen = int(self._model.counts.rows.sum()) if self.__sklearn_is_fitted__() else 0
-        run = Run(generator=self._generator(seen))
-        return self._partial_fit(Inputs(X, y, sample_weight), classes, run)
+        held, inputs = vars(self).get("_model"), Inputs(X, y, sample_weight)
+        generator = self._generator(0 if held is None else int(held.counts.rows.sum()))
+        if held is not None and issparse(X):
+            backlog = queued(held, self._spec, inputs, classes, generator)
+            if backlog is not None:
+                self.__dict__["_model"] = backlog.model() if backlog.is_full else backlog
+                return self
+        return self._partial_fit(inputs, classes, Run(generator=generator))
+
+    @property
+    def _model(self) -> Model[LogisticFit]:  # type: ignore[misc]
+        """Batches that wait are swept when the model is first needed."""
+        try:
+            held: Model[LogisticFit] | Backlog = self.__dict__["_model"]
+        except KeyError:
+            raise AttributeError("_model") from None
+        if isinstance(held, Backlog):
+            self._model = held = held.model()
+        return held
+
+    @_model.setter
+    def _model(self, model: Model[LogisticFit]) -> None:
+        self.__dict__["_model"] = model
 
     @property
     def _spec(self) -> Spec[LogisticFit]:

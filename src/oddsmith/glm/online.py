@@ -11,10 +11,11 @@ from oddsmith.design.capacity import within_memory
 from oddsmith.design.dataset import Dataset
 from oddsmith.glm.problem import Problem, class_factors, weigh_classes
 from oddsmith.glm.result import Iteration, LogisticFit
+from oddsmith.glm.sparse_online import SparseBatch, continue_sparse, suits_sparse_sweep
 from oddsmith.glm.stochastic import Sweeper
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.column_stats import ColumnStats, origin_for
-from oddsmith.matrix.rows import changed
+from oddsmith.matrix.rows import MemoryRows, changed
 
 if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
@@ -29,6 +30,11 @@ def continue_logistic(
     generator: np.random.Generator,
 ) -> LogisticFit:
     """`counts` covers every batch so far, this one included."""
+    whole = batch.rows.whole if isinstance(batch.rows, MemoryRows) else None
+    is_plain = batch.encoding.schema.ranges is not None and not batch.has_offset
+    if whole and is_plain and batch.counts.rows.any() and suits_sparse_sweep(whole.x, settings):
+        rows = SparseBatch.of(whole, batch.encoding.classes, counts, settings, generator)
+        return continue_sparse(earlier, batch.encoding, [rows], settings)
     problem = Problem.of(batch, replace(settings, class_weight=None))
     factors = class_factors(settings.class_weight or {}, batch.encoding.classes, counts)
     problem.rows = changed(problem.rows, partial(weigh_classes, factors))
