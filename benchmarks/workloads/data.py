@@ -1,7 +1,9 @@
 """Simulated data for the workloads."""
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
+from sklearn.preprocessing import normalize
 
 
 def labels(scores, generator):
@@ -52,3 +54,15 @@ def clusters(n_rows, n_columns, n_classes, *, spread=1.0, seed=0):
     y = generator.integers(n_classes, size=n_rows)
     centres = spread * generator.normal(size=(n_classes, n_columns))
     return centres[y] + generator.normal(size=(n_rows, n_columns)), y
+
+
+def hashed_words(n_rows, n_columns, *, length=50, seed=0):
+    """Texts whose words follow Zipf's law, hashed with signs into unit vectors; and two classes."""
+    generator, size = np.random.default_rng(seed), 200_000
+    shares = 1 / np.arange(1, size + 1)
+    words = generator.choice(size, (n_rows, length), p=shares / shares.sum())
+    columns, signs = generator.integers(n_columns, size=size), generator.choice([-1.0, 1.0], size)
+    scores = (generator.normal(size=size) * (generator.random(size) < 0.3))[words].sum(axis=1)
+    places = np.arange(n_rows).repeat(length), columns[words].ravel()
+    X = sparse.csr_matrix((signs[words].ravel(), places), (n_rows, n_columns))
+    return normalize(X), labels(0.8 * (scores - scores.mean()), generator)

@@ -14,7 +14,7 @@ from benchmarks.workloads.data import labels, normal, raw_units
 from oddsmith import LogisticRegression
 
 
-@workload("Binary, 1M × 20, standard columns", goal=8)
+@workload("Binary, 1M × 20, standard columns", goal=10)
 def standard():
     return fits(*normal(1_000_000, 20))
 
