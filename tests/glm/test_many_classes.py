@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression as Reference
 
-from oddsmith import ConvergenceWarning, LogisticRegression, SeparationWarning
-from oddsmith.glm import finish
+from oddsmith import ConvergenceWarning, LogisticRegression, OddsmithWarning, SeparationWarning
+from oddsmith.glm import finish, strategy
 from oddsmith.glm.families import Multinomial
 
 
@@ -130,3 +130,17 @@ def test_max_iter_stops_a_fit_of_many_classes(monkeypatch):
     with pytest.warns(ConvergenceWarning):
         model = LogisticRegression(C=100, max_iter=2).fit(X, y)
     assert (model.n_iter_, model.converged_) == (2, False)
+
+
+def test_complete_separation_is_found_by_the_shrunk_fit(monkeypatch):
+    X, y = simulated(500, 80, 20, 3)
+    X = np.c_[X, np.ones(500)]
+    with pytest.warns(OddsmithWarning) as quick:
+        model = LogisticRegression().fit(X, y)
+    monkeypatch.undo()
+    monkeypatch.setattr(strategy, "_SINGLE_DIGITS", 0)
+    with pytest.warns(OddsmithWarning) as plain:
+        expected = LogisticRegression().fit(X, y)
+    assert model.converged_
+    assert [str(w.message) for w in quick] == [str(w.message) for w in plain]
+    assert_allclose(model.coef_, expected.coef_, atol=1e-6)

@@ -6,6 +6,7 @@ aside first, so that the same steps already fit what is left.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -26,16 +27,19 @@ from oddsmith.glm.quick_separation import (
     step_rules_out,
 )
 from oddsmith.glm.separation import Separation, find_separation
-from oddsmith.glm.solve import Start, first_start, fit_samples, maximize, resume
+from oddsmith.glm.solve import Start, first_start, fit_samples, maximize, propose, resume
 from oddsmith.glm.spanning_tree import tree_bound
 from oddsmith.glm.strategy import (
     can_factor,
     hessian_at,
     suits_complete_search,
+    suits_prior_first,
     suits_rough,
     suits_tree,
 )
-from oddsmith.matrix.basis import find_basis
+from oddsmith.linalg import cholesky
+from oddsmith.matrix.basis import find_basis, weighted_gram
+from oddsmith.optimize.point import Outcome
 from oddsmith.typedefs import Floats, Mask
 
 _TRIAL_STEPS = 8  # Most fits end within these; separated ones never do.
@@ -50,6 +54,7 @@ class Survey:
     separation: Separation | None = None
     exact: bool = True  # False where there were too many terms to form a Hessian.
     limit: Limit | None = None  # If there is one, `objective` and `start` are its problem's.
+    shrunk: Outcome | None = None  # A proposal under the problem's prior, if one was made.
 
 
 def survey(problem: Problem, warm: Floats | None, schema: Schema | None = None) -> Survey:
@@ -117,6 +122,14 @@ def _at_limit(problem: Problem, found: Survey, directions: OpenDirections | None
 
 
 def _survey_all(problem: Problem, objective: Objective, warm: Floats | None) -> Survey:
+    if warm is None and suits_prior_first(problem, objective):
+        shrunk = propose(problem, problem.objective(problem.prior()), Start(problem.null_coef()))
+        is_near = suits_complete_search(problem, shrunk.last.loglik)
+        if is_near and separates_completely(problem, objective, shrunk.coef):
+            aliased = None if _is_clearly_independent(problem) else aliased_terms(problem)
+            objective = problem.objective(aliased=aliased)
+            separation = _by_every_term(objective, complete=True)
+            return Survey(objective, Start(shrunk.coef), aliased, separation, shrunk=shrunk)
     if suits_tree(objective):
         return _survey_many_classes(problem, warm)
     if not can_factor(objective):
@@ -126,6 +139,11 @@ def _survey_all(problem: Problem, objective: Objective, warm: Floats | None) -> 
 
 def _by_every_term(objective: Objective, *, complete: bool) -> Separation:
     return Separation(tuple(np.flatnonzero(objective.free[-1, 1:]).tolist()), complete)
+
+
+def _is_clearly_independent(problem: Problem) -> bool:
+    gram = problem.rows.sum(partial(weighted_gram, problem.origin))
+    return cholesky(gram).is_independent(WELL_POSED)
 
 
 def aliased_terms(problem: Problem) -> Mask | None:
@@ -181,6 +199,9 @@ def _survey(
 def _first_hessian(objective: Objective, coef: Floats) -> Hessian | None:
     """None if it is ill-conditioned. Aliasing is then likely, and costs far less to find than
     the QR decomposition that would factorise it."""
+    if bordered := objective.bordered(coef):
+        objective.latest = bordered
+        return bordered
     rough = suits_rough(objective)
     with np.errstate(over="ignore", invalid="ignore"):
         matrix = objective.information(coef, rough=rough)

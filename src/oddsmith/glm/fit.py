@@ -173,7 +173,8 @@ class _Fitter:
         else:
             if (unit := self.data.weight_unit) != 1:  # As for Firth's prior.
                 self.problem = Problem.of(self.data.in_units_of(unit), whole.settings)
-            fit = self.firth() if choice == "firth" else self._shrunk()
+            so_far = found.shrunk if self.problem is whole else None
+            fit = self.firth() if choice == "firth" else self._shrunk(so_far)
         fit = replace(fit, separated=separation.terms, cause=cause)
         remedy = messages.remedy(fit, schema)
         warn(f"{opening} {remedy}{messages.way_out(whole, fit)}", SeparationWarning)
@@ -198,9 +199,10 @@ class _Fitter:
         fit = _result(self.problem, limit.with_whole_loglik(outcome), "limit", start.phases)
         return self._noting(fit, found.aliased)
 
-    def _shrunk(self) -> LogisticFit:
+    def _shrunk(self, so_far: Outcome | None) -> LogisticFit:
         problem = self.problem
-        fit = self.smooth(objective := problem.objective(problem.prior()), "shrunk")
+        start = so_far and Start(so_far.coef, so_far=so_far)
+        fit = self.smooth(objective := problem.objective(problem.prior()), "shrunk", start)
         if not fit.converged:
             return fit
         scale, self.warm = narrowed(problem, objective, problem.from_data(fit.coef))

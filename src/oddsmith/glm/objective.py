@@ -10,10 +10,16 @@ from functools import cached_property, partial
 import numpy as np
 
 from oddsmith.glm import preconditioner, single_precision
+from oddsmith.glm.bordered import BorderedCholesky, bordered_sums
 from oddsmith.glm.families import Family
 from oddsmith.glm.families.base import PerBlock, ValueAndGrad
 from oddsmith.glm.preconditioner import LinearMap
-from oddsmith.glm.strategy import suits_class_blocks, suits_whole_blocks
+from oddsmith.glm.strategy import (
+    dominant_factor,
+    suits_class_blocks,
+    suits_free_terms,
+    suits_whole_blocks,
+)
 from oddsmith.linalg import WELL_CONDITIONED, Cholesky, Root, cholesky
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.column_stats import ColumnStats, power_sums
@@ -112,6 +118,8 @@ class Objective:
         return latest
 
     def _hessian(self, coef: Floats, rough: bool) -> Hessian:
+        if hessian := self.bordered(coef):
+            return hessian
         if rough:
             with np.errstate(over="ignore", invalid="ignore"):
                 matrix = self.information(coef, rough=True)
@@ -121,6 +129,27 @@ class Objective:
         if not factor.is_independent(WELL_CONDITIONED) and self.can_decompose:
             factor = self.root(coef).cholesky()
         return Hessian(factor, self.positions, False, self.rows, coef)
+
+    def bordered(self, coef: Floats) -> Hessian | None:
+        """None unless a category dominates, and the matrix is well conditioned."""
+        if (found := dominant_factor(self)) is None:
+            return None
+        factor, is_level = found
+        curvature_of = partial(self.family.curvature, coef, self.origin)
+        sums = partial(bordered_sums, curvature_of, factor, is_level, self.origin)
+        corner, border = self.rows.sum(sums)
+        if border[len(is_level) + factor, 0]:  # Rows at the average level have a part of each.
+            return None
+        extra = self._floor + (self.penalty.ridge if self.penalty else 0)
+        free, is_level = self.free[0], np.r_[False, is_level]
+        levels, kept = np.flatnonzero(is_level & free), free[~is_level]
+        corner += np.diag(extra[~is_level])
+        own, border = border[levels - 1, 0] + extra[levels], border[levels - 1][:, kept]
+        places = np.flatnonzero(is_level[free]), np.flatnonzero(~is_level[free])
+        whole = partial(replace(self).information, coef)
+        parts = BorderedCholesky((own, border, corner[np.ix_(kept, kept)]), *places, whole)
+        is_sound = parts.is_independent(WELL_CONDITIONED)
+        return Hessian(parts, self.positions, False, self.rows, coef) if is_sound else None
 
     def factorised(self, matrix: Floats, coef: Floats, *, rough: bool) -> Hessian | None:
         """None where the matrix is too ill-conditioned for the precision that it was formed in."""
@@ -133,6 +162,8 @@ class Objective:
     def information(self, coef: Floats, *, rough: bool = False) -> Floats:
         """−∇² over the free coefficients."""
         family = self.family
+        if suits_free_terms(self):
+            return self._information_among(np.flatnonzero(self.free[0, 1:]), coef)
         if not family.shares_slopes:
             return self.penalised(family.information(self.rows, coef, self.origin, rough))
         # Written out for every predictor, most of it would be zeros.
@@ -142,6 +173,14 @@ class Objective:
             matrix[last, last] += self.penalty.block_matrix + np.diag(self.penalty.ridge)
         matrix += np.diag(self._floor[estimated.ravel()])
         return matrix[np.ix_(self.free[estimated], self.free[estimated])]
+
+    def _information_among(self, terms: Indices, coef: Floats) -> Floats:
+        curvature_of, at = partial(self.family.curvature, coef, self.origin), np.r_[0, terms + 1]
+        matrix = self.rows.sum(partial(_chosen_gram, curvature_of, terms, self.origin[terms]))
+        matrix += np.diag((self._floor + (self.penalty.ridge if self.penalty else 0))[at])
+        if self.penalty is not None and self.penalty.blocks:
+            matrix += self.penalty.block_matrix[np.ix_(at, at)]
+        return matrix if self.free[0, 0] else matrix[1:, 1:]
 
     def penalised(self, matrix: Floats) -> Floats:
         """The same from −∇²ℓ over all coefficients, which is overwritten."""
@@ -259,6 +298,10 @@ def _standardized(total: float, shift: Floats, inverse: Floats, gradient: Floats
     move[:, 1:] = (gradient[:, 1:] - gradient[:, :1] * shift) * inverse
     move[:, 0] = gradient[:, 0] / total - move[:, 1:] @ shift
     return move
+
+
+def _chosen_gram(curvature_of: PerBlock, terms: Indices, origin: Floats, block: Block) -> Floats:
+    return block.x.choose(terms).sandwich(curvature_of(block)[0], origin)
 
 
 def _curvature_sums(variances_of: PerBlock, origin: Floats, block: Block) -> Floats:

@@ -1,7 +1,7 @@
 """Passes of the multinomial likelihood over a dense design in float32. They only propose."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ def value_and_grad(coef: Floats, origin: Floats, block: Block) -> ValueAndGrad:
 
 def class_grams(coef: Floats, caution: float, origin: Floats, block: Block) -> Floats:
     """As in `preconditioner`."""
-    variances = np.hstack([run.to_variances(caution) for run in _runs(coef, origin, block)])
+    variances: Any = np.hstack([run.to_variances(caution) for run in _runs(coef, origin, block)])
     return grams(block.x, variances, origin, rough=True)
 
 

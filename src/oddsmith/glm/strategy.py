@@ -27,12 +27,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.optimize.conjugate import ConjugateNewton
 from oddsmith.optimize.newton import Curvature, Newton
 from oddsmith.optimize.point import Direction
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, Mask
 
 if TYPE_CHECKING:
     from oddsmith.glm.objective import Hessian, Objective
@@ -48,6 +49,7 @@ _DEAR = 8  # Passes. A Hessian that costs more is put off.
 _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
 _SINGLE_DIGITS = 9  # Larger or smaller values and weights could leave the range of float32.
 _MANY_CLASSES = 17
+_MANY_LEVELS = 700
 _NEARLY_SEPARATED = 0.2  # Of the null log-likelihood. More leaves many rows on the wrong side.
 _SMALL_CELLS = 500_000
 _FEW_UNKNOWNS = 200
@@ -79,6 +81,34 @@ def hessian_cost(objective: "Objective") -> float:
     gram = 1.5 + x.width / (35 if isinstance(x, Dense) else 3)
     factor = unknowns**2 * (unknowns / 150 + 10) / (n_rows * (x.width + 4) * n_predictors)
     return float(gram * max(n_predictors - 1, 1) + factor)
+
+
+def dominant_factor(objective: "Objective") -> tuple[int, Mask] | None:
+    """A category that holds so many of the terms that its diagonal block is worth setting apart,
+    and which terms those are."""
+    rows, penalty = objective.rows, objective.penalty
+    if not (_is_wide_and_binary(objective) and isinstance(rows, MemoryRows)):
+        return None
+    if not isinstance(x := rows.blocks[0].x, Coded) or (penalty and penalty.blocks):
+        return None
+    if not len(is_level := x.averages[:, 1:] > 0):
+        return None
+    factor = int(is_level.sum(axis=1).argmax())
+    has_others = objective.free[0, np.r_[True, ~is_level[factor]]].any()
+    is_centred = np.delete(objective.origin, x.number_terms).any()
+    is_most = 3 * is_level[factor].sum() > 2 * x.n_terms
+    return (factor, is_level[factor]) if is_most and has_others and not is_centred else None
+
+
+def suits_free_terms(objective: "Objective") -> bool:
+    """Whether so few terms are free that the Hessian is formed on a copy of those alone."""
+    return _is_wide_and_binary(objective) and 0 < objective.free[0, 1:].mean() < 0.5
+
+
+def _is_wide_and_binary(objective: "Objective") -> bool:
+    family = objective.family
+    is_plain = family.n_predictors == 1 and not (family.couples_rows or family.shares_slopes)
+    return is_plain and len(objective.origin) >= _MANY_LEVELS
 
 
 def hessian_at(objective: "Objective", coef: Floats) -> "Hessian":
@@ -173,6 +203,15 @@ def suits_quasi_newton(problem: "Problem", objective: "Objective") -> bool:
     sizes = np.append(objective.reach[objective.reach > 0], problem.total_weight / problem.n_rows)
     in_range = bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
     return in_range and all(block.offset is None for block in rows.blocks)
+
+
+def suits_prior_first(problem: "Problem", objective: "Objective") -> bool:
+    """Whether rows are so few for each coefficient that complete separation is likely, and the fit
+    that would follow it is the quickest way to find it."""
+    is_thin = problem.n_rows <= _ROWS_PER_UNKNOWN * objective.free.size
+    return (
+        is_thin and problem.settings.solver == "newton" and suits_quasi_newton(problem, objective)
+    )
 
 
 def suits_pair_products(n_terms: int, count: int) -> bool:
