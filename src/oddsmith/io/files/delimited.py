@@ -39,16 +39,18 @@ class Body:
     ) -> pl.DataFrame:
         number = pl.Int64() if whole else pl.Float64()
         schema = {str(at): pl.String() for at in range(self.width)}
-        return pl.read_csv(
+        # Polars 1.34 can only scan for one column of a file whose name looks like a pattern.
+        read = pl.read_csv if only is None else pl.scan_csv
+        rows = read(
             self.content,
             has_header=False,
             separator=self.separator,
             skip_lines=self.skip,
             schema=schema | {str(at): number for at in numeric if at < self.width},
-            columns=None if only is None else [only],
             raise_if_empty=False,
             glob=False,
         )
+        return rows if isinstance(rows, pl.DataFrame) else rows.select(str(only)).collect()
 
 
 def read_delimited(content: Content, dialect: CsvDialect) -> Table:
