@@ -192,8 +192,9 @@ def test_text_in_another_encoding_is_named():
     assert DataFile("f", encoding="cp1252").table.typed("x").to_list() == ["café"]
 
 
-@pytest.mark.parametrize("n_rows", [320, 321, 500])
-def test_blank_rows_survive_the_cutting_of_a_transport_file(n_rows):
+@pytest.mark.parametrize("stream", [None, True])
+@pytest.mark.parametrize("n_rows", [1, 128, 129, 320])
+def test_blank_rows_of_a_transport_file_are_told_from_its_padding(n_rows, stream):
     texts = [*np.resize(["ab", "", "", ""], n_rows - 1).tolist(), "z"]
     pyreadstat.write_xport(pd.DataFrame({"x": texts}), "f")
-    assert [x for t in DataFile("f", stream=True).tables() for x in t.typed("x")] == texts
+    assert [x for t in DataFile("f", stream=stream).tables() for x in t.typed("x")] == texts

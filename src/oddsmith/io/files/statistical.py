@@ -124,22 +124,21 @@ class StatisticalFile:
 
     def _transport_parts(self, step: int) -> Iterator[dict[str, list[Any]]]:
         """To skip rows, the reader would parse them, so each part is given as a file of its own."""
-        start, width, size = self._transport_layout()
-        step += -step % _CARD  # The last part's padding is known by where it falls in a card.
-        if not step or size - start < 2 * step * width + _CARD:
-            yield self._read()[0]
+        start, width, n_rows = self._transport_layout()
+        if not step or n_rows <= step:
+            yield self._read(row_limit=n_rows)[0]
             return
         with opened(self.content) as stream:
             header = stream.read(start)
-            while size - stream.tell() > step * width + _CARD:
-                # One more row follows, as blank ones at the end would pass for padding.
-                part = header + stream.read(step * width) + b"A" * width
-                yield replace(self, content=part)._read(row_limit=step)[0]
-            yield replace(self, content=header + stream.read())._read()[0]
+            for first in range(0, n_rows, step):
+                length = min(step, n_rows - first)
+                # One more row follows, as blank ones at the end could pass for padding.
+                part = header + stream.read(length * width) + b"A" * width
+                yield replace(self, content=part)._read(row_limit=length)[0]
 
     def _transport_layout(self) -> tuple[int, int, int]:
-        """The bytes of the header, a row and the file. It has no count of its rows, so the reader
-        would take whatever follows for more of them."""
+        """The bytes of the header and of a row, and the rows. The file does not count them, so the
+        reader would take whatever follows for more."""
         members, start = 0, 0
         with opened(self.content) as stream:
             while piece := stream.read(_CARD << 16):
@@ -147,13 +146,14 @@ class StatisticalFile:
                 if not start and _ROWS in piece:
                     start = stream.tell() - len(piece) + piece.index(_ROWS) + _CARD
             size, width = stream.tell(), sum(self._header.variable_storage_width.values()) or 1
-            stream.seek(size - (size - start) % width)
-            padding = stream.read()
+            stream.seek(max(size - _CARD + 1, start))
+            end = stream.tell() + len(stream.read().rstrip(b" "))  # Spaces fill the last card.
         if members > 1:
             raise DataError(f"{self.name} holds {members} data sets. Export one to a file alone.")
-        if size % _CARD or padding.strip(b" \0"):
+        n_rows = -((start - end) // width)
+        if size % _CARD or start + n_rows * width > size:
             raise damaged(self.name, "SAS", "it is cut short")
-        return start, width, size
+        return start, width, n_rows
 
 
 def _call(
