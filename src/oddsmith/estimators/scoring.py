@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from oddsmith.io.inputs import Inputs, is_dask
 from oddsmith.io.parts import Part
-from oddsmith.kernels.few_rows import scoring
+from oddsmith.kernels.few_rows import is_scoring
 from oddsmith.models.gross_shifts import unwatched
 
 M = TypeVar("M", bound=Callable[..., Any])
@@ -18,7 +18,13 @@ def scoring_method(method: M) -> M:
     @wraps(method)
     def either(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
-            return scoring(method, self, X, *args, **options)
+            token = is_scoring.set(
+                True
+            )  # As `scoring` does. Its call would show in one row's time.
+            try:
+                return method(self, X, *args, **options)
+            finally:
+                is_scoring.reset(token)
         from oddsmith.io.cluster.lazy import lazily
 
         model = copy(self)  # A later `fit` must not change what has been asked for.

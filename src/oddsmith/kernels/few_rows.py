@@ -19,20 +19,20 @@ P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
 
-_is_scoring: ContextVar[bool] = ContextVar("is_scoring", default=False)
+is_scoring: ContextVar[bool] = ContextVar("is_scoring", default=False)
 
 
 def scoring(function: Callable[P, R], /, *arguments: P.args, **options: P.kwargs) -> R:
-    """Call a function that scores a user's rows. A `with` would show in the time of one row."""
-    token = _is_scoring.set(True)
+    """Call a function that scores a user's rows."""
+    token = is_scoring.set(True)
     try:
         return function(*arguments, **options)
     finally:
-        _is_scoring.reset(token)
+        is_scoring.reset(token)
 
 
 def are_few(n_rows: int, width: float) -> bool:
-    return n_rows < SMALL_BATCH_ROWS and n_rows * width <= SMALL_BATCH_CELLS and _is_scoring.get()
+    return n_rows < SMALL_BATCH_ROWS and n_rows * width <= SMALL_BATCH_CELLS and is_scoring.get()
 
 
 def sized(kernel: F, n_rows: int, width: float) -> F:

@@ -36,7 +36,7 @@ class Dense:
     @classmethod
     def of(cls, values: Matrix) -> Self:
         view = values.view()
-        view.flags.writeable = False  # Numba compiles apart for writable arrays.
+        view.setflags(write=False)  # Numba compiles apart for writable arrays.
         return cls(view, 0, len(view))
 
     @property
@@ -64,8 +64,9 @@ class Dense:
 
     def matvec(self, coef: Floats, origin: Floats) -> Floats:
         if are_few(self.stop - self.start, len(origin)):
-            rows = self.values[self.start : self.stop] - origin
-            return np.asarray(coef[:, 1:].dot(rows.T) + coef[:, :1])
+            rows = self.values[self.start : self.stop] - origin[None]
+            scores: Floats = coef[:, 1:].dot(rows.T) + coef[:, :1]
+            return scores
         out = np.empty((len(coef), self.n_rows))
         if len(coef) == 1:
             logit.dense_scores(*self.for_kernels(), origin, coef[0], out[0])

@@ -8,14 +8,18 @@ from oddsmith.kernels import logit
 from oddsmith.kernels.few_rows import are_few
 from oddsmith.typedefs import Floats
 
-_SIGNS, _ONE = np.array([[1.0, -1.0]]), np.array(1.0)  # A float is converted at every use.
+_SIGNS = np.array([[1.0, -1.0]])
 
 
 def write_probabilities(scores: Floats, out: Floats) -> bool:
     """Fill the rows × classes `out`, using up `scores`; tell whether every row could be scored."""
+    if scores.size == 1:  # For one row, NumPy's calls cost more than its work.
+        odds = math.exp(-abs(score := scores.item()))
+        out[0, int(score > 0)], out[0, int(not score > 0)] = 1 / (1 + odds), odds / (1 + odds)
+        return math.isfinite(score)
     if len(scores) == 1 and are_few(len(out), 1):
-        np.reciprocal(np.exp(scores.T.dot(_SIGNS)) + _ONE, out)
-        return all(map(math.isfinite, scores.tolist()[0]))
+        np.reciprocal(np.exp(scores.T.dot(_SIGNS)) + 1, out)
+        return bool(np.isfinite(scores).all())
     if len(scores) == 1:
         return logit.binary_probabilities(scores[0], out.reshape(-1))
     scored = bool(np.isfinite(_softmax(scores)).all()) and bool(np.isfinite(scores.sum()))
