@@ -15,6 +15,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import oddsmith
 from oddsmith import (
     AdditiveLogisticRegression,
+    BayesDecision,
+    ConditionalLogisticRegression,
     ExportError,
     GaussianDiscriminantAnalysis,
     GaussianDiscriminantAnalysisCV,
@@ -45,6 +47,7 @@ def through_onnx(model, X, **options):
         GaussianDiscriminantAnalysisCV(cv=2),
         AdditiveLogisticRegression(interactions=0),
         OrdinalRegression(),
+        BayesDecision(LogisticRegression(), priors={0: 0.1}, abstain_cost=0.3, abstain_label=-1),
     ],
     ids=repr,
 )
@@ -93,6 +96,9 @@ def test_what_a_pipeline_cannot_give_is_refused():
         through_onnx(LogisticRegression().fit(X, y), X[:, :1])
     with pytest.raises(ExportError, match="target_opset of 15"):
         through_onnx(LogisticRegression().fit(X, y), X, target_opset=12)
+    matched = ConditionalLogisticRegression().fit(X, np.arange(200) % 2, np.arange(200) // 2)
+    with pytest.raises(oddsmith.OddsmithError, match="group"):
+        through_onnx(matched, X)
 
 
 def own_name(model):

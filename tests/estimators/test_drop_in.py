@@ -10,6 +10,7 @@ import sklearn
 from samples import simulated
 from sklearn import exceptions, linear_model
 from sklearn.base import clone
+from sklearn.datasets import load_iris
 from sklearn.feature_selection import SelectFromModel, SequentialFeatureSelector
 from sklearn.metrics import log_loss, make_scorer, matthews_corrcoef
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_val_score
@@ -26,6 +27,7 @@ from oddsmith import (
     LogisticRegressionCV,
     OrdinalRegression,
     ParameterError,
+    SeparationWarning,
 )
 
 
@@ -133,6 +135,7 @@ def test_a_constant_boolean_keeps_its_place(model, constant, tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+@pytest.mark.skipif(sklearn.__version__[:4] in ("1.6.", "1.7."), reason="they route no `score`")
 def test_a_decision_routes_what_its_estimator_asks_for():
     X, y = simulated(200, 3)
     X, offset, weight, expected = X[:, 1:], X[:, 0], np.arange(200) % 3 + 1.0, []
@@ -229,3 +232,23 @@ def test_twenty_thousand_classes_are_fitted_but_not_paired():
             work()
     with pytest.raises(DataError, match="limit is 20,000"):
         model.fit(np.r_[X, X[:2]], np.r_[y, -1, -1])
+
+
+@pytest.mark.parametrize("unwanted", range(3))
+def test_nor_is_a_separated_class_of_weight_zero_predicted(unwanted):
+    X, y = load_iris(return_X_y=True)
+    with pytest.warns(SeparationWarning):
+        model = LogisticRegression(class_weight={unwanted: 0}).fit(X, y)
+    assert model.predict_proba(X)[:, unwanted].max() < 1e-4
+    assert model.score(X[y != unwanted], y[y != unwanted]) > 0.95
+
+
+@pytest.mark.parametrize("n_rows", [300, 60_000])
+@pytest.mark.parametrize("constant", [True, False])
+def test_a_constant_boolean_is_aliased(constant, n_rows):
+    X, y = simulated(n_rows, 1)
+    frame = pd.DataFrame({"flag": constant, "x": X[:, 0]})
+    with pytest.warns(DataWarning, match="aliased"):
+        model = LogisticRegression().fit(frame, y)
+    assert model.aliased_terms_ == ["flag[True]"]
+    assert model.summary(frame, y).terms["std_error"].is_null().to_list() == [False, True, False]

@@ -14,7 +14,7 @@ from oddsmith.estimators import foreign
 from oddsmith.estimators.base import printing_progress
 from oddsmith.estimators.logistic import FittedLogistic, LogisticRegression, imputing
 from oddsmith.glm import LogisticFit, LogisticSettings
-from oddsmith.io.inputs import Inputs
+from oddsmith.io.inputs import Inputs, is_unread
 from oddsmith.kernels.threads import thread_count
 from oddsmith.model_selection.scorers import BUILT_IN
 from oddsmith.model_selection.tune import PenaltyPath, Search, SearchResult, penalty_path
@@ -137,6 +137,10 @@ class LogisticRegressionCV(FittedLogistic, ImputationOptions, LikelihoodOptions,
         """
         if (scorer := self._scorer) is None or offset is not None:
             return super().score(X, y, sample_weight, offset=offset)
+        if is_unread(X):
+            raise ParameterError(
+                "This scorer needs rows in memory. Pass a frame, or use `evaluate`."
+            )
         given = foreign.without_names(Inputs(X, y, sample_weight))
         return scorer.score(self, given.X, given.y, given.weight)
 

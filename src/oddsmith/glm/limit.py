@@ -5,7 +5,7 @@ them it maximises the posterior, which only the separated pairs and the prior ch
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
@@ -81,6 +81,9 @@ class Limit:
     def has_enough_cases(self, case_weights: Floats | None) -> bool:
         """Whether the rows that are left can bear the finite estimates. A case of each class has
         its weight in `case_weights`, or else is a row."""
+        factors = self.whole.settings.class_weight
+        if isinstance(factors, Mapping) and not all(factors.values()):
+            return False  # At the limit, even a trace of weight would win its class a region.
         weights, rows, _ = self._counts
         cases = rows if case_weights is None else weights / case_weights
         free = self.whole.objective(aliased=self.aliased).free

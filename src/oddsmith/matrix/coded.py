@@ -139,6 +139,11 @@ class Coded:
 
     def bounds(self) -> Bounds:
         low, high, numbers = np.zeros(self.n_terms), np.ones(self.n_terms), self.numbers.bounds()
+        is_known = self.averages.any(axis=0)[1:]
+        if np.count_nonzero(is_known) + len(self.number_terms) < self.n_terms:
+            # A level that had no training rows may have none here, and its term is then constant.
+            counts = self._slot_sums(np.ones((1, self.n_rows)))[0, 1 : self.n_terms + 1]
+            high[~is_known & (counts == 0)] = 0
         low[self.number_terms], high[self.number_terms] = numbers.low, numbers.high
         return Bounds(low, high)
 
