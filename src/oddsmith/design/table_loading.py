@@ -17,15 +17,10 @@ from oddsmith.design.learn import ProfilePlan, TableProfile, learn
 from oddsmith.design.roles import Cases
 from oddsmith.design.row_mask import RowMask
 from oddsmith.design.schema import Schema
-from oddsmith.design.scoring import (
-    checked_clean,
-    matched_table,
-    plain_numbers,
-    refuse_gaps,
-    warn_of_novelty,
-)
+from oddsmith.design.scoring import checked_clean, matched_table, plain_numbers, refuse_gaps
 from oddsmith.design.settings import TermSettings
 from oddsmith.design.target import StrayLabelError, Strays, are_numbers
+from oddsmith.design.unseen import warn_of_novelty
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Roles
 from oddsmith.io.notation import WEAK_MARKERS

@@ -20,8 +20,8 @@ from oddsmith.glm.problem import Problem
 from oddsmith.kernels.compiled import optional
 from oddsmith.kernels.extremes import mark_departures
 from oddsmith.linalg import span
-from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.class_sums import class_sums
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import Rows
@@ -123,7 +123,7 @@ def _departures(terms: Indices, ends: Floats, n_classes: int, block: Block) -> M
     if not isinstance(x, Coded):
         return ~held
     if not (is_number := np.isin(terms, x.number_terms)).all():
-        counts = _class_counts(n_classes, block)
+        counts = class_sums(n_classes, block)
         ones = counts[:, terms + 1]
         held[..., 0], held[..., 1] = counts[:, :1] - ones > _SOME, ones > _SOME
     places = x.number_terms.searchsorted(terms[is_number])
@@ -147,21 +147,13 @@ def _factors(schema: Schema) -> list[_Factor]:
 
 def _level_counts(factors: Sequence[_Factor], n_classes: int, block: Block) -> Floats:
     """Classes × the levels of each factor in turn."""
-    everyone, parts = _class_counts(n_classes, block), []
+    everyone, parts = class_sums(n_classes, block), []
     for columns, gaps, *_ in factors:
         counts = everyone
         if gaps is not None and block.missing is not None and block.missing[gaps].any():
-            counts = counts - _class_counts(n_classes, block.take(block.missing[gaps].nonzero()[0]))
+            counts = counts - class_sums(n_classes, block.take(block.missing[gaps].nonzero()[0]))
         parts += [counts[:, :1] - counts[:, columns].sum(axis=1, keepdims=True), counts[:, columns]]
     return np.concatenate(parts, axis=1)
-
-
-def _class_counts(n_classes: int, block: Block) -> Floats:
-    counts, origin = np.zeros((n_classes, block.x.n_terms + 1)), np.zeros(block.x.n_terms)
-    for run in runs(block, n_classes, shortest=len(origin)):
-        members = run.codes == np.arange(n_classes)[:, None]
-        counts += run.x.rmatvec(members * np.sign(run.weights()), origin)
-    return counts
 
 
 def open_directions(problem: Problem, levels: Sequence[LoneLevel]) -> OpenDirections:

@@ -17,6 +17,7 @@ from oddsmith.kernels import conditional
 from oddsmith.kernels.compiled import optional
 from oddsmith.linalg import span
 from oddsmith.matrix.block import Block, stack
+from oddsmith.matrix.class_sums import class_sums
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.design_matrix import RUN_CELLS
 from oddsmith.matrix.rows import MemoryRows, Rows, whole_block
@@ -116,7 +117,7 @@ def matched_as_levels(data: Dataset, settings: "LogisticSettings") -> str | None
     small = [(t, own) for t, own in schema.spans if t.shares and len(own) + 1 >= fewest]
     if not small or settings.is_conditional or settings.firth:
         return None
-    sums = data.rows.sum(_rows_by_class)
+    sums = data.rows.sum(partial(class_sums, 2))
     for term, own in small:
         levels = sums[:, own.start + 1 : own.stop + 1]
         levels = np.rint(np.column_stack([sums[:, 0] - levels.sum(axis=1), levels]))
@@ -132,11 +133,6 @@ def matched_as_levels(data: Dataset, settings: "LogisticSettings") -> str | None
                 f"{option(how, f'--model conditional --groups {name}')}."
             )
     return None
-
-
-def _rows_by_class(block: Block) -> Floats:
-    members = (block.codes == np.arange(2)[:, None]) * np.sign(block.weights())
-    return block.x.rmatvec(members, np.zeros(block.x.n_terms))
 
 
 def _check_sizes(sizes: Indices, events: Indices, rarer: Indices) -> None:

@@ -29,6 +29,7 @@ from oddsmith.glm.problem import Problem
 from oddsmith.glm.solve import Start, maximize
 from oddsmith.linalg import ColumnSpan, Root, span
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.class_sums import class_sums
 from oddsmith.matrix.rows import MemoryRows, Rows, Sums
 from oddsmith.typedefs import Floats, Indices, Mask
 
@@ -173,14 +174,9 @@ def _lacking(problem: Problem, free: Mask) -> Floats:
     # Few are not worth a pass, and shared slopes cannot lower one class alone.
     if np.count_nonzero(marks) <= _FEW_DIRECTIONS or problem.family.shares_slopes:
         return np.zeros(free.shape)
-    held = problem.rows.sum(partial(_class_sums, len(problem.counts.rows))) > 0
+    held = problem.rows.sum(partial(class_sums, len(problem.counts.rows))) > 0
     lowered = -1.0 * (~held & held.any(axis=0) & np.r_[False, marks])
     return problem.family.against_reference(problem.family.contrasts(lowered))
-
-
-def _class_sums(n_classes: int, block: Block) -> Floats:
-    members = (block.codes == np.arange(n_classes)[:, None]) * block.weights()
-    return block.x.rmatvec(members, np.zeros(block.x.n_terms))
 
 
 def _cone(problem: Problem, objective: Objective, pairs: _Pairs) -> tuple[_Cone, _Pairs]:
