@@ -139,7 +139,7 @@ class Coded:
 
     def bounds(self) -> Bounds:
         low, high, numbers = np.zeros(self.n_terms), np.ones(self.n_terms), self.numbers.bounds()
-        is_known = self.averages.any(axis=0)[1:]
+        is_known = self.averages[:, 1:].sum(axis=0) > 0
         if np.count_nonzero(is_known) + len(self.number_terms) < self.n_terms:
             # A level that had no training rows may have none here, and its term is then constant.
             counts = self._slot_sums(np.ones((1, self.n_rows)))[0, 1 : self.n_terms + 1]
