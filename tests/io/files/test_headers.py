@@ -82,6 +82,8 @@ def test_cases_that_are_spelled_like_the_header_or_are_rare_stay(saved):
     assert learnt(saved("smoker,sick\n" + rows, header_line=1), "sick")[0].rows.n_rows == 36
     rare = WORDS.write_csv().replace("\n", "\nwest,maybe,good\n", 1)
     assert learnt(saved(rare), "status")[0].rows.n_rows == 121
+    places = "city,land\n" + "Bern,CH\nOslo,NO\nRiga,LV\nRome,IT\nKyiv,UA\n" * 20
+    assert sum(table.size for table in saved(places).tables()) == 100
 
 
 @pytest.mark.parametrize("text", ["home town\nNew York\nSan Diego\n", "dose\n5 mg\n7 mg\n"])

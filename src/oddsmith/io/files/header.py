@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
 from typing import Self
 
 import numpy as np
@@ -40,11 +40,13 @@ class Header:
         if (at := _position(records, name, options)) < 0:
             return cls(None, (), 0, False), list(records)
         (end, titles), body = records[at], list(records[at + 1 :])
+        key = _key(titles)
         captions: list[list[str]] = []
-        while options.header_line is None and len(captions) < _MOST_CAPTIONS and body:
-            if body[0][1] == titles or not _is_caption(body, options, is_first=not captions):
+        section = list(takewhile(lambda record: _key(record[1]) != key, body))
+        while options.header_line is None and len(captions) < _MOST_CAPTIONS and section:
+            if not _is_caption(section, options, is_first=not captions):
                 break
-            end, cells = body.pop(0)
+            (end, cells), section = body.pop(0), section[1:]
             captions.append(cells)
             warn(
                 f"Skipped line {end} of {name} as a further row of the header: "
@@ -205,8 +207,7 @@ def _is_caption(body: Sequence[Record], options: ReadOptions, *, is_first: bool)
         if sum(cell in known for cell in filled) > len(filled) / 2:
             return True
     chance, telling = 1.0, 0
-    others = [record for record in body if record[1] != first]
-    for cell, below in zip(first, _columns(others, options), strict=False):
+    for cell, below in zip(first, _columns(body[1:], options), strict=False):
         if _is_gap(cell, options) or not below:
             continue
         if cell in below or NUMBER.fullmatch(cell) or _shape(cell) in map(_shape, below):
@@ -216,8 +217,7 @@ def _is_caption(body: Sequence[Record], options: ReadOptions, *, is_first: bool)
         if cell.endswith("?") or len(cell) > 3 * max(map(len, below)):
             novelty /= 10
         chance, telling = chance * novelty, telling + (novelty < 0.2)
-    is_echoed = sum(cells == first for _, cells in body[:4]) > 1
-    return not is_echoed and (telling > 1 and chance < 1e-3 if is_first else chance < 0.02)
+    return telling > 1 and chance < 1e-3 if is_first else chance < 0.02
 
 
 def _is_distinct(
