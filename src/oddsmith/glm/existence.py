@@ -27,7 +27,7 @@ from oddsmith.glm.quick_separation import (
     step_rules_out,
 )
 from oddsmith.glm.separation import Separation, find_separation
-from oddsmith.glm.solve import Start, first_start, fit_samples, maximize, propose, resume
+from oddsmith.glm.solve import Start, after, first_start, first_steps, fit_samples, maximize, propose, resume
 from oddsmith.glm.spanning_tree import tree_bound
 from oddsmith.glm.strategy import (
     can_factor,
@@ -164,7 +164,9 @@ def _survey(
         start.so_far = maximize(problem, objective, start, 0)._replace(converged=True)
         return found
     sampled = fit_samples(problem, objective, start.coef) if problem.samples else None
-    hessian = sampled.hessian if sampled else _first_hessian(objective, start.coef)
+    steps = min(_TRIAL_STEPS, problem.settings.step_limit)
+    lead = None if sampled else first_steps(problem, objective, start.coef, steps)
+    hessian = sampled.hessian if sampled else _first_hessian(objective, start.coef, lead)
     is_idle = problem.held is not None and _has_idle_coefficient(objective, hessian)
     is_posed = hessian and not is_idle and hessian.factor.is_independent(WELL_POSED)
     doubtful = aliased is None and not is_posed
@@ -176,8 +178,7 @@ def _survey(
         found.start, point = start.or_sampled(sampled.start), sampled.point
         finite = step_rules_out(sampled.objective, sampled.hessian, point)
     else:
-        steps = min(_TRIAL_STEPS, problem.settings.step_limit)
-        start.so_far = maximize(problem, objective, start, steps)
+        start.so_far = after(problem, objective, lead, steps) if lead else maximize(problem, objective, start, steps)
         point = start.so_far.last
         # Whatever the verdict on a fit that is far from perfect, its next step needs that Hessian.
         finite = (start.so_far.converged or not suits_complete_search(problem, point.loglik)) and (
@@ -196,9 +197,12 @@ def _survey(
     return found
 
 
-def _first_hessian(objective: Objective, coef: Floats) -> Hessian | None:
+def _first_hessian(objective: Objective, coef: Floats, lead: Outcome | None) -> Hessian | None:
     """None if it is ill-conditioned. Aliasing is then likely, and costs far less to find than
     the QR decomposition that would factorise it."""
+    latest = objective.latest
+    if lead and (len(lead.steps) == 1 or (latest and latest.factor.is_independent(WELL_POSED))):
+        return latest
     if bordered := objective.bordered(coef):
         objective.latest = bordered
         return bordered

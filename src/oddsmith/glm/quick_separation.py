@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from oddsmith.glm.certificate import largest_move
+from oddsmith.glm.compiled_steps import compiled_steps
 from oddsmith.glm.families import Binomial, Family, Ordinal
 from oddsmith.glm.families.base import PerBlock
 from oddsmith.glm.objective import Hessian, Objective
@@ -23,7 +24,7 @@ from oddsmith.typedefs import Floats, Mask
 
 WELL_POSED = 1e-9  # The independence above which a Hessian's step can be trusted as a proof.
 _ALL_RIGHT = -0.6  # A log-likelihood above log ½ leaves no row on the wrong side.
-_STEPS = 40
+_STEPS, _SETTLED = 40, 1e-6
 _NEAREST_PER_TERM = 40
 _FULL_ROUNDS = 4
 _SUSPECTS = 10
@@ -111,11 +112,15 @@ def _nearest(
 
 def _toward_all_right(objective: Objective, coef: Floats) -> Point:
     def target(loglik: float) -> float:
-        return math.inf if loglik > _ALL_RIGHT else 1e-6
+        return math.inf if loglik > _ALL_RIGHT else _SETTLED
 
-    direction = newton_direction(objective, None, coef)
     with showing_progress(None):
-        return ascend(objective, direction, objective(coef), target, _STEPS).last
+        lead = compiled_steps(objective, coef, _SETTLED, _STEPS, _ALL_RIGHT)
+        point = lead.last if lead else objective(coef)
+        if point.value > _ALL_RIGHT:
+            return point
+        direction = newton_direction(objective, None, point.coef)
+        return ascend(objective, direction, point, target, _STEPS).last
 
 
 def isolates_a_class(objective: Objective, coef: Floats) -> bool:

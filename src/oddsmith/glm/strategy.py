@@ -53,6 +53,7 @@ _MANY_LEVELS = 700
 _NEARLY_SEPARATED = 0.2  # Of the null log-likelihood. More leaves many rows on the wrong side.
 _SMALL_CELLS = 500_000
 _FEW_UNKNOWNS = 200
+_MOST_COMPILED = 40  # Unknowns.
 _ROWS_PER_UNKNOWN = 8  # From here on, a Hessian repays what it costs.
 _QUICKLY_FACTORED = 1_000  # Unknowns.
 _FEWEST_SCREENED = 1_500  # Terms.
@@ -134,6 +135,13 @@ def newton_direction(objective: "Objective", first: Curvature | None, at: Floats
 
 def _curvature(objective: "Objective", rough: bool, coef: Floats) -> Curvature:
     return objective.hessian(coef, rough=rough).curvature()
+
+
+def suits_compiled_steps(objective: "Objective") -> bool:
+    """Whether an exact Hessian at every step costs less than the calls that would spare some."""
+    size = objective.free.size
+    is_small = size <= _MOST_COMPILED and 0 < objective.rows.n_rows * size <= _SMALL_CELLS / 2
+    return is_small and not objective.is_fixed
 
 
 def suits_samples(problem: "Problem", objective: "Objective") -> bool:

@@ -17,8 +17,12 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 class KernelCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, stamp)
+        self.stamp = self._impl.locator.get_source_stamp()
+        for value in function.__globals__.values():  # An imported kernel is compiled into callers.
+            cache = getattr(value, "_cache", None) if hasattr(value, "py_func") else None
+            if isinstance(cache, KernelCache) and value.__module__ != function.__module__:
+                self.stamp = self.stamp, cache.stamp
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, self.stamp)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):

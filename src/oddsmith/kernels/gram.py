@@ -17,7 +17,7 @@ from oddsmith.kernels.compiled import kernel
 from oddsmith.typedefs import Floats, Matrix
 
 _SIDE = 4
-_LINE = 272  # Rows in a tile. At a power of two, its lines would evict each other.
+LINE = 272  # Rows in a tile. At a power of two, its lines would evict each other.
 _WIDEST = 16  # Lanes.
 
 
@@ -37,7 +37,7 @@ def _add_dots(_typing: Any, left: Any, right: Any, length: Any, out: Any) -> Any
             return builder.gep(data, [builder.add(start, offset)])
 
         def load(operand: int, line: int, at: Any) -> Any:
-            place = address(operand, builder.add(at, number(line * _LINE)))
+            place = address(operand, builder.add(at, number(line * LINE)))
             return builder.load(builder.bitcast(place, vector.as_pointer()), align=4)
 
         def folded(a: Any, b: Any, width: int) -> Any:
@@ -70,49 +70,80 @@ def _add_dots(_typing: Any, left: Any, right: Any, length: Any, out: Any) -> Any
 
 
 @kernel
+def _aligned(spare: Matrix) -> Matrix:
+    """The part that starts on a cache line, so that no vector straddles two."""
+    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :][: spare.size - _WIDEST]
+
+
+@kernel
+def _padded(size: int, unit: int) -> int:
+    return (size + unit - 1) // unit * unit
+
+
+@kernel
+def _lay_out(x: Matrix, first: int, count: int, origin: Floats, lines: Matrix) -> None:
+    """Write (1, row − origin) down the lines, and zeros as far as a vector may read."""
+    for i in range(count):
+        lines[i] = 1
+    if x.flags.c_contiguous:
+        for i in range(count):
+            row = np.uintp(first + i)
+            for j in range(np.uintp(origin.size)):
+                lines[np.uintp(LINE + i) + j * np.uintp(LINE)] = x[row, j] - origin[j]
+    else:
+        for j in range(origin.size):
+            column, line, at = x.T[j][first:], lines[(j + 1) * LINE :], origin[j]
+            for i in range(count):
+                line[i] = column[i] - at
+    for j in range(origin.size + 1):
+        for i in range(count, _padded(count, _WIDEST)):
+            lines[j * LINE + i] = 0
+
+
+@kernel
+def add_products(lines: Matrix, size: int, by: Matrix, spare: Matrix, gram: Floats) -> None:
+    """Add to the lower triangle of the flat, padded `gram`. `spare` is 16 longer than `lines`."""
+    scaled, padded, length = _aligned(spare), _padded(size, _SIDE), _padded(by.size, _WIDEST)
+    for line in range(0, size * LINE, LINE):
+        source, target = lines[line:], scaled[line:]
+        for i in range(by.size):
+            target[i] = source[i] * by[i]
+        for i in range(by.size, length):
+            target[i] = 0
+    for k in range(0, padded, _SIDE):
+        for j in range(0, k + 1, _SIDE):
+            _add_dots((scaled, k * LINE), (lines, j * LINE), length, (gram, k * padded + j, padded))
+
+
+@kernel
+def as_tiles(x: Matrix, start: int, n_rows: int, origin: Floats) -> Floats:
+    """All the rows, as tiles × lines × `LINE`."""
+    n_tiles, padded = _padded(n_rows, LINE) // LINE, _padded(origin.size + 1, _SIDE)
+    out = _aligned(np.empty(n_tiles * padded * LINE + _WIDEST))
+    for first in range(0, n_rows, LINE):
+        lines = out[first * padded :]
+        _lay_out(x, start + first, min(LINE, n_rows - first), origin, lines)
+        for at in range(np.uintp((origin.size + 1) * LINE), np.uintp(padded * LINE)):
+            lines[at] = 0
+    return out.reshape(n_tiles, padded, LINE)
+
+
+@kernel
 def dense_gram(
     x: Matrix, start: int, origin: Floats, weight: Floats, least: float, like: Matrix, out: Floats
 ) -> None:
     """Write Σ weight·(1, row)(1, row)ᵀ, without the rows whose weight is of a size below `least`.
     The products have the type of `like`."""
-    size = (len(out) + _SIDE - 1) // _SIDE * _SIDE
-    lines, gram = np.empty(2 * size * _LINE + _WIDEST, like.dtype), np.zeros(size * size)
-    plain = -np.intp(lines.ctypes.data) % 64 // lines.itemsize  # No vector straddles a cache line.
-    scaled = plain + size * _LINE
-    for line in range(len(out), size):
-        for i in range(np.uintp(_LINE)):
-            lines[np.uintp(plain + line * _LINE) + i] = lines[
-                np.uintp(scaled + line * _LINE) + i
-            ] = 0
-    for first in range(0, weight.size, _LINE):
-        count = min(_LINE, weight.size - first)
-        length = (count + _WIDEST - 1) // _WIDEST * _WIDEST
-        for i in range(count):
-            by = weight[np.uintp(first + i)]
-            lines[np.uintp(plain + i)], lines[np.uintp(scaled + i)] = (
-                1,
-                0 if abs(by) < least else by,
-            )
-        if x.flags.c_contiguous:
-            for i in range(count):
-                row = np.uintp(start + first + i)
-                for j in range(np.uintp(origin.size)):
-                    lines[np.uintp(plain + _LINE + i) + j * np.uintp(_LINE)] = x[row, j] - origin[j]
-        else:
-            for j in range(origin.size):
-                column, at = x.T[j][start + first :], origin[j]
-                for i in range(count):
-                    lines[np.uintp(plain + (j + 1) * _LINE + i)] = column[i] - at
-        for line in range(0, len(out) * _LINE, _LINE):
-            source, target, factors = lines[plain + line :], lines[scaled + line :], lines[scaled:]
-            for i in range(count if line else 0):
-                target[i] = source[i] * factors[i]
-            for i in range(count, length):
-                source[i] = target[i] = 0
-        for k in range(0, size, _SIDE):
-            for j in range(0, k + 1, _SIDE):
-                left, right = (lines, scaled + k * _LINE), (lines, plain + j * _LINE)
-                _add_dots(left, right, length, (gram, k * size + j, size))
+    padded = _padded(len(out), _SIDE)
+    lines = _aligned(np.zeros(padded * LINE + _WIDEST, like.dtype))
+    spare, by = np.zeros(padded * LINE + _WIDEST, like.dtype), np.zeros(LINE, like.dtype)
+    gram = np.zeros(padded * padded)
+    for first in range(0, weight.size, LINE):
+        own = weight[first : first + LINE]
+        for i in range(own.size):
+            by[i] = 0 if abs(own[i]) < least else own[i]
+        _lay_out(x, start + first, own.size, origin, lines)
+        add_products(lines, len(out), by[: own.size], spare, gram)
     for k in range(len(out)):
         for j in range(k + 1):
-            out[k, j] = out[j, k] = gram[k * size + j]
+            out[k, j] = out[j, k] = gram[k * padded + j]
