@@ -75,7 +75,7 @@ class NumberedColumns:
         return (Number(f"x{index}", np.nan, *pair) for index, pair in enumerate(pairs))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Cleaned:
     """Imputed numbers, or level codes in which the number of levels stands for their average."""
 

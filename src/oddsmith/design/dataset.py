@@ -312,6 +312,7 @@ def _training_data(
         parts, encoding = _learnt(parts, options, named, _ALL_ROWS, is_batch=is_batch)
         with collecting():  # The profile has told of all that there is.
             data = _labelled(encoding, parts, "training")
+        data = _with_profiled_bounds(data)
     else:
         schema, labels, order = learn_array(parts, named)
         encoding = Encoding(schema, labels, options=options, order=class_order(labels, order))
@@ -319,6 +320,16 @@ def _training_data(
     if named is None:
         check_repeats(encoding.classes, data.counts.rows)
     return data
+
+
+def _with_profiled_bounds(data: Dataset) -> Dataset:
+    """Where the profile has read every value of the design, no pass needs to find its ranges."""
+    schema = data.encoding.schema
+    if data.bounds or data.counts.weighted or schema.has_gaps or not schema.is_raw:
+        return data
+    low, high, numbers = np.zeros(schema.width), np.ones(schema.width), schema.layout.number_terms
+    low[numbers], high[numbers] = [n.low for n in schema.numbers], [n.high for n in schema.numbers]
+    return replace(data, bounds=Bounds(low, high))
 
 
 def _may_hold_gaps(X: object) -> bool:

@@ -12,12 +12,15 @@ from oddsmith.typedefs import Indices
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _KEY_WORDS = {"id", "ids", "uid", "uuid", "guid", "rowid", "identifier"}
 _ROW_NUMBER = re.compile(r"index|row ?(names?|n[or]|num|number|index)?")
+_HINT = re.compile("id|key|index|row", re.IGNORECASE)  # Far quicker than splitting the words.
 _SAMPLED = 4096
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def is_named_like_key(name: str) -> bool:
     """By whole words, so `PassengerId` is and `paid` is not."""
+    if not _HINT.search(name):
+        return False
     words = [word.lower() for word in _WORD.findall(name)]
     is_row_number = _ROW_NUMBER.fullmatch(" ".join(words))
     return bool(_KEY_WORDS.intersection(words) or words[-1:] == ["key"] or is_row_number)

@@ -21,7 +21,7 @@ from oddsmith.io.notation import (
     parse_numbers,
 )
 from oddsmith.io.order import merged_order
-from oddsmith.io.table import Place, Table
+from oddsmith.io.table import LONG, Place, Table
 from oddsmith.typedefs import Floats, Mask
 
 _MOST_SPELLINGS = 2 * limits.MOST_LEVELS
@@ -238,7 +238,10 @@ def _reading(column: Numbers, table: Table, name: str, weight: Floats | None) ->
     values = known.values
     if not len(values):
         return NumberStats(missing=missing)
-    low, high = float(values.min()), float(values.max())
+    if len(values) < LONG:  # Those calls cost less, but would copy a strided column.
+        low, high = float(values[values.argmin()]), float(values[values.argmax()])
+    else:
+        low, high = float(values.min()), float(values.max())
     if max(high, -low) >= LARGEST_VALUE:
         refuse_infinity(column, table, name)
     if weight is None:

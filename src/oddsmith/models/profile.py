@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 MOST_BINNED, MOST_SPARSE = 2000, 50  # Columns. More have only their ranges.
 MOST_SCORES = 9
-_SAMPLE, _LONGEST_SAMPLE, _WHOLE_CELLS = 2048, 8192, 1 << 15
+_SAMPLE, _LONGEST_SAMPLE, _DRAWING_CELLS = 2048, 8192, 1 << 16
 _FEWEST_DISTINCT = 500
 _ROWS_PER_BIN = 5  # At least, on average: fewer would show single rows.
 _AT_ONCE = 32
@@ -152,7 +152,7 @@ def level_counts(raw: RawColumns, block: Block) -> "Sums[*tuple[Floats, ...]]":
 
 def level_shares(category: Category, n_rows: float) -> Floats:
     gaps = min(category.n_missing / n_rows, 1)
-    return np.append(np.array(category.shares) * (1 - gaps), [0, gaps])
+    return np.array([*(share * (1 - gaps) for share in category.shares), 0, gaps])
 
 
 def gap_weights(raw: RawColumns, block: Block) -> Floats:
@@ -218,7 +218,7 @@ def _sample(rows: Rows, n_numbers: int) -> tuple[Rows, float]:
     """Some rows and their effective number; all, where rows repeat too much for a fair sample."""
     n_rows = rows.n_rows
     wanted = min(max(n_rows // 64, _SAMPLE), _LONGEST_SAMPLE)
-    if n_rows <= 2 * wanted or n_rows * (n_numbers + 1) <= _WHOLE_CELLS:
+    if n_rows <= 3 * wanted or (n_rows - wanted) * (n_numbers + 1) <= _DRAWING_CELLS:
         return rows, np.inf
     every = rows.coarser(8) if isinstance(rows, MemoryRows) else rows
     for source, by_all in ((_candidates(rows, wanted / n_rows) or every, False), (every, True)):
