@@ -148,8 +148,14 @@ class Moments:
 
     def dependent_within(self, terms: Indices) -> Indices:
         """Those of `terms` that are a combination of earlier ones within every class."""
-        within = SquareRoot(self.overall.values[: -len(self.weights)])
-        return within.dependent(terms, self.rounding.sum(axis=0))
+        if (key := terms.tobytes()) not in self._dependent:
+            within = SquareRoot(self.overall.values[: -len(self.weights)])
+            self._dependent[key] = within.dependent(terms, self.rounding.sum(axis=0))
+        return self._dependent[key]
+
+    @cached_property
+    def _dependent(self) -> dict[bytes, Indices]:
+        return {}
 
     def _are_too_few(self, varying: Indices, found: Indices) -> bool:
         """Whether terms are combinations for want of distinct rows, as in wide data with repeats.

@@ -107,8 +107,9 @@ def _held_out(normals: Normals, k: int | None, block: Block, case_weight: float)
         variances = normals.variances if k is None else normals.class_variances(k)
         inverse = precision.terms / np.where(precision.terms, variances, 1)
     for run in runs(block, block.x.n_terms, shortest=64):
-        d, weight = normals.means.take(run.codes, axis=0), normals.moments.weights.take(run.codes)
-        np.subtract(run.x.array(), d, out=d)
+        x = run.x if isinstance(run.x, Dense) else Dense.of(run.x.array())
+        d = normal.deviations(*x.for_kernels(), run.codes, np.ascontiguousarray(normals.means))
+        weight = normals.moments.weights.take(run.codes)
         parts.append(np.zeros(len(d)) if shrinkage else precision.norms(d))
         solved = precision.solve(d) if 0 < shrinkage < 1 else _UNSOLVED
         removed = np.minimum(run.weights(), case_weight)

@@ -106,7 +106,9 @@ def _from_zero(coef: Floats, origin: Floats) -> tuple[Floats, Floats]:
     """The same, measured from 0, which saves a copy of the rows, unless it costs digits."""
     if (np.abs(coef[:, 1:]) @ np.abs(origin)).max() > _NEAR:
         return coef, origin
-    return np.column_stack([coef[:, 0] - coef[:, 1:] @ origin, coef[:, 1:]]), np.zeros_like(origin)
+    coef = coef.copy()
+    coef[:, 0] -= coef[:, 1:] @ origin
+    return coef, np.zeros(len(origin))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from oddsmith.kernels.compiled import kernel, reduction
-from oddsmith.typedefs import Codes, Floats, Indices
+from oddsmith.typedefs import Codes, Floats, Indices, Matrix
 
 
 @kernel
@@ -16,6 +16,17 @@ def first_rows(y: Codes, weight: Floats, n_classes: int) -> Indices:
             unseen -= 1
             if unseen == 0:
                 break
+    return out
+
+
+@kernel
+def deviations(x: Matrix, start: int, y: Codes, means: Floats) -> Floats:
+    """Each row less the mean of its class, in C order whatever the order of `x`."""
+    out = np.empty((y.size, means.shape[1]))
+    for i in range(y.size):
+        row, mean = np.uintp(start + i), means[y[i]]
+        for j in range(np.uintp(mean.size)):
+            out[i, j] = x[row, j] - mean[j]
     return out
 
 
