@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 
 _SAMPLE_ROWS = 4096
 _SAMPLE_CELLS = 1 << 21
-_WHOLE_SAMPLE_CELLS = 1 << 16
+_WHOLE_SAMPLE_CELLS = 1 << 17
 _FEWEST_SAMPLE_ROWS = 200
 _FEW_TERMS = 32  # BLAS factorises such a matrix on one thread anyway.
 _GOLDEN = (5**0.5 - 1) / 2
@@ -281,5 +281,6 @@ def _stratified_picks(n_rows: int, n_terms: int) -> Indices:
     if size == n_rows or n_rows * n_terms <= _WHOLE_SAMPLE_CELLS:
         return np.arange(n_rows)
     edges = np.arange(size + 1) * n_rows // size
-    picks: Indices = edges[:-1] + (np.arange(size) * _GOLDEN % 1 * np.diff(edges)).astype(np.int64)
+    places = np.arange(size) * _GOLDEN
+    picks: Indices = edges[:-1] + ((places - np.floor(places)) * np.diff(edges)).astype(np.int64)
     return picks

@@ -27,7 +27,16 @@ from oddsmith.glm.quick_separation import (
     step_rules_out,
 )
 from oddsmith.glm.separation import Separation, find_separation
-from oddsmith.glm.solve import Start, after, first_start, first_steps, fit_samples, maximize, propose, resume
+from oddsmith.glm.solve import (
+    Start,
+    after,
+    first_start,
+    first_steps,
+    fit_samples,
+    maximize,
+    propose,
+    resume,
+)
 from oddsmith.glm.spanning_tree import tree_bound
 from oddsmith.glm.strategy import (
     can_factor,
@@ -43,6 +52,7 @@ from oddsmith.optimize.point import Outcome
 from oddsmith.typedefs import Floats, Mask
 
 _TRIAL_STEPS = 8  # Most fits end within these; separated ones never do.
+_CHEAP_STEPS = 14  # Compiled ones cost far less than the exact search.
 _WIDE_TRIAL_STEPS = 15
 
 
@@ -164,8 +174,8 @@ def _survey(
         start.so_far = maximize(problem, objective, start, 0)._replace(converged=True)
         return found
     sampled = fit_samples(problem, objective, start.coef) if problem.samples else None
-    steps = min(_TRIAL_STEPS, problem.settings.step_limit)
-    lead = None if sampled else first_steps(problem, objective, start.coef, steps)
+    limit = problem.settings.step_limit
+    lead = None if sampled else first_steps(problem, objective, start, min(_CHEAP_STEPS, limit))
     hessian = sampled.hessian if sampled else _first_hessian(objective, start.coef, lead)
     is_idle = problem.held is not None and _has_idle_coefficient(objective, hessian)
     is_posed = hessian and not is_idle and hessian.factor.is_independent(WELL_POSED)
@@ -178,7 +188,8 @@ def _survey(
         found.start, point = start.or_sampled(sampled.start), sampled.point
         finite = step_rules_out(sampled.objective, sampled.hessian, point)
     else:
-        start.so_far = after(problem, objective, lead, steps) if lead else maximize(problem, objective, start, steps)
+        steps = min(max(_TRIAL_STEPS, len(lead.steps) if lead else 0), limit)
+        start.so_far = after(lead, problem, objective, start, steps)
         point = start.so_far.last
         # Whatever the verdict on a fit that is far from perfect, its next step needs that Hessian.
         finite = (start.so_far.converged or not suits_complete_search(problem, point.loglik)) and (

@@ -123,23 +123,25 @@ def _sample_target(sample: Subsample, unknowns: float, _value: float) -> float:
 
 def maximize(problem: Problem, objective: Objective, start: Start, limit: int) -> Outcome:
     """Newton's method on all rows."""
-    if start.curvature is None and (lead := first_steps(problem, objective, start.coef, limit)):
-        return after(problem, objective, lead, limit)
-    direction = newton_direction(objective, start.curvature, start.coef)
-    point = start.point or objective(start.coef)
-    return ascend(objective, direction, point, problem.target, limit, extent=problem.reach)
+    return after(first_steps(problem, objective, start, limit), problem, objective, start, limit)
 
 
-def first_steps(problem: Problem, objective: Objective, coef: Floats, limit: int) -> Outcome | None:
-    """Those that one compiled call can take."""
-    return compiled_steps(objective, coef, problem.target(problem.total_weight), limit)
+def first_steps(problem: Problem, objective: Objective, start: Start, limit: int) -> Outcome | None:
+    """Those that one compiled call can take, if any."""
+    if start.curvature is not None:
+        return None
+    return compiled_steps(objective, start.coef, problem.target(problem.total_weight), limit)
 
 
-def after(problem: Problem, objective: Objective, lead: Outcome, limit: int) -> Outcome:
-    """With the steps that follow the first ones."""
-    direction, left = newton_direction(objective, None, lead.coef), limit + 1 - len(lead.steps)
-    rest = ascend(objective, direction, lead.last, problem.target, left, extent=problem.reach)
-    return rest._replace(steps=lead.steps + rest.steps[1:])
+def after(
+    lead: Outcome | None, problem: Problem, objective: Objective, start: Start, limit: int
+) -> Outcome:
+    """Those first steps, and the ones that follow."""
+    point = lead.last if lead else start.point or objective(start.coef)
+    direction = newton_direction(objective, start.curvature, point.coef)
+    left = limit + 1 - len(lead.steps) if lead else limit
+    rest = ascend(objective, direction, point, problem.target, left, extent=problem.reach)
+    return rest._replace(steps=lead.steps + rest.steps[1:]) if lead else rest
 
 
 def resume(problem: Problem, objective: Objective, so_far: Outcome, limit: int) -> Outcome:

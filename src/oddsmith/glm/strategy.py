@@ -2,6 +2,7 @@
 
 | Data  | Newton's step comes from                                                 |
 |-------|--------------------------------------------------------------------------|
+| tiny  | the exact Hessian, in one compiled loop (two classes only)               |
 | small | the exact Hessian, at every step but the last                            |
 | long  | a sample's Hessian, starting at the optimum of growing samples           |
 | broad | the diagonal while that makes good progress, then the Hessian in float32 |

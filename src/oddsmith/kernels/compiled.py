@@ -1,7 +1,7 @@
 """The decorators behind every compiled kernel.
 
-Numba's cache does not notice an edit to a callee in another file, so kernels that call each other
-share a file.
+Numba's cache does not notice an edit to a callee in another file. Ours does, where that kernel is
+imported by its own name.
 """
 
 from collections.abc import Callable

@@ -12,7 +12,9 @@ _SHORTEST = 0.02  # Of a whole step.
 
 
 @reduction
-def _add_tile(lines: Floats, rows: tuple[Floats, ...], coef: Floats, work: Floats, gradient: Floats) -> float:
+def _add_tile(
+    lines: Floats, rows: tuple[Floats, ...], coef: Floats, work: Floats, gradient: Floats
+) -> float:
     """Return the log-likelihood and add to its `gradient`. `work` is left with the curvature
     weights, and then the residuals."""
     count, loglik, scores, signs, masses = work.size // 2, 0.0, rows[2], rows[0], rows[1]
