@@ -75,7 +75,7 @@ def lone_levels(problem: Problem, schema: Schema) -> list[LoneLevel]:
         return []
     if (held := present(problem.rows)).all():
         return []
-    found, first, is_whole = [], 0, held.all(axis=0).tolist()
+    found, first, is_whole = [], 0, np.asarray(held.all(axis=0)).tolist()
     for factor in factors:
         own = slice(first, first := first + factor.columns.stop - factor.columns.start + 1)
         found += [] if all(is_whole[own]) else _lone(problem, factor, held[:, own])

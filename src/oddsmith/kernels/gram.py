@@ -125,7 +125,7 @@ def as_tiles(x: Matrix, start: int, n_rows: int, origin: Floats) -> Floats:
         _lay_out(x, start + first, min(LINE, n_rows - first), origin, lines)
         for at in range(np.uintp((origin.size + 1) * LINE), np.uintp(padded * LINE)):
             lines[at] = 0
-    return out.reshape(n_tiles, padded, LINE)
+    return out.reshape(n_tiles, padded, LINE)  # type: ignore[return-value]
 
 
 @kernel

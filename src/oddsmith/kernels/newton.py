@@ -1,4 +1,4 @@
-"""Newton's steps for a small logit of two classes. One by one, the calls cost more than the work."""
+"""Newton's steps for a small logit of two classes, where calls would cost more than the work."""
 
 import numpy as np
 

@@ -38,7 +38,7 @@ def coded_if_quicker(rows: Rows, bounds: Bounds) -> Rows:
     if _most_codes(x.n_rows, x.n_terms) <= 1:
         return rows
     marks = (bounds.low == 0) & (bounds.high == 1)
-    if _most_codes(x.n_rows, np.count_nonzero(marks)) <= 1:
+    if _most_codes(x.n_rows, int(np.count_nonzero(marks))) <= 1:
         return rows
     tried = x.values[x.start : x.stop : x.n_rows // _TRIED_ROWS + 1]
     ones = tried == 1
