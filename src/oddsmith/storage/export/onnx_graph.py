@@ -46,7 +46,7 @@ _OPERATORS = {
     "largest": "Max",
     "absolute": "Abs",
     **{name: name.title() for name in ("log", "exp", "sqrt", "sign", "floor", "ceil")},
-    **{name: name.title() for name in ("sin", "cos", "tanh")},
+    **{name: name.title() for name in ("sin", "tanh")},
 }
 _TESTS = {
     "less": "Less",
@@ -56,7 +56,7 @@ _TESTS = {
     "equal": "Equal",
     "is_missing": "IsNaN",
 }
-ONNX = Format("ONNX", {*_OPERATORS, *_TESTS, "not_equal"}, most_weights=50_000_000)
+ONNX = Format("ONNX", {*_OPERATORS, *_TESTS, "not_equal", "cos"}, most_weights=50_000_000)
 OUTPUTS = ("prediction", "probabilities")
 
 _OPSET, _IR_VERSION = 20, 9  # The first to match text by regular expression.
@@ -193,6 +193,11 @@ class _Graph:
         return self.node("Where", self.node("IsNaN", x), self.constant(step.missing), value)
 
     def _call(self, operation: str, *arguments: str) -> str:
+        if operation == "cos":  # As 1 − 2·sin²(x/2): ONNX Runtime 1.25 has no float64 Cos.
+            sine = self.node("Sin", self.node("Mul", arguments[0], self.constant(0.5)))
+            return self.node(
+                "Sub", self.constant(1), self.node("Mul", sine, self.node("Add", sine, sine))
+            )
         if operation in _OPERATORS:
             return self.node(_OPERATORS[operation], *arguments)
         if operation in _TESTS:
