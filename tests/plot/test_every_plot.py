@@ -119,6 +119,7 @@ def test_it_draws_on_the_given_axes(name, made):
 
 
 def test_a_script_that_no_font_has_gives_no_warning(made, monkeypatch):
+    pytest.importorskip("matplotlib", "3.11")  # Earlier ones have no font of last resort.
     monkeypatch.setattr(text, "_fonts", list)
     monkeypatch.setattr(text, "_font_with", text._font_with.__wrapped__)
     with warnings.catch_warnings(action="error"):
