@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from oddsmith.estimators.validation import validate
     from oddsmith.io.data_file import DataFile
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that the command never pays for importing scikit-learn.
 _HOMES = {
