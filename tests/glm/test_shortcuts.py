@@ -62,6 +62,16 @@ def test_a_value_just_off_the_end_undoes_the_separation():
     assert fitted(X, y).separated_terms_ == []
 
 
+def test_a_copy_of_a_column_that_separates_is_aliased():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(300, 4))
+    y = labels(X, generator)
+    X[:, 0] = (y == 0) * (generator.random(300) < 0.2)
+    X[:, 1] = 3 - 2 * X[:, 0]
+    model = fitted(X, y)
+    assert (model.separated_terms_, model.aliased_terms_) == (["x0"], ["x1"])
+
+
 def test_compiled_steps_are_newtons():
     generator = np.random.default_rng(0)
     X = generator.normal(size=(700, 6)) + np.array([0, 0, 0, 0, 0, 1990])

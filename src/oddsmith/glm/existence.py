@@ -12,7 +12,13 @@ import numpy as np
 
 from oddsmith.design.schema import Schema
 from oddsmith.glm.limit import FEWEST_CASES, Limit
-from oddsmith.glm.lone_levels import LoneLevel, lone_ends, lone_levels, open_directions
+from oddsmith.glm.lone_levels import (
+    LoneLevel,
+    are_independent,
+    lone_ends,
+    lone_levels,
+    open_directions,
+)
 from oddsmith.glm.matched import as_pairs, open_in_sets
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.open_directions import OpenDirections
@@ -73,8 +79,10 @@ def survey(problem: Problem, warm: Floats | None, schema: Schema | None = None) 
         everything = _by_every_term(objective, complete=True)
         return Survey(objective, Start(problem.null_coef()), separation=everything)
     levels = [] if schema is None else lone_levels(problem, schema)
-    if schema is not None and _may_keep_limit(problem, objective):
-        levels += lone_ends(problem, schema)
+    if schema and _may_keep_limit(problem, objective) and (ends := lone_ends(problem, schema)):
+        is_usable = are_independent(problem, levels + ends)
+        if is_usable and (found := _survey_beyond(problem, levels + ends, warm)):
+            return found
     if levels and not can_factor(objective):
         terms = _with_levels(separating_terms(problem), levels)
         separation = Separation(terms, False, levels=levels)

@@ -71,7 +71,7 @@ def in_quickest_form(data: Dataset, settings: "LogisticSettings") -> Dataset:
     schema, rows = data.encoding.schema, data.rows
     if settings.solver != "newton" or settings.firth or settings.has_l1:
         return data
-    if (bounds := data.bounds or schema.ranges) is None:
+    if schema.has_gaps or (bounds := data.bounds or schema.ranges) is None:
         return data
     is_coded = not schema.takes_arrays and schema.layout.factors
     rows = written_out_if_quicker(rows) if is_coded else coded_if_quicker(rows, bounds)

@@ -70,9 +70,7 @@ def fit_with_gaps(
     generator: np.random.Generator | None,
 ) -> LogisticFit:
     data = data if data.bounds else replace(data, bounds=checked_bounds(data.rows))
-    if not data.encoding.schema.has_gaps:
-        data = in_quickest_form(data, settings)
-    fills = learn_fills(data)
+    fills = learn_fills(data := in_quickest_form(data, settings))
     if fills is None or not data.encoding.schema.has_gaps:
         return replace(fit_logistic(data, settings, start, generator), fills=fills)
     may_separate = not (settings.penalised or settings.firth)

@@ -19,7 +19,7 @@ from oddsmith.glm.open_directions import OpenDirections
 from oddsmith.glm.problem import Problem
 from oddsmith.kernels.compiled import optional
 from oddsmith.kernels.extremes import mark_departures
-from oddsmith.linalg import span
+from oddsmith.linalg import WELL_CONDITIONED, cholesky, span
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_sums import class_sums
 from oddsmith.matrix.coded import Coded
@@ -83,12 +83,10 @@ def lone_levels(problem: Problem, schema: Schema) -> list[LoneLevel]:
 
 
 def lone_ends(problem: Problem, schema: Schema) -> list[LoneLevel]:
-    """The same for the numbers, as they stand in the design."""
-    if problem.family.couples_rows:
+    """The same for the numbers of complete rows."""
+    if problem.family.couples_rows or schema.has_gaps:
         return []
     terms = np.arange(schema.width) if schema.takes_arrays else schema.layout.number_terms
-    if schema.has_gaps:
-        terms = np.setdiff1d(terms, [factor.columns.start - 1 for factor in _factors(schema)])
     ends = np.array([problem.bounds.high, problem.bounds.low]).T
     for rows in [*(sample.rows for sample in problem.samples[-1:]), problem.rows]:
         held = rows.sum(partial(_departures, terms, ends[terms], len(problem.counts.rows)))
@@ -100,6 +98,19 @@ def lone_ends(problem: Problem, schema: Schema) -> list[LoneLevel]:
         _Factor(slice(j + 1, j + 2), None, None, (ends[j, 1], ends[j, 0])) for j in terms.tolist()
     )
     return [level for at, f in enumerate(factors) for level in _lone(problem, f, held[:, at])]
+
+
+def are_independent(problem: Problem, levels: Sequence[LoneLevel]) -> bool:
+    """Whether none of their terms is aliased with the others, which no row that is left shows."""
+    terms = np.array(sorted({term for level in levels for term in level.terms}))
+    if len(terms) == 1:
+        return True
+    gram = problem.rows.sum(partial(_gram_of, terms, problem.origin[terms]))
+    return cholesky(gram).is_independent(WELL_CONDITIONED)
+
+
+def _gram_of(terms: Indices, origin: Floats, block: Block) -> Floats:
+    return block.x.choose(terms).sandwich(block.weights(), origin)
 
 
 def _lone(problem: Problem, factor: _Factor, held: Mask) -> list[LoneLevel]:

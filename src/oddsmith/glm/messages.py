@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
+import numpy as np
+
 from oddsmith.design.columns import Category
 from oddsmith.design.describe import aliased_note
 from oddsmith.design.schema import Schema
@@ -36,7 +38,10 @@ def separated(problem: Problem, cause: Cause, schema: Schema) -> str:
     if schema.width >= problem.n_rows:
         sizes = f"{counted(schema.width, 'term')} for {counted(problem.n_rows, 'row')}"
         return f"There are {sizes}. {sentence}"
-    if cause.complete and len(cause.terms) > 1 and (alone := separating_terms(problem)):
+    alone = separating_terms(problem) if cause.complete and len(cause.terms) > 1 else ()
+    if not schema.takes_arrays:  # Any rare level would be named, and hide a number that leaks.
+        alone = tuple(np.intersect1d(np.array(alone, int), schema.layout.number_terms).tolist())
+    if alone:
         return f"{sentence} One term is enough to cause it: {_named(Cause(alone), schema)[0]}."
     return sentence
 

@@ -15,7 +15,8 @@ from oddsmith.glm.problem import Problem
 from oddsmith.glm.separation import SAFE_MARGIN
 from oddsmith.glm.strategy import newton_direction
 from oddsmith.matrix.block import Block, stack
-from oddsmith.matrix.design_matrix import Bounds
+from oddsmith.matrix.coded import Coded
+from oddsmith.matrix.design_matrix import Bounds, Design
 from oddsmith.matrix.rows import MemoryRows, Rows, changed
 from oddsmith.notices import showing_progress
 from oddsmith.optimize.ascent import ascend
@@ -183,10 +184,20 @@ def _separating_terms(problem: Problem, rows: Rows) -> tuple[int, ...]:
     return tuple(np.flatnonzero(found & varies).tolist())
 
 
+def _bounds(x: Design) -> Bounds:
+    """Those of codes are 0 and 1 whatever the rows hold. An array's 0/1 columns need their own."""
+    bounds = x.bounds()
+    if isinstance(x, Coded) and not len(x.averages):
+        counts = np.bincount(x.slots.ravel(), minlength=x.n_slots)[: x.n_terms]
+        marks = np.delete(np.arange(x.n_terms), x.number_terms)
+        bounds.low[marks], bounds.high[marks] = counts[marks] == x.n_rows, counts[marks] > 0
+    return bounds
+
+
 def _class_bounds(n_classes: int, block: Block) -> Bounds:
     counted = block.weights() > 0
     parts = [
-        block.x.take(np.flatnonzero(counted & (block.codes == k))).bounds()
+        _bounds(block.x.take(np.flatnonzero(counted & (block.codes == k))))
         for k in range(n_classes)
     ]
     return Bounds(np.array([b.low for b in parts]), np.array([b.high for b in parts]))
