@@ -129,12 +129,12 @@ class Coded:
 
     def distances(self, scale: Floats, origin: Floats) -> Floats:
         out = self.numbers.distances(scale[self.number_terms], origin[self.number_terms])
-        by_slot = np.zeros((2, self.n_slots))
-        by_slot[:, : self.n_terms] = scale, origin
-        by_slot[:, self.number_terms] = 0
-        scale, origin = by_slot
+        scale, shares = scale.copy(), self.averages[:, 1:]
+        scale[self.number_terms] = 0
         out += scale @ origin**2
-        sized(levels.add_scores, self.n_rows, self.width)(self.slots, scale * (1 - 2 * origin), out)
+        averaged = shares * (shares - 2 * origin) @ scale
+        by_slot = np.concatenate([scale * (1 - 2 * origin), averaged, [0]])
+        sized(levels.add_scores, self.n_rows, self.width)(self.slots, by_slot, out)
         return out
 
     def bounds(self) -> Bounds:

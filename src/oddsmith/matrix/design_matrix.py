@@ -52,7 +52,7 @@ class Design(Protocol):
         """The diagonal of `sandwich`."""
 
     def distances(self, scale: Floats, origin: Floats) -> Floats:
-        """Each row's Σ scale·(x − origin)². A category's average level counts as its base."""
+        """Each row's Σ scale·(x − origin)²."""
 
     def bounds(self) -> Bounds: ...
 
