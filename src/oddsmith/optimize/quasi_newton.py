@@ -10,6 +10,7 @@ Liu and Nocedal (1989), On the limited memory BFGS method for large scale optimi
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -25,6 +26,7 @@ LinearMap = Callable[[Floats], Floats]
 _STALE = 0.2  # Of the objective. After a larger gain, the preconditioner is renewed.
 _PAIRS = 6
 _LONGEST_ROUND = 40
+_BRISK = 0.02  # Of the decrement. After a whole round that leaves more, Newton-CG is quicker.
 _PATIENCE = 5  # Steps without a new least decrement, where the gains drown in rounding.
 _FINEST = 1e-6  # Of the noise in the value: the decrement at which the gradient's noise takes over.
 
@@ -35,52 +37,51 @@ class QuasiNewton:
     is what the acceptance check is likely to find at a point, given the decrement there."""
 
     exact: Function
-    rough: Function | None
+    rough: Function | None  # It is dropped once its digits are spent.
     preconditioner_at: Callable[[Floats, float], LinearMap]
     remaining: Callable[[Point, float], float]
 
     def maximize(self, coef: Floats, target: Tolerance, max_iter: int) -> Outcome:
-        """It has not converged if it stalled, and Newton's method should go on."""
-        objective = self.rough or self.exact
-        point = objective(coef)
-        steps, gained, arrived = [Step.to(point, 0.0)], 0.0, False
-        while len(steps) <= max_iter:
-            solve, pairs = (
-                self.preconditioner_at(point.coef, gained),
-                SecantPairs(_PAIRS, scales=True),
-            )
-            first, least, stalls, length = point, math.inf, 0, 0.0
-            for _ in range(_LONGEST_ROUND):
-                change = pairs.solve(solve, point.gradient)
-                decrement = float(np.vdot(point.gradient, change))
-                arrived = self.remaining(point, decrement) <= target(point.value)
-                stalls = stalls + 1 if least <= decrement < point.rounding(None) else 0
-                least = min(least, decrement)
-                is_spent = stalls > _PATIENCE
-                if objective is not self.exact:
-                    is_spent |= decrement < _FINEST * point.rounding(None)
-                reached = None
-                if not (arrived or is_spent):
-                    reached, length = line_search(
-                        objective, point, Move(change, decrement, 0), None
-                    )
-                if reached is None:
-                    if objective is self.exact:
-                        return Outcome(point.coef, arrived, [*steps, Step.to(point, 1.0)], point)
-                    objective, least = self.exact, math.inf
-                    point = objective(point.coef + change if arrived else point.coef)
-                    continue
-                if len(steps) == 1 and point is first:
-                    reached = _drawn_back(objective, point, reached)
-                pairs.add(reached.coef - point.coef, point.gradient - reached.gradient)
-                point = reached
-                if point.value - first.value > _STALE * abs(point.value):
-                    break
+        """It has not converged if it stalled or crawled, and Newton's method should go on."""
+        point = (self.rough or self.exact)(coef)
+        steps, gained, ending = [Step.to(point, 0.0)], 0.0, "stale"
+        while ending == "stale" and len(steps) <= max_iter:
+            first, solve = point, self.preconditioner_at(point.coef, gained)
+            point, ending = self._round(point, solve, target, is_first=len(steps) == 1)
             gained = min(max(1 - point.value / first.value, 0.0), 1.0)
-            steps.append(Step.to(point, length))
+            steps.append(Step.to(point, 1.0))
             progress("Step {}: log-likelihood {:,.4f}", len(steps) - 1, point.loglik)
-        point = point if objective is self.exact else self.exact(point.coef)
-        return Outcome(point.coef, False, steps, point)
+        point = self.exact(point.coef) if self.rough else point
+        return Outcome(point.coef, ending == "arrived", steps, point)
+
+    def _round(
+        self, point: Point, solve: LinearMap, target: Tolerance, *, is_first: bool
+    ) -> tuple[Point, Literal["arrived", "stale", "stalled"]]:
+        start, pairs = point, SecantPairs(_PAIRS, scales=True)
+        decrements, least, stalls = [], math.inf, 0
+        for _ in range(_LONGEST_ROUND):
+            change = pairs.solve(solve, point.gradient)
+            decrements.append(decrement := float(np.vdot(point.gradient, change)))
+            noise = point.rounding(None)
+            stalls, least = stalls + 1 if least <= decrement < noise else 0, min(least, decrement)
+            arrived = self.remaining(point, decrement) <= target(point.value)
+            is_spent = stalls > _PATIENCE or (self.rough and decrement < _FINEST * noise)
+            objective, reached = self.rough or self.exact, None
+            if not (arrived or is_spent):
+                reached, _ = line_search(objective, point, Move(change, decrement, 0), None)
+            if reached is None:
+                if self.rough is None:
+                    return point, "arrived" if arrived else "stalled"
+                self.rough, least = None, math.inf
+                point = self.exact(point.coef + change if arrived else point.coef)
+                continue
+            if is_first and point is start:
+                reached = _drawn_back(objective, point, reached)
+            pairs.add(reached.coef - point.coef, point.gradient - reached.gradient)
+            point = reached
+            if point.value - start.value > _STALE * abs(point.value):
+                return point, "stale"
+        return point, "stale" if min(decrements) < _BRISK * max(decrements[:5]) else "stalled"
 
 
 def _drawn_back(objective: Function, start: Point, reached: Point) -> Point:
