@@ -144,3 +144,17 @@ def test_complete_separation_is_found_by_the_shrunk_fit(monkeypatch):
     assert model.converged_
     assert [str(w.message) for w in quick] == [str(w.message) for w in plain]
     assert_allclose(model.coef_, expected.coef_, atol=1e-6)
+
+
+def test_products_may_leave_out_the_classes_that_rows_rule_out(monkeypatch):
+    X, y = simulated(1500, 6, 60, 30)
+    seen, bound = [], finish.first_order_bound
+    monkeypatch.setattr(
+        finish, "first_order_bound", lambda *a, **k: seen.append(a) or bound(*a, **k)
+    )
+    LogisticRegression(C=1e4).fit(X, y, sample_weight=1 + np.arange(1500) % 2)
+    objective, _, best = seen[-1]
+    curvature_of = objective.family.curvature_of(objective.rows, best.coef, objective.origin)
+    vector = np.random.default_rng(1).normal(size=best.coef.shape)
+    exact = objective.by_class(best.coef)[0](vector)
+    assert_allclose(objective._likely_times(curvature_of)(vector), exact, atol=1e-4)

@@ -13,11 +13,14 @@ from oddsmith.glm import preconditioner, single_precision
 from oddsmith.glm.bordered import BorderedCholesky, bordered_sums
 from oddsmith.glm.families import Family
 from oddsmith.glm.families.base import PerBlock, ValueAndGrad
+from oddsmith.glm.likely_classes import LikelyClasses, count_likely, likely_times
 from oddsmith.glm.preconditioner import LinearMap
 from oddsmith.glm.strategy import (
     dominant_factor,
+    has_few_likely,
     suits_class_blocks,
     suits_free_terms,
+    suits_likely_classes,
     suits_whole_blocks,
 )
 from oddsmith.linalg import WELL_CONDITIONED, Cholesky, Root, cholesky
@@ -33,6 +36,7 @@ _ROUGH_INDEPENDENCE = 3e-5  # A float32 Hessian steers well only above this.
 _DAMPING, _ROUGH_DAMPING = 1e-13, 1e-6  # They keep a step finite where terms repeat each other.
 _MOST_SLACK, _CLASS_SLACK = 1e4, 100.0
 _LEAST_CURVATURE = 1e-120  # Per squared unit of score. It keeps a step finite where all underflows.
+_LIKELY = 1e-6  # A probability that is never left out of a product.
 _MOST_QR_WORK = 5e11  # Multiplications.
 _DAMPED_SLACK = 1e8  # Damping hides the distance along the flattest directions.
 
@@ -227,11 +231,25 @@ class Objective:
     ) -> tuple[LinearMap, Curvature]:
         """The product with −∇², and a stand-in for its inverse, unless one is given."""
         curvature_of = self.family.curvature_of(self.rows, coef, self.origin)
+        product = self._likely_times(curvature_of) or partial(self._times, curvature_of)
 
         def times(vector: Floats) -> Floats:
-            return (self._times(curvature_of, vector) + self.penalty_grad(vector)) * self.free
+            return (product(vector) + self.penalty_grad(vector)) * self.free
 
         return times, guide or self._preconditioner(partial(self.family.variances, curvature_of))
+
+    def _likely_times(self, curvature_of: PerBlock) -> LinearMap | None:
+        """The product without the pairs whose curvature is nothing beside the ridge's."""
+        if not (self.penalty and suits_likely_classes(self)):
+            return None
+        ridge, rows = self.penalty.ridge[1:], self.rows
+        weight = rows.sum(_total_weight)
+        least = float((ridge / np.maximum(self.reach[1:] ** 2, 1e-300)).min()) / weight
+        least = min(least, _LIKELY)
+        if not has_few_likely(self, rows.sum(partial(count_likely, curvature_of, least))):
+            return None
+        parts = rows.map(partial(LikelyClasses.of, curvature_of, least, self.origin))
+        return partial(likely_times, list(parts))
 
     def _preconditioner(self, variances_of: PerBlock) -> Curvature:
         penalty = self.penalty
@@ -298,6 +316,10 @@ def _standardized(total: float, shift: Floats, inverse: Floats, gradient: Floats
     move[:, 1:] = (gradient[:, 1:] - gradient[:, :1] * shift) * inverse
     move[:, 0] = gradient[:, 0] / total - move[:, 1:] @ shift
     return move
+
+
+def _total_weight(block: Block) -> float:
+    return float(block.weights().sum())
 
 
 def _chosen_gram(curvature_of: PerBlock, terms: Indices, origin: Floats, block: Block) -> Floats:

@@ -51,6 +51,7 @@ _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than 
 _SINGLE_DIGITS = 9  # Larger or smaller values and weights could leave the range of float32.
 _MANY_CLASSES = 17
 _MANY_LEVELS = 700
+_PAIR_COST = 8  # Of a listed pair of a row and a class, against one in a dense pass.
 _NEARLY_SEPARATED = 0.2  # Of the null log-likelihood. More leaves many rows on the wrong side.
 _SMALL_CELLS = 500_000
 _FEW_UNKNOWNS = 200
@@ -195,6 +196,17 @@ def suits_class_blocks(objective: "Objective") -> bool:
 
 def _is_dense(rows: Rows) -> bool:
     return isinstance(rows, MemoryRows) and isinstance(rows.blocks[0].x, Dense)
+
+
+def suits_likely_classes(objective: "Objective") -> bool:
+    """Whether products may leave out the classes that rows have ruled out. It copies those rows."""
+    rows, (n_classes, size) = objective.rows, objective.free.shape
+    is_many = objective.family.n_reference > 0 and n_classes >= max(_MANY_CLASSES, size)
+    return is_many and _is_dense(rows) and rows.n_rows * size <= _MOST_GUIDE_CELLS
+
+
+def has_few_likely(objective: "Objective", n_pairs: int) -> bool:
+    return _PAIR_COST * n_pairs <= objective.rows.n_rows * len(objective.free)
 
 
 def suits_whole_blocks(objective: "Objective") -> bool:

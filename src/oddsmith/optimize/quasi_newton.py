@@ -26,7 +26,7 @@ LinearMap = Callable[[Floats], Floats]
 _STALE = 0.2  # Of the objective. After a larger gain, the preconditioner is renewed.
 _PAIRS = 6
 _LONGEST_ROUND = 40
-_BRISK = 0.02  # Of the decrement. After a whole round that leaves more, Newton-CG is quicker.
+_BRISK = 0.01  # Of the decrement. After a whole round that leaves more, Newton-CG is quicker.
 _PATIENCE = 5  # Steps without a new least decrement, where the gains drown in rounding.
 _FINEST = 1e-6  # Of the noise in the value: the decrement at which the gradient's noise takes over.
 
@@ -40,6 +40,7 @@ class QuasiNewton:
     rough: Function | None  # It is dropped once its digits are spent.
     preconditioner_at: Callable[[Floats, float], LinearMap]
     remaining: Callable[[Point, float], float]
+    _least: float = math.inf  # The least decrement of the last whole round.
 
     def maximize(self, coef: Floats, target: Tolerance, max_iter: int) -> Outcome:
         """It has not converged if it stalled or crawled, and Newton's method should go on."""
@@ -58,10 +59,10 @@ class QuasiNewton:
         self, point: Point, solve: LinearMap, target: Tolerance, *, is_first: bool
     ) -> tuple[Point, Literal["arrived", "stale", "stalled"]]:
         start, pairs = point, SecantPairs(_PAIRS, scales=True)
-        decrements, least, stalls = [], math.inf, 0
+        least, stalls = math.inf, 0
         for _ in range(_LONGEST_ROUND):
             change = pairs.solve(solve, point.gradient)
-            decrements.append(decrement := float(np.vdot(point.gradient, change)))
+            decrement = float(np.vdot(point.gradient, change))
             noise = point.rounding(None)
             stalls, least = stalls + 1 if least <= decrement < noise else 0, min(least, decrement)
             arrived = self.remaining(point, decrement) <= target(point.value)
@@ -81,7 +82,8 @@ class QuasiNewton:
             point = reached
             if point.value - start.value > _STALE * abs(point.value):
                 return point, "stale"
-        return point, "stale" if min(decrements) < _BRISK * max(decrements[:5]) else "stalled"
+        is_brisk, self._least = least < _BRISK * self._least, least
+        return point, "stale" if is_brisk else "stalled"
 
 
 def _drawn_back(objective: Function, start: Point, reached: Point) -> Point:
