@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression as Reference
 
 from oddsmith import ConvergenceWarning, LogisticRegression, OddsmithWarning, SeparationWarning
-from oddsmith.glm import finish, strategy
+from oddsmith.glm import finish, spanning_tree, strategy
 from oddsmith.glm.families import Multinomial
 
 
@@ -52,7 +52,9 @@ def test_no_penalty_in_raw_correlated_units():
     assert_allclose(model.predict_proba(raw), reference(X, y, np.inf).predict_proba(X), atol=1e-7)
 
 
-def test_tree_bound_covers_what_is_left(monkeypatch):
+@pytest.mark.parametrize("most_crossed", [10, 500])
+def test_tree_bound_covers_what_is_left(most_crossed, monkeypatch):
+    monkeypatch.setattr(spanning_tree, "_MOST_CROSSED", most_crossed)
     X, y = simulated(3000, 6, 60, 0.5)
     seen, bound = [], finish.tree_bound
     monkeypatch.setattr(finish, "tree_bound", lambda *a: seen.append(a) or bound(*a))

@@ -148,6 +148,7 @@ def _survey_all(problem: Problem, objective: Objective, warm: Floats | None) -> 
             objective = problem.objective(aliased=aliased)
             separation = _by_every_term(objective, complete=True)
             return Survey(objective, Start(shrunk.coef), aliased, separation, shrunk=shrunk)
+        warm = shrunk.coef
     if suits_tree(objective):
         return _survey_many_classes(problem, warm)
     if not can_factor(objective):

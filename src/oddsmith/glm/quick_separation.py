@@ -13,6 +13,7 @@ from oddsmith.glm.families.base import PerBlock
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.separation import SAFE_MARGIN
+from oddsmith.glm.spanning_tree import class_overlaps
 from oddsmith.glm.strategy import newton_direction
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.coded import Coded
@@ -131,11 +132,11 @@ def isolates_a_class(objective: Objective, coef: Floats) -> bool:
     that the separation is not complete.
     """
     curvature_of = partial(objective.family.curvature, coef, objective.origin)
-    overlaps = -objective.rows.sum(partial(objective.family.intercept_information, curvature_of))
+    overlaps = class_overlaps(objective, curvature_of)
     classes, closest = np.arange(len(coef)), divmod(int(overlaps.argmax()), len(coef))
     if _cuts_off(objective, classes == closest[0], np.isin(classes, closest)):
         return False
-    suspects = np.argsort(-overlaps.diagonal())[:_SUSPECTS]
+    suspects = np.argsort(overlaps.sum(axis=0))[:_SUSPECTS]
     return any(_cuts_off(objective, classes == k, classes >= 0) for k in suspects)
 
 

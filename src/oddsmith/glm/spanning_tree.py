@@ -17,10 +17,12 @@ from oddsmith.glm.objective import Objective
 from oddsmith.glm.products import grams
 from oddsmith.linalg import WELL_CONDITIONED, cholesky
 from oddsmith.matrix.block import Block
+from oddsmith.matrix.rows import MemoryRows
 from oddsmith.optimize.acceptance import Certificate
 from oddsmith.optimize.point import Point
 from oddsmith.typedefs import Floats, Indices
 
+_MOST_CROSSED = 500  # Classes. With more, the products of all pairs cost many passes.
 _MOST_FALL = 0.5
 _WEAKEST = 1e-12  # Of the strongest edge. The gradient's rounding hides what a weaker one carries.
 
@@ -31,12 +33,11 @@ def tree_bound(objective: Objective, point: Point, _tolerance: float = 0.0) -> C
     if not isinstance(objective.family, Multinomial):
         return unknown
     curvature_of = objective.family.curvature_of(rows, point.coef, origin)
-    overlaps = -rows.sum(partial(objective.family.intercept_information, curvature_of))
+    overlaps = class_overlaps(objective, curvature_of)
     children, parents = _strongest_tree(overlaps)
-    strengths = overlaps[children, parents]
-    if not strengths.min() > _WEAKEST * strengths.max():
-        return unknown
     matrices = rows.sum(partial(_edge_grams, curvature_of, children, parents, origin))
+    if not matrices[:, 0, 0].min() > _WEAKEST * matrices[:, 0, 0].max():
+        return unknown
     if objective.penalty:  # On centred coefficients, a ridge is a sum over pairs too.
         matrices += np.diag(objective.penalty.ridge / len(overlaps))
     flows, decrement, fall = point.gradient[:, free], 0.0, 0.0
@@ -49,6 +50,21 @@ def tree_bound(objective: Objective, point: Point, _tolerance: float = 0.0) -> C
         decrement, fall = decrement + float(step @ flows[child]), max(fall, move)
         flows[parent] += flows[child]
     return unknown._replace(bound=2 * decrement / (1 - fall))  # An edge moves both its classes.
+
+
+def class_overlaps(objective: Objective, curvature_of: PerBlock) -> Floats:
+    """Σ w·pₖ·pⱼ for each two classes, and 0 for a class with itself. With very many, a row's label
+    stands in for one of the probabilities, which is enough to rank them."""
+    n_classes, rows = len(objective.free), objective.rows
+    if n_classes <= _MOST_CROSSED or not isinstance(rows, MemoryRows):
+        overlaps = -rows.sum(partial(objective.family.intercept_information, curvature_of))
+    else:
+        overlaps = np.zeros((n_classes, n_classes))
+        for block in rows.blocks:
+            np.add.at(overlaps, block.codes, (curvature_of(block) * (block.weights() / 2)).T)
+        overlaps += overlaps.T
+    np.fill_diagonal(overlaps, 0)
+    return overlaps
 
 
 def _strongest_tree(overlaps: Floats) -> tuple[Indices, Indices]:
