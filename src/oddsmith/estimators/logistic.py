@@ -292,8 +292,8 @@ class LogisticRegression(FittedLogistic, LogisticOptions):
                 return self
         return self._partial_fit(inputs, classes, Run(generator=generator))
 
-    @property
-    def _model(self) -> Model[LogisticFit]:  # type: ignore[misc]
+    @property  # type: ignore[misc]
+    def _model(self) -> Model[LogisticFit]:
         """Batches that wait are swept when the model is first needed."""
         try:
             held: Model[LogisticFit] | Backlog = self.__dict__["_model"]
