@@ -11,7 +11,7 @@ from scipy.special import softmax
 from oddsmith import LogisticRegression
 from oddsmith.glm import existence, fit, solve
 from oddsmith.matrix.block import Block
-from oddsmith.matrix.coded import Coded, Factor, Layout
+from oddsmith.matrix.coded import Coded, CodedCategory, Layout
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.forms import coded_if_quicker
 from oddsmith.matrix.rows import MemoryRows
@@ -115,7 +115,7 @@ def test_one_row_can_rule_codes_out(cells):
 
 def test_an_average_level_is_as_far_as_its_shares():
     """The search for separation tells rounding from a margin by these distances."""
-    layout = Layout(3, np.array([0]), (Factor(1, np.array([0.5, 0.3, 0.2])),))
+    layout = Layout(3, np.array([0]), (CodedCategory(1, np.array([0.5, 0.3, 0.2])),))
     x, scale = layout.design(np.arange(4.0)[:, None], [np.arange(4)]), np.array([1.0, 2, 3])
     for origin in (np.zeros(3), np.array([1, 0.4, 0.1])):
         np.testing.assert_allclose(x.distances(scale, origin), (x.array() - origin) ** 2 @ scale)
