@@ -63,6 +63,7 @@ def test_the_textbook_confusion_tables(threshold, expected):
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianNB()])
 def test_metrics_match_scikit_learn(estimator, n_classes):
+    pytest.importorskip("sklearn", "1.7")  # Earlier ones take no matrix for a Brier score.
     X, y = simulated(600, 3, n_classes)
     model = estimator.fit(X[:300], y[:300])
     weight, probabilities = np.random.default_rng(0).random(600), model.predict_proba(X)

@@ -318,6 +318,7 @@ def test_a_formula_applies_to_the_models_that_are_named():
 
 
 def test_another_library_is_not_spared_its_worst_rows():
+    pytest.importorskip("sklearn", "1.8")  # Earlier ones divide a covariance by n − 1.
     X, y = np.random.default_rng(0).normal(size=(600, 2)), np.arange(600) % 3
     X[y == 1] += 12
     y[0] = 1

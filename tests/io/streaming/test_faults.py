@@ -1,6 +1,7 @@
 """What goes wrong while streaming is named, and leaves nothing behind."""
 
 import gc
+import gzip
 import os
 import sys
 import tempfile
@@ -124,7 +125,7 @@ def test_no_rows_and_no_files(tmp_path):
 def test_temporary_files_are_gone_afterwards(tmp_path, monkeypatch, ending):
     (folder := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    LOANS.write_csv(tmp_path / "a.csv.gz", compression="gzip")
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(LOANS.write_csv().encode()))
     seen = []
 
     def held():

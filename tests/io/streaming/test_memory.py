@@ -1,5 +1,6 @@
 """The choice to stream, and the command on streamed files."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -34,7 +35,7 @@ def command(line):
 
 @pytest.mark.parametrize("path", ["a.csv", "a.csv.gz", "a.parquet"])
 def test_the_size_in_memory_decides(monkeypatch, path):
-    LOANS.write_csv("a.csv.gz", compression="gzip")
+    Path("a.csv.gz").write_bytes(gzip.compress(LOANS.write_csv().encode()))
     LOANS.write_parquet("a.parquet")
     for allowed, streamed in (("100 kB", True), ("0.5MiB", False)):
         monkeypatch.setenv("ODDSMITH_MEMORY", allowed)
@@ -98,7 +99,7 @@ def test_progress_names_each_pass():
 def test_more_gzipped_parts_than_the_limit_on_open_files():
     resource = pytest.importorskip("resource")
     for number, part in enumerate(LOANS.iter_slices(5)):
-        part.write_csv(f"part{number}.gz", compression="gzip")
+        Path(f"part{number}.gz").write_bytes(gzip.compress(part.write_csv().encode()))
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
     try:
