@@ -142,6 +142,7 @@ def test_raise_names_the_first_gap():
         ("v", [f"p{row}" for row in range(60)], "identifier"),
         ("v", [f"{row:04}" for row in range(60)], "identifier"),
         ("Unnamed: 0", range(60), "unnamed"),
+        ("__null_dask_index__", range(60), "unnamed"),
         ("", range(60), "unnamed"),
         ("v", [None] * 60, "empty"),
         ("v", [" "] * 60, "empty"),

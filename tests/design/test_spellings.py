@@ -61,6 +61,8 @@ def test_a_month_is_its_first_day(spelling):
     [
         [f"{year}-{(year + 1) % 100:02}" for year in range(1998, 2014)],
         [f"Apr-{day:02}" for day in range(1, 31)],
+        ["Mar-03", "Mar-10", "Mar-17", "Apr-01"],
+        ["0.5", "1.5", "2.5", ">2.5"],
         ["Oct-14", "Oct-14", "Oct-14", "15-19", "20-24"],
         ["2000-1", "2000-2", "2001-1"],
         ["Market 2020", "Market 2021"],
@@ -86,13 +88,30 @@ def test_numbers_that_are_mostly_past_a_limit_are_refused(bounds, tmp_path):
             learnt(X, "status")
 
 
+def test_a_few_measurements_among_limits_are_refused():
+    with pytest.raises(DataError, match=r"`v` holds numbers, but .* has `>4\.5`"):
+        learnt(with_column(["0.7", "1.2", "2.9", "4.1", *[">4.5"] * 116]), "status")
+
+
+def test_no_and_yes_take_booleans_but_not_codes():
+    table = TABLE.with_columns(owner=pl.Series([("no", "yes")[owns] for owns in TABLE["owner"]]))
+    model = LogisticRegression().fit(table, "status")
+    with pytest.warns(DataWarning, match="as booleans"):
+        np.testing.assert_allclose(model.predict_proba(TABLE), model.predict_proba(table))
+    assert model.flags(table.with_columns(owner=1))["unseen_level"].all()
+
+
 @pytest.mark.parametrize("words", [("f", "t"), ("No", "Yes"), ("N", "Y")])
-def test_words_stand_for_a_boolean_in_the_model_and_its_export(words):
-    model = LogisticRegression().fit(TABLE, "status")
-    worded = TABLE.with_columns(owner=pl.Series([words[owns] for owns in TABLE["owner"]]))
+@pytest.mark.parametrize("fitted", [(False, True), ("False ", "true")], ids=["boolean", "text"])
+def test_words_stand_for_a_boolean_in_the_model_and_its_export(words, fitted):
+    table, worded = (
+        TABLE.with_columns(owner=pl.Series([pair[owns] for owns in TABLE["owner"]]))
+        for pair in (fitted, words)
+    )
+    model = LogisticRegression().fit(table, "status")
     with pytest.warns(DataWarning, match="In `owner`, read words such as .* as booleans"):
         found = model.predict_proba(worded)
-    np.testing.assert_allclose(found, model.predict_proba(TABLE))
+    np.testing.assert_allclose(found, model.predict_proba(table))
     with sqlite3.connect(":memory:") as base:
         base.execute(f"CREATE TABLE data ({', '.join(worded.columns)})")
         base.executemany("INSERT INTO data VALUES (?, ?, ?, ?, ?)", worded.rows())

@@ -16,7 +16,7 @@ from oddsmith.design.terms.term import CleanTable
 from oddsmith.errors import DataError
 from oddsmith.io.columns import Column, Numbers, Words, any_of, as_words
 from oddsmith.io.notation import compact_dates, parse_dates, parse_numbers
-from oddsmith.io.spelling import fold, truth_of
+from oddsmith.io.spelling import fold
 from oddsmith.io.table import LONG, Table
 from oddsmith.io.text import among, trimmed
 from oddsmith.matrix.coded import Coded
@@ -107,10 +107,10 @@ def _level_codes(feature: Category, words: Words, table: Table) -> Cleaned:
         marked = among(trimmed(words.spellings), table.notation.missing_markers)
         found = [_MISSING if m and at < 0 else at for m, at in zip(marked, found, strict=True)]
     alias = ""
-    if _UNSEEN in found and feature.source == "boolean":
+    if _UNSEEN in found and feature.synonyms:
         for at in np.flatnonzero(np.equal(found, _UNSEEN) & (words.counts() > 0)).tolist():
-            if (level := str(truth_of(keys[at]))) in feature.levels:
-                found[at], alias = feature.levels.index(level), words.spellings[at]
+            if keys[at] in feature.synonyms:
+                found[at], alias = feature.synonyms[keys[at]], words.spellings[at]
     codes = words.by_row(found, _MISSING, np.int32)
     if codes.min(initial=0) >= 0:
         return Cleaned(codes, alias=alias)

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from oddsmith.io.spelling import DateOrder, fold
+from oddsmith.io.spelling import TRUTH_PAIRS, DateOrder, fold, truth_of
 from oddsmith.matrix.design_matrix import Bounds
 from oddsmith.typedefs import Floats, Mask
 
@@ -45,6 +45,16 @@ class Category:
     def positions(self) -> Mapping[str, int]:
         """Each level's position, by its folded spelling."""
         return {fold(level): position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def synonyms(self) -> Mapping[str, int]:
+        """For levels such as no and yes, the other words for them. A 1 could be the code of no."""
+        pairs = [pair for pair in TRUTH_PAIRS if pair[0].isalpha()]
+        if self.source != "boolean" and tuple(sorted(self.positions)) not in pairs:
+            return {}
+        own = {truth_of(level): position for level, position in self.positions.items()}
+        words = (word for pair in pairs for word in pair if word not in self.positions)
+        return {word: own[truth_of(word)] for word in words if truth_of(word) in own}
 
     def indicator(self, level: int, codes: Values) -> Floats:
         by_code = np.zeros(len(self.levels) + 1)

@@ -31,6 +31,7 @@ _DAY_AND_YEAR = re.compile(
     r"\b\d\d?\W+[^\W\d]{3,}\W+(\w\w )?(19|20)\d\d\b|\d\d:\d\d.*(19|20)\d\d\b|\d{4}-\d\d-\d\d"
 )
 _BOUND = re.compile(r"(?:[<>]=?|[≤≥]) ?-?[\d.,]*\d")
+_FRACTION = re.compile(r"-?\d*[.,]\d+")
 _MASKED = re.compile(r"\d+[xX*#•]+")
 _MEASUREMENT = re.compile(r"[-+]?\d+(?:[.,]\d{3})*(?:[.,]\d+)? ?([^\d\s.,][^\d\s]{0,7})?")
 
@@ -90,12 +91,16 @@ def _is_identifier(tally: Tally) -> bool:
 def _refuse_bounds(name: str, profile: ColumnProfile, notation: Notation) -> None:
     """A laboratory writes >4.5 or "below 0.5" for what it cannot measure, perhaps in most rows."""
     reading = profile.readings["number"]
-    if len(profile.tally.rows) <= FEW_LEVELS or not reading.first_stray:
+    if not reading.first_stray:
         return
     spellings = [text.strip() for text in profile.tally.rows]
     bounds = sum(_BOUND.fullmatch(text) is not None for text in spellings)
     if not (bounds or reading.rows):
         return
+    if len(spellings) <= FEW_LEVELS:  # Levels such as 1, 2 and >2 are whole, or repeat.
+        lone = [text for text, n in profile.tally.rows.items() if n == 1]
+        if not bounds or sum(_FRACTION.fullmatch(text.strip()) is not None for text in lone) < 3:
+            return
     words = sum(number_in(text.replace(",", "")) is None for text in spellings)
     if words <= 3 or (bounds and words - bounds < 0.2 * len(spellings)):
         raise not_a_number(name, *reading.first_stray, notation, at_fit=True)
@@ -172,7 +177,9 @@ def _only_resemble_months(reading: NumberStats, tally: Tally) -> bool:
     if all(re.fullmatch(r"\d{4}[-/]\d\d", text) for text in months):
         return all((int(text[:4]) + 1) % 100 == int(text[5:]) for text in months)
     ends = {int(text[-2:]) for text in months if re.fullmatch(r"[a-z]+-\d\d", text)}
-    return bool(ends) and 1 <= min(ends) <= max(ends) - 20 <= 11
+    if not ends or min(ends) < 1 or max(ends) > 31:
+        return False
+    return max(ends) - min(ends) >= 20 or len({text[:3] for text in months}) < min(len(ends), 3)
 
 
 def _refuse_measurements(name: str, tally: Tally, notation: Notation) -> None:

@@ -28,7 +28,7 @@ from oddsmith.matrix.class_counts import are_sampling
 from oddsmith.notices import option
 
 FEWEST_MISSING = 20  # For a missing indicator. With fewer, it is often separated.
-_UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
+_UNNAMED = re.compile(r"\s*|Unnamed: \d+(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass(frozen=True)

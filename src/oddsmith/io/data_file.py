@@ -105,7 +105,9 @@ class DataFile(os.PathLike[str]):
     def _expect(self, style: FileStyle | None) -> None:
         """Take a model's training file as a guide, unless this one has been read already."""
         if style and not vars(self).keys() & {"table", "stream"}:
-            self.options = replace(self.options, usual=style)
+            value_labels = self.options.value_labels and style.value_labels
+            usual = style if style.header else None
+            self.options = replace(self.options, usual=usual, value_labels=value_labels)
 
     @property
     def name(self) -> str:

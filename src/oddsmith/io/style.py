@@ -1,4 +1,4 @@
-"""How a text file was written. A model keeps its training file's, and must not load Polars."""
+"""How a file was written. A model keeps its training file's, and must not load Polars."""
 
 import codecs
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ class FileStyle:
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None  # Unless it was Unicode.
+    value_labels: bool = True  # If not, codes were read in their place.
 
     def __post_init__(self) -> None:
         if not (is_separator(self.separator) and is_encoding(self.encoding)):

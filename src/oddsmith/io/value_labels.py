@@ -18,11 +18,16 @@ from oddsmith.io.columns import Column, Words, spell
 from oddsmith.notices import option
 from oddsmith.typedefs import Floats
 
-_NO_ANSWER = re.compile(
-    r"(?i)\b(?:refus\w*|declined|missing|unknown|inap\w*|skipped|omitted|no (?:answer|response)"
-    r"|(?:do not|don\W?t|does not|doesn\W?t) (?:know|apply)|prefer not|non-?response"
+_PHRASE = (
+    r"(?:refus\w*|declined|missing|unknown|inapp?(?:licable)?|skipped|omitted|non-?response"
+    r"|(?:do not|don\W?t|does not|doesn\W?t) (?:know|apply)|prefer not|no (?:answer|response)"
     r"|not (?:sure|known|applicable|answered|asked|ascertained|available|stated|reported"
-    r"|recorded|in universe))\b|^\W*(?:\d+\W+)?(?:dk|na|n/a|dk/na|iap|niu)\W*$"
+    r"|recorded|in universe))\b"
+)
+_MENTION = re.compile(rf"(?i)\b{_PHRASE}")
+_NO_ANSWER = re.compile(
+    rf"(?i)^\W*(?:\d+\W+)?(?:{_PHRASE}(?: to \w+| data| values?)?\s*(?:$|[^\w\s])"
+    r"|(?:dk|na|n/a|dk/na|iap|niu)\W*$)"
 )
 _USUAL_GAP = re.compile(r"9+[5-9]|([678])\1+")
 _SHORT_GAPS = (7, 8, 9)
@@ -45,7 +50,7 @@ class ValueLabels:
         bare = [code for code in present if code not in labels and code != ""]
         if isinstance(next(iter(labels)), str):
             return cls(labels, levels, len(bare) <= len(labels))
-        gaps = tuple(code for code, label in labels.items() if _NO_ANSWER.search(label))
+        gaps = tuple(code for code in labels if _says_no_answer(code, labels))
         others = [code for code in labels if code not in gaps]
         doubtful = tuple(code for code in others if _looks_like_a_gap(code, labels, bare))
         named = [code for code in others if code in present and code not in doubtful]
@@ -120,14 +125,27 @@ class ValueLabels:
                 )
 
 
+def _says_no_answer(code: float, labels: Mapping[Any, str]) -> bool:
+    """As "Refused" does, but not 0 = "No teeth missing" or -5 = "Declined a lot"."""
+    if _NO_ANSWER.match(labels[code]):
+        return True
+    return _MENTION.search(labels[code]) is not None and _is_usual_gap(code, labels)
+
+
+def _is_usual_gap(code: float, labels: Mapping[Any, str]) -> bool:
+    """As -1, 99 and 888 are, but not the -5 of a scale that ends at 5."""
+    is_negative = code < 0 and (-code not in labels or code <= -7)
+    return is_negative or _USUAL_GAP.fullmatch(spell(abs(code))) is not None
+
+
 def _looks_like_a_gap(code: float, labels: Mapping[Any, str], bare: Sequence[float]) -> bool:
-    """As -1, 99 and 888 do, unless the label restates the number, as in "99 or older"."""
+    """By its code or its words, unless the label restates the number, as in "99 or older"."""
     digits = spell(abs(code))
     if digits in re.findall(r"\d+", re.sub(r"^\W*\d+(?:[.:)\]]| [-=]) *(?=\D)", "", labels[code])):
         return False
-    if code < 0:
-        return -code not in labels or _USUAL_GAP.fullmatch(digits) is not None or code <= -7
+    if code > 1 and _MENTION.search(labels[code]):
+        return True
     if code in _SHORT_GAPS:  # Unless it is the end of a scale.
         is_end = code == max(labels) and sum(other < min(_SHORT_GAPS) for other in labels) == 1
         return len(bare) > 2 and max(bare) < code - 1 and not is_end
-    return _USUAL_GAP.fullmatch(digits) is not None
+    return _is_usual_gap(code, labels)

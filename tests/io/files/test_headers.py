@@ -58,6 +58,40 @@ def test_numbers_may_name_columns(names, saved):
     assert saved(f"{names}\n{rows}").header.names == names.split(",")
 
 
+@pytest.mark.parametrize("names", ["A,B,grade", "1990,2015,grade"])
+def test_names_may_look_like_their_values_if_the_target_is_named(names, saved):
+    values = "ABC" if names[0] == "A" else ["1200", "2400", "3100"]
+    rows = "".join(f"{values[n % 3]},{values[n % 2]},{'pf'[n % 5 > 1]}\n" for n in range(40))
+    assert saved(f"{names}\n{rows}").header.names == names.split(",")
+    with pytest.raises(DataError, match="holds data"):
+        learnt(saved("0,1,p\n1,1,f\n0,0,p\n1,0,f\n"), "p")
+
+
+@pytest.mark.parametrize("last", ["sick", "2021"])
+def test_a_header_of_numbers_repeats_only_where_its_numbers_do(last, saved):
+    values = ("well", "sick") if last == "sick" else (0, 1)
+    text = f"2019,2020,{last}\n" + "".join(f"{n},{n % 7},{values[n % 2]}\n" for n in range(150))
+    assert learnt(saved(text, header_line=1), last)[0].rows.n_rows == 150
+    assert learnt(saved(text * 2, header_line=1), last)[0].rows.n_rows == 300
+
+
+def test_a_header_above_every_row_is_skipped(saved):
+    header, *lines = WORDS.write_csv().splitlines(keepends=True)
+    assert "repeat its header" in assert_same_rows(saved(header + header.join(lines)), WORDS)
+
+
+def test_a_title_and_a_footnote_do_not_make_spaces_the_separator(saved):
+    text = "Our loan survey\n" + WORDS.write_csv(separator="\t") + "Source: our books\n"
+    assert "Left out the end" in assert_same_rows(saved(text), WORDS)
+
+
+def test_a_first_row_of_new_levels_is_scored(saved, tmp_path):
+    model = reloaded(saved(WORDS.write_csv()), "status", tmp_path)
+    text = WORDS.drop("status").write_csv().replace("\n", "\nabroad,partly\n", 1)
+    with pytest.warns(oddsmith.DataWarning, match="2 unseen levels"):
+        assert len(model.predict(saved(text))) == 121
+
+
 def test_a_repeated_header_and_a_surveys_questions_are_skipped(saved):
     header, *lines = WORDS.write_csv().splitlines(keepends=True)
     top = header + QUESTIONS

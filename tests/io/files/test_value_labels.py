@@ -10,7 +10,7 @@ import polars as pl
 import pyreadstat
 import pytest
 
-from oddsmith import DataFile, LogisticRegression
+from oddsmith import DataFile, LogisticRegression, load, save
 from oddsmith.errors import DataError, DataWarning
 from oddsmith.io.columns import Numbers
 from oddsmith.io.streaming import files
@@ -85,6 +85,10 @@ def test_the_last_label_of_a_target_is_the_event():
         (range(1, 10), {1: "low", 9: "high"}, None),
         (range(-3, 4), {-3: "bad", 3: "good"}, None),
         (range(8), {0: "none", 1: "one"}, None),
+        (range(8), {0: "No teeth missing"}, None),
+        (range(11), {0: "Not sure at all", 10: "Quite sure"}, None),
+        (range(-5, 6), {-5: "Declined a lot", 5: "Grew a lot"}, None),
+        (range(1, 8), {1: "Very inappropriate", 7: "Very apt"}, None),
         (range(80, 100), {99: "99 or older"}, None),
     ],
 )
@@ -124,6 +128,21 @@ def test_a_code_that_may_be_a_gap_must_be_settled(code, most):
     np.testing.assert_allclose(model.predict_proba(path), expected.predict_proba(plain))
     one = model.predict_proba(stata([code], labels))
     np.testing.assert_allclose(one, model.predict_proba({"x": [None]}))
+
+
+@pytest.mark.parametrize("stream", [None, True])
+def test_a_model_remembers_that_it_read_codes(stream):
+    codes = pl.DataFrame({"x": np.resize([1, 2, 3, 4, 99], N)})
+    path = stata(codes["x"].to_numpy(), {1: "N", 2: "S", 99: "Refused"})
+    for categorical in None, ["x"]:
+        save(fit(DataFile(path, value_labels=False, stream=stream), categorical=categorical), "m")
+        found = load("m").predict_proba(DataFile(path, stream=stream))
+        np.testing.assert_allclose(found, load("m").predict_proba(codes))
+
+
+def test_a_label_that_only_mentions_a_gap_must_be_settled():
+    with pytest.raises(DataError, match="32 is labelled `All teeth missing`"):
+        fit(stata(AGE % 33, {32: "All teeth missing"}))
 
 
 def test_the_model_decides_what_a_labelled_column_of_new_rows_is():

@@ -138,6 +138,10 @@ def _is_spaced(lines: list[str], name: str, rival: str, rival_rows: int) -> bool
     """Whether runs of blanks set the columns apart. Text has spaces too, so this asks for more."""
     if rival_rows and rival != "\t" and rival in lines[0]:
         return False
+    if rival_rows and rival == "\t":  # A title and a footnote have spaces, and no tabs.
+        tabbed = [at for at, line in enumerate(lines) if "\t" in line]
+        is_header = not any(map(grid.NUMBER.fullmatch, lines[tabbed[0]].split()))
+        lines = lines[tabbed[0] if is_header else 0 : tabbed[-1] + 1]
     rows = [cells for _, cells in records_in(lines, " ", name, strict=False)]
     width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
     if width < 2 or count < 0.9 * (len(rows) - 1):

@@ -22,6 +22,8 @@ _DEEPEST_HEADER = 50  # Rows.
 _MOST_CAPTIONS = 2  # Rows.
 _JUDGED = 100  # Columns.
 _REMEMBERED = 20  # Cells.
+_MANY = 20  # Values.
+_QUANTITY = re.compile(rf"(?:[<>]=?|[≤≥])? ?{NUMBER.pattern}|[-+]?(?i:inf)")
 _AROUND = '\ufeff" \t'  # What a file that was appended to another brings along.
 
 
@@ -77,22 +79,28 @@ class Header:
             return None
         named = [at for at, title in enumerate(self.titles[: frame.width]) if title]
         texts = [at for at in named if frame.dtypes[at] == pl.String]
-        if not texts or any(not NUMBER.fullmatch(self.titles[at]) for at in {*named} - {*texts}):
+        numbers = {at: self.titles[at] for at in {*named} - {*texts}}
+        if not all(map(NUMBER.fullmatch, numbers.values())):
             return None  # The usual case: a column held nothing but numbers.
         rows = [
             [cell.strip(_AROUND).lower() for cell in row] for row in (self.titles, *self.captions)
         ]
         suspects, cells = pl.int_range(frame.height, eager=True), {""}.union(*rows)
-        for at in texts:
-            column = frame.to_series(at).gather(suspects).str.strip_chars(_AROUND)
-            column = column.fill_null("").str.to_lowercase()
-            if (suspects := suspects.filter(column.is_in(list(cells)))).is_empty():
+        for at in named:
+            column = frame.to_series(at).gather(suspects)
+            if at in numbers:
+                title = pl.Series([numbers[at]]).cast(pl.Float64, strict=False)
+                is_like = column.cast(pl.Float64) == title
+            else:
+                column = column.str.strip_chars(_AROUND).fill_null("").str.to_lowercase()
+                is_like = column.is_in(list(cells))
+            if (suspects := suspects.filter(is_like)).is_empty():
                 return None
         known = [[row[at] if at < len(row) else "" for at in texts] for row in rows]
         found = np.zeros(frame.height, bool)
-        for row, raw in zip(suspects, frame[suspects, texts].iter_rows(), strict=True):
-            values = [(cell or "").strip(_AROUND).lower() for cell in raw]
-            found[row] = values in known and any(values)
+        for row, raw in zip(suspects, frame[suspects].iter_rows(), strict=True):
+            values = [(raw[at] or "").strip(_AROUND).lower() for at in texts]
+            found[row] = values in known and any([*values, *numbers.values()])
             if not found[row] and sorted(values) == sorted(known[0]):
                 raise DataError(
                     f"The header is repeated on {locate(row)}, with the columns in another order. "
@@ -173,15 +181,24 @@ def _is_case(records: Sequence[Record], options: ReadOptions) -> bool:
         is_series = steps == {1} or (len(values) > 2 and len(steps) == 1 and min(steps) > 0)
     if len(records) > 2 and first == records[1][1] == records[2][1]:  # The rows are sorted.
         return True
-    votes = -1 if is_series else 0
+    if columns and _names_classes(*columns[-1][:2]):
+        return False
+    votes = 0
     for cell, below, is_numeric in columns:
         if is_numeric:
-            votes += 0 if is_series else 1 if _is_near(cell, below) else -1
+            votes += -1 if not _is_near(cell, below) else 0 if is_series else 1
         elif _shape(cell) in map(_shape, below):
             votes += 1
         elif len(below) <= below.total() / 4:
             votes -= 1
     return votes > 0
+
+
+def _names_classes(cell: str, below: Counter[str]) -> bool:
+    """A new word above a few common values, as a target has. It outweighs names that look like
+    their columns' values, such as `A` above grades, or 1990 above incomes."""
+    is_common = 1 < len(below) <= below.total() / 10 and min(below.values()) > 1
+    return is_common and _shape(cell) not in map(_shape, below) and not NUMBER.fullmatch(cell)
 
 
 def _are_numbers(values: Counter[str]) -> bool:
@@ -206,11 +223,13 @@ def _is_caption(body: Sequence[Record], options: ReadOptions, *, is_first: bool)
         filled = [cell for cell in first[:_REMEMBERED] if cell]
         if sum(cell in known for cell in filled) > len(filled) / 2:
             return True
+    elif options.usual and not any(_cells_in(first, numeric_columns(body[1:], options))):
+        return False  # The training file had no such row, and a row to score may well be new.
     chance, telling = 1.0, 0
     for cell, below in zip(first, _columns(body[1:], options), strict=False):
         if _is_gap(cell, options) or not below:
             continue
-        if cell in below or NUMBER.fullmatch(cell) or _shape(cell) in map(_shape, below):
+        if cell in below or _QUANTITY.fullmatch(cell) or _shape(cell) in map(_shape, below):
             return False
         words = [rows for text, rows in below.items() if not NUMBER.fullmatch(text)]
         novelty = (words.count(1) + 1) / (below.total() + 1)  # Good and Turing's estimate.
@@ -226,12 +245,19 @@ def _is_distinct(
     """Columns `smoker` and `sick` may well hold a row `smoker,sick`."""
     if sum(map(bool, titles)) < 2:
         return False
-    is_seldom = 4 * len(cases) > 3 * n_rows
-    return any(
-        fold(title) not in map(fold, below) and (is_seldom or _are_numbers(below))
-        for title, below in zip(titles, _columns(cases, options), strict=False)
-        if title
-    )
+    named = [pair for pair in zip(titles, _columns(cases, options), strict=False) if pair[0]]
+    absent = [(title, below) for title, below in named if _is_foreign(title, below)]
+    if 4 * len(cases) > 3 * n_rows:
+        return bool(absent)
+    is_log = sum(len(below) > 1 for _, below in absent) == len(named) > 0  # Added to row by row.
+    return is_log or any(_are_numbers(below) for _, below in absent)
+
+
+def _is_foreign(title: str, below: Counter[str]) -> bool:
+    """Among a few scores, one that has not come yet may come further down."""
+    if NUMBER.fullmatch(title) and 0 < len(below) <= _MANY and _is_near(title, below):
+        return False
+    return fold(title) not in map(fold, below)
 
 
 def _positions(width: int, name: str, options: ReadOptions) -> Sequence[int]:

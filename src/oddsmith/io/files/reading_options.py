@@ -38,7 +38,9 @@ class ReadOptions:
 
     def notation(self, *, untyped: bool) -> Notation:
         known = self.decimal is not None or not untyped
-        return Notation(True, untyped, self.na, self.decimal or ".", self.date_order, known)
+        style = None if self.value_labels else FileStyle((), value_labels=False)
+        decimal = self.decimal or "."
+        return Notation(True, untyped, self.na, decimal, self.date_order, known, style=style)
 
     def _require(self, name: str, usable: bool, expected: str) -> None:
         if not usable:

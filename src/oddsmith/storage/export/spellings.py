@@ -25,20 +25,21 @@ def _lower_cases() -> Mapping[str, str]:
     return {letter: letter.lower() for letter in letters if letter.lower() != letter} | {"ς": "σ"}
 
 
-def text_keys(category: Category) -> list[str]:
-    """Each level, folded."""
+def text_keys(category: Category) -> list[list[str]]:
+    """Each level, folded, and then its synonyms."""
     keys = [fold(level).replace("ς", "σ") for level in category.levels]
     if len(set(keys)) < len(keys):
         raise ExportError(
             f"`{category.name}` has levels that differ only in the form of a sigma, which an "
             "export cannot tell apart. Give them one spelling, and fit again."
         )
-    return keys
+    others = category.synonyms
+    return [[key, *(word for word in others if others[word] == at)] for at, key in enumerate(keys)]
 
 
-def foreign_capitals(keys: Iterable[str]) -> list[tuple[str, str]]:
+def foreign_capitals(keys: Iterable[Iterable[str]]) -> list[tuple[str, str]]:
     """The characters outside ASCII that could fold into one of the keys, with what they fold to."""
-    letters = set("".join(keys))
+    letters = set("".join(map("".join, keys)))
     return [(c, low) for c, low in _lower_cases().items() if low[0] in letters and not c.isascii()]
 
 
@@ -60,7 +61,7 @@ def level_patterns(category: Category) -> Iterator[tuple[str, int]]:
 
     Each stands for one bit, so a run of levels takes about log₂ of its length.
     """
-    patterns = [_any_case(key) for key in text_keys(category)][::-1]
+    patterns = ["|".join(map(_any_case, keys)) for keys in text_keys(category)][::-1]
     for first in range(0, len(patterns), _RUN):
         run = patterns[first : first + _RUN]
         if first:

@@ -302,7 +302,7 @@ class _Writer:
             if step.category.source == "boolean":
                 keys = [_BOOLEANS[level] for level in step.category.levels]
             elif step.is_text:
-                keys = [[key] for key in text_keys(step.category)]
+                keys = text_keys(step.category)
             else:
                 keys = value_keys(step.category)
             forms = ("= {}", "IN ({})")

@@ -78,6 +78,7 @@ class FileStyleRecord(Record, frozen=True):
     separator: str | None
     decimal: Literal[".", ","] | None
     encoding: str | None
+    value_labels: bool
 
 
 class SchemaRecord(Record, frozen=True):
