@@ -6,7 +6,13 @@ from numpy.testing import assert_allclose
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression as Reference
 
-from oddsmith import ConvergenceWarning, LogisticRegression, OddsmithWarning, SeparationWarning
+from oddsmith import (
+    ConvergenceWarning,
+    LogisticRegression,
+    OddsmithWarning,
+    SeparationWarning,
+    logistic_path,
+)
 from oddsmith.glm import finish, spanning_tree, strategy
 from oddsmith.glm.families import Multinomial
 
@@ -160,3 +166,10 @@ def test_products_may_leave_out_the_classes_that_rows_rule_out(monkeypatch):
     vector = np.random.default_rng(1).normal(size=best.coef.shape)
     exact = objective.by_class(best.coef)[0](vector)
     assert_allclose(objective._likely_times(curvature_of)(vector), exact, atol=1e-4)
+
+
+def test_a_ridge_path_has_the_fit_of_each_penalty():
+    X, y = simulated(1500, 6, 60, 0.7)
+    path = logistic_path(X, y, Cs=[0.01, 10], l1_ratio=0, standardize=False)
+    for C, coef in zip(path.Cs, path.coefs, strict=True):
+        assert_allclose(coef, LogisticRegression(C=C).fit(X, y).coef_, atol=1e-5)

@@ -18,6 +18,7 @@ from oddsmith.glm.lasso import ProximalSolver, finest_target, sparsest
 from oddsmith.glm.many_fits import scores_of_each
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.row_space import RowSpace
+from oddsmith.glm.solve import by_quasi_newton
 from oddsmith.kernels.threads import single_threaded_blas
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.design_matrix import Bounds
@@ -83,6 +84,8 @@ class Path:
         problem = self.problem
         if not problem.is_nonsmooth and strategy.suits_row_space(problem):
             return self._in_row_space
+        if not problem.is_nonsmooth and strategy.suits_quasi_newton(problem, problem.objective()):
+            return self._smooth
         if strategy.suits_joint_check(problem):
             return self._checked_together
         if not problem.is_nonsmooth:
@@ -226,8 +229,13 @@ class Path:
         trail = [(0.0, problem.null_coef())]
         for C in Cs:
             objective, coef = problem.objective(problem.elastic_net(C)), _extrapolated(trail, C)
-            direction, start = strategy.newton_direction(objective, None, coef), objective(coef)
-            proposal = ascend(objective, direction, start, self.target, limit, extent=problem.reach)
+            proposal = by_quasi_newton(problem, objective, coef, self.target)
+            if not (proposal and proposal.converged):
+                start = proposal.last if proposal else objective(coef)
+                newton = strategy.newton_direction(objective, None, start.coef)
+                proposal = ascend(
+                    objective, newton, start, self.target, limit, extent=problem.reach
+                )
             outcome = finish(problem, objective, proposal, tolerance=self.target)
             trail = [trail[-1], (C, outcome.coef)]
             yield _path_fit(outcome, outcome.coef)

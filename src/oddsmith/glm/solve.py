@@ -24,7 +24,7 @@ from oddsmith.optimize.conjugate import ConjugateNewton
 from oddsmith.optimize.gradient import DecrementGauge, GradientAscent, StochasticAscent
 from oddsmith.optimize.newton import Curvature
 from oddsmith.optimize.penalty import Penalty
-from oddsmith.optimize.point import Direction, Outcome, Point, Step
+from oddsmith.optimize.point import Direction, Outcome, Point, Step, Tolerance
 from oddsmith.optimize.quasi_newton import QuasiNewton
 from oddsmith.optimize.surrogate import SurrogateAscent
 from oddsmith.typedefs import Floats
@@ -154,11 +154,8 @@ def resume(problem: Problem, objective: Objective, so_far: Outcome, limit: int) 
 def propose(problem: Problem, objective: Objective, start: Start) -> Outcome:
     """Propose the optimum, after any steps that were taken so far."""
     so_far, limit = start.so_far, problem.settings.step_limit
-    is_ridged = objective.penalty is not None and objective.penalty.ridge[1:].all()
-    if not (so_far or start.curvature) and is_ridged and suits_quasi_newton(problem, objective):
-        remaining = partial(_likely_bound, objective)
-        method = QuasiNewton(objective, objective.rough, objective.rough_preconditioner, remaining)
-        so_far = method.maximize(start.coef, problem.target, min(limit, _MOST_ROUNDS))
+    if not (so_far or start.curvature):
+        so_far = by_quasi_newton(problem, objective, start.coef, problem.target)
     if so_far is None:
         if start.curvature is None or not suits_surrogate(problem):
             return maximize(problem, objective, start, limit)
@@ -167,6 +164,18 @@ def propose(problem: Problem, objective: Objective, start: Start) -> Outcome:
         point, steps = start.point or objective(start.coef), min(_SURROGATE_STEPS, limit)
         so_far = ascend(objective, direction, point, problem.target, steps, extent=problem.reach)
     return so_far if so_far.converged else resume(problem, objective, so_far, limit)
+
+
+def by_quasi_newton(
+    problem: Problem, objective: Objective, coef: Floats, target: Tolerance
+) -> Outcome | None:
+    """None where that does not suit."""
+    is_ridged = objective.penalty is not None and objective.penalty.ridge[1:].all()
+    if not (is_ridged and suits_quasi_newton(problem, objective)):
+        return None
+    remaining = partial(_likely_bound, objective)
+    method = QuasiNewton(objective, objective.rough, objective.rough_preconditioner, remaining)
+    return method.maximize(coef, target, min(problem.settings.step_limit, _MOST_ROUNDS))
 
 
 def _likely_bound(objective: Objective, point: Point, decrement: float) -> float:
