@@ -142,12 +142,12 @@ def _at_limit(problem: Problem, found: Survey, directions: OpenDirections | None
 def _survey_all(problem: Problem, objective: Objective, warm: Floats | None) -> Survey:
     if warm is None and suits_prior_first(problem, objective):
         shrunk = propose(problem, problem.objective(problem.prior()), Start(problem.null_coef()))
-        is_near = suits_complete_search(problem, shrunk.last.loglik)
-        if is_near and separates_completely(problem, objective, shrunk.coef):
+        if suits_complete_search(problem, shrunk.last.loglik):
             aliased = None if _is_clearly_independent(problem) else aliased_terms(problem)
-            objective = problem.objective(aliased=aliased)
-            separation = _by_every_term(objective, complete=True)
-            return Survey(objective, Start(shrunk.coef), aliased, separation, shrunk=shrunk)
+            kept = problem.objective(aliased=aliased)  # Or each Hessian would be singular.
+            if separates_completely(problem, kept, shrunk.coef):
+                separation = _by_every_term(kept, complete=True)
+                return Survey(kept, Start(shrunk.coef), aliased, separation, shrunk=shrunk)
         warm = shrunk.coef
     if suits_tree(objective):
         return _survey_many_classes(problem, warm)
