@@ -59,6 +59,8 @@ from oddsmith.typedefs import Floats, Mask
 
 _TRIAL_STEPS = 8  # Most fits end within these; separated ones never do.
 _CHEAP_STEPS = 14  # Compiled ones cost far less than the exact search.
+_FURTHER_STEPS, _LONGEST_TRIAL = 3, 24
+_MUCH = 0.02  # Of log-likelihood, at a mean weight of 1.
 _WIDE_TRIAL_STEPS = 15
 
 
@@ -197,8 +199,7 @@ def _survey(
         found.start, point = start.or_sampled(sampled.start), sampled.point
         finite = step_rules_out(sampled.objective, sampled.hessian, point)
     else:
-        steps = min(max(_TRIAL_STEPS, len(lead.steps) if lead else 0), limit)
-        start.so_far = after(lead, problem, objective, start, steps)
+        start.so_far = _trial(problem, objective, start, lead)
         point = start.so_far.last
         # Whatever the verdict on a fit that is far from perfect, its next step needs that Hessian.
         finite = (start.so_far.converged or not suits_complete_search(problem, point.loglik)) and (
@@ -215,6 +216,19 @@ def _survey(
     else:
         found.separation = find_separation(problem, objective, point.coef)
     return found
+
+
+def _trial(problem: Problem, objective: Objective, start: Start, lead: Outcome | None) -> Outcome:
+    """The first steps, and more for as long as they gain so much that no limit can be near."""
+    limit, much = problem.settings.step_limit, _MUCH * problem.total_weight / problem.n_rows
+    steps = min(max(_TRIAL_STEPS, len(lead.steps) if lead else 0), limit)
+    trial = after(lead, problem, objective, start, steps)
+    while not trial.converged and steps < min(len(trial.steps), limit, _LONGEST_TRIAL):
+        before, now = (step.loglik for step in trial.steps[-2:])
+        if now - before < much or suits_complete_search(problem, now):
+            break
+        trial = resume(problem, objective, trial, steps := min(steps + _FURTHER_STEPS, limit))
+    return trial
 
 
 def _first_hessian(objective: Objective, coef: Floats, lead: Outcome | None) -> Hessian | None:
