@@ -237,7 +237,7 @@ def _check_missing(name: str, missing: MissingCells, plan: ProfilePlan) -> None:
 
 
 def _check_size(terms: Sequence[Term]) -> None:
-    widths = {term.name: term.width for term in terms if not isinstance(term, MissingIndicator)}
+    widths = {term.name: term.width for term in terms if type(term) is not MissingIndicator}
     if (total := sum(widths.values())) > limits.MOST_TABLE_TERMS:
         widest = max(widths, key=widths.__getitem__)
         raise DataError(

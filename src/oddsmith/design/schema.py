@@ -117,7 +117,7 @@ class Schema:
 
     @cached_property
     def missing_indicators(self) -> Sequence[MissingIndicator]:
-        return [term for term in self.terms if isinstance(term, MissingIndicator)]
+        return [term for term in self.terms if type(term) is MissingIndicator]
 
     @cached_property
     def marked(self) -> Mapping[str, MissingIndicator]:
@@ -131,7 +131,7 @@ class Schema:
             return list(np.arange(self.width)[:, None])
         found: dict[str, list[int]] = {name: [] for name in self.named}
         for term, span in self.spans:
-            for name in () if isinstance(term, MissingIndicator) else term.columns:
+            for name in () if type(term) is MissingIndicator else term.columns:
                 found[name] += span
         return [np.array(positions, np.intp) for positions in found.values()]
 
@@ -200,7 +200,9 @@ class Schema:
     @cached_property
     def is_raw(self) -> bool:
         """Whether the design is that of `raw`."""
-        return self.takes_arrays or self.terms == self.raw.terms
+        if self.takes_arrays:
+            return True
+        return self.terms == tuple(plain_terms(self.columns, self.missing_indicators))
 
     @cached_property
     def is_plain(self) -> bool:

@@ -34,10 +34,12 @@ class Numbers:
         """The sum, which is finite only if every value is."""
         return float(np.add.reduce(self.values, None, np.float64))
 
-    @cached_property
+    @property
     def missing(self) -> Mask | None:
-        if self.values.dtype.kind != "f" or self.total == self.total:
-            return None
+        return None if self.values.dtype.kind != "f" or self.total == self.total else self._gaps
+
+    @cached_property
+    def _gaps(self) -> Mask | None:
         return any_of(np.isnan(self.values))
 
     def take(self, rows: Indices) -> Self:
