@@ -18,9 +18,8 @@ def scoring_method(method: M) -> M:
     @wraps(method)
     def either(self: Any, X: Any, *args: Any, **options: Any) -> Any:
         if not is_dask(X):
-            token = is_scoring.set(
-                True
-            )  # As `scoring` does. Its call would show in one row's time.
+            # As `scoring` does, whose call would show in one row's time.
+            token = is_scoring.set(True)
             try:
                 return method(self, X, *args, **options)
             finally:

@@ -226,6 +226,17 @@ def test_no_late_json_value_is_lost(last):
 
 
 @pytest.mark.parametrize("stream", [None, True])
+def test_a_marker_among_json_numbers_is_a_gap(stream):
+    ages = [("NA", "")[n % 2] if n % 9 == 0 or n > 80 else n for n in range(200)]
+    rows = [{"âge": age, "code": "NA" if n % 7 else "01"} for n, age in enumerate(ages)]
+    Path("f").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    tables = list(DataFile("f", stream=stream).tables())
+    found = pl.concat(table.typed("âge") for table in tables).to_list()
+    assert found == [age if isinstance(age, int) else None for age in ages]
+    assert tables[0].typed("code")[0] == "01"
+
+
+@pytest.mark.parametrize("stream", [None, True])
 def test_json_keys_and_types_may_change_late(stream):
     rows = [{"a": 1, "b": float("nan"), "t": 'x": NaN'}] * 200 + [{"c": True, "b": "z", "a": 0.5}]
     Path("f").write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -237,11 +248,11 @@ def test_json_keys_and_types_may_change_late(stream):
 @pytest.mark.parametrize("stream", [None, True])
 @pytest.mark.parametrize("write", [pq.write_table, pyarrow.feather.write_feather])
 @pytest.mark.filterwarnings("ignore:Used the dates")
-@pytest.mark.parametrize("odd", ["zone", "decimal"])
+@pytest.mark.parametrize("odd", ["+05:30", "-0330", "decimal"])
 def test_types_that_polars_lacks_are_read(odd, write, stream, capfd):
     plain = ARROW.append_column("AT", pa.array(rng.integers(10**12, size=N), pa.timestamp("ms")))
-    if odd == "zone":
-        table = plain.set_column(4, "AT", plain["AT"].cast(pa.timestamp("ms", "+05:30")))
+    if odd != "decimal":
+        table = plain.set_column(4, "AT", plain["AT"].cast(pa.timestamp("ms", odd)))
     else:
         exact = pa.array([Decimal(str(x)) for x in ROWS.X], pa.decimal256(50, 3))
         table = plain.set_column(0, "X", exact)
@@ -249,7 +260,7 @@ def test_types_that_polars_lacks_are_read(odd, write, stream, capfd):
     expected = LogisticRegression().fit(plain, "Y").predict_proba(plain)
     model = LogisticRegression().fit(DataFile("f", stream=stream), "Y")
     np.testing.assert_allclose(model.predict_proba(table), expected, atol=1e-7)
-    if odd == "zone" or not pl.__version__.startswith("1."):
+    if odd != "decimal" or not pl.__version__.startswith("1."):
         assert not capfd.readouterr().err
 
 

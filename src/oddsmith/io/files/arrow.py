@@ -14,7 +14,7 @@ from oddsmith.io.columns import from_arrow
 from oddsmith.io.files.content import Content, head_of, opened
 from oddsmith.io.files.formats import damaged
 
-_ODD_ZONE = re.compile(rb"\x06\0\0\0[-+]\d\d:(?!00)\d\d\0")  # As Arrow's schema stores "+05:30".
+_ODD_ZONE = re.compile(rb"[\5\6]\0\0\0[-+]\d\d:?(?!00)\d\d\0")  # As Arrow stores "+05:30".
 
 
 def has_odd_zone(content: Content) -> bool:

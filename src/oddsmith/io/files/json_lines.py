@@ -4,7 +4,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import polars as pl
@@ -19,10 +19,11 @@ _NAN = re.compile(rb'": ?NaN(?=[,}\r\n])')  # Python writes it, though JSON has 
 _WAY_OUT = "Each line must hold one row, as an object with one type of value for each key."
 
 
-def json_frames(content: Content, name: str) -> Iterator[pl.DataFrame]:
+def json_frames(content: Content, name: str, markers: Sequence[str]) -> Iterator[pl.DataFrame]:
     """Runs of lines that are short enough to parse in little memory. An array cannot be cut."""
     is_array = head_of(content).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"[")
     lines = 0
+    numeric: set[str] = set()
     with opened(content) as stream:
         while piece := stream.read(-1 if is_array else _PIECE):
             rest = stream.readline(limits.MOST_FIELD_CHARACTERS)
@@ -40,7 +41,26 @@ def json_frames(content: Content, name: str) -> Iterator[pl.DataFrame]:
             if frame.height == 1 and all(dtype.is_nested() for dtype in frame.dtypes):
                 raise DataError(f"{name} holds one JSON object, not a table. {_WAY_OUT}")
             lines += text.count(b"\n")
+            frame = frame.with_columns(_marked_numbers(frame, text, ["", *markers], numeric))
+            numeric.update(series.name for series in frame if series.dtype.is_numeric())
             yield frame
+
+
+def _marked_numbers(
+    frame: pl.DataFrame, text: bytes, markers: list[str], numeric: set[str]
+) -> Iterator[pl.Series]:
+    """One "NA" makes text of a key's numbers. Those in quotes are text on purpose."""
+    for series in frame.select(pl.col(pl.String)):
+        is_gap = series.is_in(markers)
+        if not is_gap.any():
+            continue
+        values = series.set(is_gap, None).cast(pl.Float64, strict=False)
+        if values.null_count() > series.null_count() + is_gap.sum():
+            continue
+        keys = (json.dumps(series.name, ensure_ascii=escaped) for escaped in (False, True))
+        bare = rf"(?:{'|'.join(map(re.escape, set(keys)))}):\s*-?\d"
+        if series.name in numeric or re.search(bare.encode(), text):
+            yield values
 
 
 def _parsed(text: bytes, read: Callable[..., pl.DataFrame]) -> pl.DataFrame:

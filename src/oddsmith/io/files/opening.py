@@ -150,7 +150,7 @@ class File:
     def frames(self, options: ReadOptions, rows: Callable[[int], int] | None = None) -> Frames:
         """Of a `plain` file that is read in order. `rows` gives a frame's length for its width."""
         if self.format == "json":
-            return Frames(self.name, json_frames(self.content, self.name))
+            return Frames(self.name, json_frames(self.content, self.name, options.na))
         if self.format == "arrow":
             return Frames(self.name, arrow_frames(self.content, self.name, rows))
         return self._statistical(options).frames(rows)
