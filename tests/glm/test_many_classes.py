@@ -126,8 +126,11 @@ def test_float32_passes_leave_no_trace(kind, n_terms):
     }.get(kind, X)
     if weight is not None:
         weight[np.unique(y, return_index=True)[1]] = 1
+        X[weight.argmin()] = 1e60 if n_terms == 6 else 0
     model = LogisticRegression(C=10).fit(X, y, sample_weight=weight)
     assert model.converged_
+    if weight is not None:
+        X[weight == 0] = 0
     left = score_equations(model, X.astype(float), y, 10, 1.0 if weight is None else weight)
     assert_allclose(left, 0, atol=1e-6)
 

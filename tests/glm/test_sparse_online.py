@@ -92,3 +92,10 @@ def test_a_waiting_batch_is_a_checked_copy():
 
 def test_no_intercept():
     assert not fed(online(fit_intercept=False), *words(300)).intercept_.any()
+
+
+def test_a_batch_without_weight_changes_nothing():
+    X, y = words(200)
+    model = fed(online(), X, y)
+    before = model.coef_
+    assert_array_equal(model.partial_fit(X, y, sample_weight=np.zeros(200)).coef_, before)

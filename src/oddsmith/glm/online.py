@@ -30,6 +30,8 @@ def continue_logistic(
     generator: np.random.Generator,
 ) -> LogisticFit:
     """`counts` covers every batch so far, this one included."""
+    if earlier is not None and not batch.counts.rows.any():
+        return earlier
     whole = batch.rows.whole if isinstance(batch.rows, MemoryRows) else None
     is_plain = batch.encoding.schema.ranges is not None and not batch.has_offset
     if whole and is_plain and batch.counts.rows.any() and suits_sparse_sweep(whole.x, settings):

@@ -28,6 +28,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.rows import MemoryRows, Rows
@@ -223,7 +224,15 @@ def suits_quasi_newton(problem: "Problem", objective: "Objective") -> bool:
         return False
     sizes = np.append(objective.reach[objective.reach > 0], problem.total_weight / problem.n_rows)
     in_range = bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())
-    return in_range and all(block.offset is None for block in rows.blocks)
+    return in_range and all(map(_fits_float32, rows.blocks))
+
+
+def _fits_float32(block: Block) -> bool:
+    """The terms' ranges say nothing of rows without weight."""
+    if block.offset is not None or block.weight is None or block.weight.all():
+        return block.offset is None
+    bounds = block.x.bounds()
+    return bool(np.abs([bounds.low, bounds.high]).max() < 100.0**_SINGLE_DIGITS)
 
 
 def suits_prior_first(problem: "Problem", objective: "Objective") -> bool:

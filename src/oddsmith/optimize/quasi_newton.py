@@ -27,6 +27,7 @@ _STALE = 0.2  # Of the objective. After a larger gain, the preconditioner is ren
 _PAIRS = 6
 _LONGEST_ROUND = 40
 _BRISK = 0.01  # Of the decrement. After a whole round that leaves more, Newton-CG is quicker.
+_SHORTEST = 1e-4  # Of a step. A shorter one has met a far-out row, which takes Newton's method.
 _PATIENCE = 5  # Steps without a new least decrement, where the gains drown in rounding.
 _FINEST = 1e-6  # Of the noise in the value: the decrement at which the gradient's noise takes over.
 
@@ -69,7 +70,9 @@ class QuasiNewton:
             is_spent = stalls > _PATIENCE or (self.rough and decrement < _FINEST * noise)
             objective, reached = self.rough or self.exact, None
             if not (arrived or is_spent):
-                reached, _ = line_search(objective, point, Move(change, decrement, 0), None)
+                reached, length = line_search(objective, point, Move(change, decrement, 0), None)
+                if reached is not None and length < _SHORTEST:
+                    return reached, "stalled"
             if reached is None:
                 if self.rough is None:
                     return point, "arrived" if arrived else "stalled"
