@@ -10,12 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from oddsmith.linalg import ColumnSpan, Root
+from oddsmith.linalg import ColumnSpan, Root, cholesky
 from oddsmith.typedefs import Floats, Indices
 
 _MOST_STEPS = 150
 _NOISE = 1e-10  # Of a column's length.
 _DECIDED = 0.1  # How near to 0 or 1 every slack's growth must be.
+_NEARLY = 0.01  # Of the pairs.
+_SOUND = 1e-7  # The independence above which the normal equations give a step its digits.
 _LENGTHS = 1.5 ** np.arange(-20, 7)
 _MOST_CANCELLED = 1e13  # The summands of a growth, past which it is mostly rounding.
 _SPARSE = 0.05  # Of the pairs: a column that moves more belongs to no group.
@@ -45,7 +47,8 @@ def split_pairs(pairs: Floats) -> Partition:
             if ahead.any() and not ahead.all():
                 overlap, inner = split_pairs(pairs[~ahead])
                 return Partition(overlap, inner + coef[~overlap.independent] @ overlap.null_space)
-        if not left or (np.minimum(np.abs(growth), np.abs(growth - 1)) < _DECIDED).all():
+        undecided = np.mean(~(np.minimum(np.abs(growth), np.abs(growth - 1)) < _DECIDED))
+        if not (left and undecided):
             apart, inner = growth > 0.5, coef.copy()
             inner[used] += step
             rest = pairs[~apart] / slack[~apart, None]
@@ -55,6 +58,8 @@ def split_pairs(pairs: Floats) -> Partition:
             if overlaps and (pairs[apart] @ inner > 0).all():
                 break
         lengths = _LENGTHS[_LENGTHS * growth.min(initial=0.0) > -_MOST_FALL]
+        if undecided < _NEARLY:  # Longer steps would keep the last few off the central path.
+            lengths = lengths[lengths <= 1]
         length = max(lengths, key=lambda t: np.log1p(t * growth).sum(), default=0.0)
         slack *= 1 + length * growth
         coef[used] += length * step
@@ -88,6 +93,10 @@ class _Blocks(NamedTuple):
 
     def fit_ones(self, matrix: Floats, scale: Floats) -> Floats:
         """Least squares of 1 on the rows over `scale`, by QR, eliminating one group at a time."""
+        if len(self.shared) == matrix.shape[1] > 0:
+            scaled = matrix / scale[:, None]
+            if (factor := cholesky(scaled.T @ scaled)).is_independent(_SOUND):
+                return factor.solve(scaled.sum(axis=0))
         common = np.c_[matrix[:, self.shared] / scale[:, None], np.ones(len(matrix))]
         tops, rests = [], []
         for rows, own in self.groups:
