@@ -337,7 +337,7 @@ class BayesDecision(Convertible, Explaining, ClassifierMixin, MetaEstimatorMixin
         return summary
 
     def score(
-        self, X: Data, y: Vector, sample_weight: Vector | None = None, **params: Any
+        self, X: Data, y: Vector, sample_weight: Vector | None = None, **params: Vector | None
     ) -> float:
         """The share of rows that get the right class. An abstention is not right.
 

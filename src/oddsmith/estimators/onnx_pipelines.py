@@ -19,7 +19,13 @@ class Convertible:
     """For a classifier that has a `model_`, or a decision on one."""
 
     def onnx_parser(self) -> Callable[..., list[Any]]:
-        """For skl2onnx."""
+        """For skl2onnx.
+
+        Returns
+        -------
+        callable
+            It declares the outputs.
+        """
         from skl2onnx import update_registered_converter
 
         # Only a registered class may be given options.
@@ -28,11 +34,23 @@ class Convertible:
         return partial(_outputs, model=self)
 
     def onnx_shape_calculator(self) -> Callable[[Any], None]:
-        """For skl2onnx."""
+        """For skl2onnx.
+
+        Returns
+        -------
+        callable
+            It sets the outputs' shapes.
+        """
         return _shapes
 
     def onnx_converter(self) -> Callable[[Any, Any, Any], None]:
-        """For skl2onnx."""
+        """For skl2onnx.
+
+        Returns
+        -------
+        callable
+            It adds the model's nodes to the graph.
+        """
         return _convert
 
 
