@@ -13,7 +13,7 @@ from oddsmith import (
     SeparationWarning,
     logistic_path,
 )
-from oddsmith.glm import finish, spanning_tree, strategy
+from oddsmith.glm import existence, finish, spanning_tree, strategy
 from oddsmith.glm.families import Multinomial
 
 
@@ -176,3 +176,15 @@ def test_a_ridge_path_has_the_fit_of_each_penalty():
     path = logistic_path(X, y, Cs=[0.01, 10], l1_ratio=0, standardize=False)
     for C, coef in zip(path.Cs, path.coefs, strict=True):
         assert_allclose(coef, LogisticRegression(C=C).fit(X, y).coef_, atol=1e-5)
+
+
+def test_classes_that_lie_apart_need_no_exact_search(monkeypatch):
+    monkeypatch.undo()
+    monkeypatch.delattr(existence, "find_separation")
+    draw, y = np.random.default_rng(0), np.arange(2400) % 16
+    centres = 2 * draw.normal(size=(16, 16))
+    centres[1] = centres[0]
+    with pytest.warns(SeparationWarning):
+        model = LogisticRegression().fit(centres[y] + draw.normal(size=(2400, 16)), y)
+    assert model.converged_
+    assert len(model.separated_terms_) == 16

@@ -48,6 +48,7 @@ from oddsmith.glm.strategy import (
     can_factor,
     hessian_at,
     suits_complete_search,
+    suits_isolation,
     suits_prior_first,
     suits_rough,
     suits_tree,
@@ -213,6 +214,8 @@ def _survey(
     is_near = suits_complete_search(problem, point.loglik)
     if is_near and separates_completely(problem, objective, point.coef):
         found.separation = _by_every_term(objective, complete=True)
+    elif suits_isolation(problem, objective) and _isolates(problem, objective, point.coef):
+        found.separation = _by_every_term(objective, complete=False)
     else:
         found.separation = find_separation(problem, objective, point.coef)
     return found
@@ -272,10 +275,7 @@ def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:
     objective = problem.objective(aliased=aliased)
     found = Survey(objective, start := first_start(problem, objective, warm), aliased)
     trial = maximize(problem, objective, start, min(_TRIAL_STEPS, problem.settings.step_limit))
-    # A limit that is to be kept needs the exact search.
-    may_keep = np.median(problem.counts.weights) >= FEWEST_CASES * objective.free.sum() / 2
-    is_quick = not (trial.converged or (may_keep and can_factor(objective)))
-    if is_quick and isolates_a_class(objective, trial.last.coef):
+    if not trial.converged and _isolates(problem, objective, trial.last.coef):
         return replace(found, separation=_by_every_term(objective, complete=False))
     if not (trial.converged or separating_terms(problem)):
         limit = min(_TRIAL_STEPS + _WIDE_TRIAL_STEPS, problem.settings.step_limit)
@@ -286,6 +286,12 @@ def _survey_many_classes(problem: Problem, warm: Floats | None) -> Survey:
     if can_factor(objective):
         return _survey(problem, objective, warm, aliased)
     return _survey_wide(problem, objective, first_start(problem, objective, warm))
+
+
+def _isolates(problem: Problem, objective: Objective, coef: Floats) -> bool:
+    """Whether one class is cut off, unless a limit may be kept, which needs the exact search."""
+    may_keep = np.median(problem.counts.weights) >= FEWEST_CASES * objective.free.sum() / 2
+    return not (may_keep and can_factor(objective)) and isolates_a_class(objective, coef)
 
 
 def _survey_wide(problem: Problem, objective: Objective, start: Start) -> Survey:

@@ -62,6 +62,7 @@ _QUICKLY_FACTORED = 1_000  # Unknowns.
 _FEWEST_SCREENED = 1_500  # Terms.
 _TERMS_PER_ROW = 4
 _MOST_ROW_SPACE = 1_500  # Rows. Past it, the eigenvectors cost more than they save.
+_MOST_SEARCH = 2e9  # Multiplications in one step of the exact search.
 _MOST_GUIDED = 400  # Predictors, over all penalties.
 _MOST_GUIDE_CELLS = 20_000_000  # Of the guide's Hessians.
 
@@ -247,6 +248,12 @@ def suits_prior_first(problem: "Problem", objective: "Objective") -> bool:
 def suits_pair_products(n_terms: int, count: int) -> bool:
     """Whether so many Gram matrices come sooner from the products of pairs of columns."""
     return n_terms <= _MOST_PAIRED and count >= 2 + n_terms // 6
+
+
+def suits_isolation(problem: "Problem", objective: "Objective") -> bool:
+    """Whether the exact search for separation is so dear that a lone class is looked for first."""
+    work = problem.n_rows * len(objective.free) * float(objective.free.sum()) ** 2
+    return objective.family.n_reference > 0 and problem.held is None and work > _MOST_SEARCH
 
 
 def suits_complete_search(problem: "Problem", loglik: float) -> bool:
