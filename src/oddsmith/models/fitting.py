@@ -5,6 +5,7 @@ from typing import cast
 from oddsmith.design.dataset import Dataset, training_data
 from oddsmith.errors import ParameterError
 from oddsmith.io.inputs import Inputs
+from oddsmith.matrix.rows import sharing_cores
 from oddsmith.models.model import Fit, Model
 from oddsmith.models.profile import profile_of
 from oddsmith.models.spec import F, Method, Run, Spec
@@ -27,7 +28,8 @@ def fit(spec: Spec[F], data: Inputs | Dataset, run: Run = _PLAIN) -> Model[F]:
         tuned = spec.tuning.tune(method, data, event)
         method, run = cast("Method[F]", tuned.method), run._replace(start=tuned.start)
     fitted = method.fit(data, run if spec.event is None else run._replace(event=event))
-    profile = None if run.in_fold else profile_of(data, fitted)
+    with sharing_cores(data.rows):  # Or BLAS would spin on a core during the next fit.
+        profile = None if run.in_fold else profile_of(data, fitted)
     model = Model(data.encoding, data.counts, event, fitted, None, spec.tuning, tuned, profile)
     return model if spec.decision is None else model.decide(spec.decision)
 

@@ -16,7 +16,7 @@ from oddsmith.design.dataset import Dataset
 from oddsmith.errors import OddsmithError
 from oddsmith.kernels.bins import N_BINS, N_CELLS, N_FINE, add_cells, add_fine, cut_fine
 from oddsmith.kernels.compiled import optional
-from oddsmith.kernels.scan import KEY_BITS, hash_rows
+from oddsmith.kernels.scan import KEY_BITS, KEY_COLUMNS, hash_rows
 from oddsmith.matrix.basis import runs
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.coded import Coded
@@ -221,9 +221,10 @@ def _sample(rows: Rows, n_numbers: int) -> tuple[Rows, float]:
     if n_rows <= 3 * wanted or (n_rows - wanted) * (n_numbers + 1) <= _DRAWING_CELLS:
         return rows, np.inf
     every = rows.coarser(8) if isinstance(rows, MemoryRows) else rows
-    for source, by_all in ((_candidates(rows, wanted / n_rows) or every, False), (every, True)):
+    for by_all in (False, True):
+        drawn = None if by_all else _draw_scanned(wanted / n_rows, 2 * wanted, rows)
         draw = partial(_draw, by_all, wanted / n_rows, 2 * wanted)
-        blocks, keys = zip(*source.map(draw), strict=True)
+        blocks, keys = zip(*([drawn] if drawn else every.map(draw)), strict=True)
         if abs(sum(map(len, keys)) - wanted) < 4 * wanted**0.5:
             whole, size = stack(blocks), _effective_keys(np.sort(np.concatenate(keys)))
             if whole.weight is not None:
@@ -233,12 +234,17 @@ def _sample(rows: Rows, n_numbers: int) -> tuple[Rows, float]:
     return rows, np.inf
 
 
-def _candidates(rows: Rows, rate: float) -> Rows | None:
-    """The few rows whose keys may be below the `rate`, where a scan has found them."""
+def _draw_scanned(rate: float, most: int, rows: Rows) -> tuple[Block, Indices] | None:
+    """As `_draw`, where a scan has told which few rows' keys may be below the `rate`."""
     if not (isinstance(rows, MemoryRows) and rows.whole and (scan := scan_of(rows))):
         return None
+    x = rows.whole.x
+    assert isinstance(x, Dense)
     picks = np.flatnonzero(np.concatenate(scan.top_bytes) <= int(256 * rate))
-    return MemoryRows([rows.whole.take(picks[: int(2 * rows.n_rows * (rate + 1 / 256))])])
+    keys = np.empty(len(picks), np.int64)
+    hash_rows(*Dense.of(x.values[x.start + picks, :KEY_COLUMNS]).for_kernels(), keys)
+    kept = np.flatnonzero(keys < int(rate * 2**KEY_BITS))[:most]
+    return rows.whole.take(picks[kept]), keys[kept]
 
 
 def _effective_keys(keys: Indices) -> float:
