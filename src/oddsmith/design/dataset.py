@@ -327,6 +327,8 @@ def _with_profiled_bounds(data: Dataset) -> Dataset:
     schema = data.encoding.schema
     if data.bounds or data.counts.weighted or schema.has_gaps or not schema.is_raw:
         return data
+    if not all(factor.shares.all() for factor in schema.layout.factors):  # A level has no rows.
+        return data
     low, high, numbers = np.zeros(schema.width), np.ones(schema.width), schema.layout.number_terms
     low[numbers], high[numbers] = [n.low for n in schema.numbers], [n.high for n in schema.numbers]
     return replace(data, bounds=Bounds(low, high))
