@@ -26,6 +26,7 @@ from oddsmith.glm.problem import Problem
 from oddsmith.glm.quick_separation import (
     WELL_POSED,
     isolates_a_class,
+    loosened,
     moves_little,
     separates_completely,
     separating_terms,
@@ -148,7 +149,7 @@ def _survey_all(problem: Problem, objective: Objective, warm: Floats | None) -> 
         if suits_complete_search(problem, shrunk.last.loglik):
             aliased = None if _is_clearly_independent(problem) else aliased_terms(problem)
             kept = problem.objective(aliased=aliased)  # Or each Hessian would be singular.
-            if separates_completely(problem, kept, shrunk.coef):
+            if separates_completely(problem, kept, loosened(problem, shrunk.coef)):
                 separation = _by_every_term(kept, complete=True)
                 return Survey(kept, Start(shrunk.coef), aliased, separation, shrunk=shrunk)
         warm = shrunk.coef

@@ -13,6 +13,7 @@ from oddsmith.glm.families.base import PerBlock
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.separation import SAFE_MARGIN
+from oddsmith.glm.solve import by_quasi_newton
 from oddsmith.glm.spanning_tree import class_overlaps
 from oddsmith.glm.strategy import newton_direction
 from oddsmith.matrix.block import Block, stack
@@ -27,6 +28,8 @@ from oddsmith.typedefs import Floats, Mask
 WELL_POSED = 1e-9  # The independence above which a Hessian's step can be trusted as a proof.
 _ALL_RIGHT = -0.6  # A log-likelihood above log ½ leaves no row on the wrong side.
 _STEPS, _SETTLED = 40, 1e-6
+_CLEAR_MARGIN = 1e-6
+_WEAKER_PRIORS = 0.1, 1e-2, 1e-3
 _NEAREST_PER_TERM = 40
 _FULL_ROUNDS = 4
 _SUSPECTS = 10
@@ -85,7 +88,7 @@ def separates_completely(problem: Problem, objective: Objective, coef: Floats) -
     for rows in [*(sample.rows for sample in problem.samples), *[problem.rows] * _FULL_ROUNDS]:
         nearest = partial(_nearest, problem.family, coef, problem.origin, wanted / rows.n_rows)
         margins, blocks = zip(*rows.map(nearest), strict=True)
-        if rows is problem.rows and min(margins) > 1e-6:
+        if rows is problem.rows and min(margins) > _CLEAR_MARGIN:
             return True
         working += blocks
         near = replace(objective, rows=MemoryRows.of(stack(working)))
@@ -95,6 +98,21 @@ def separates_completely(problem: Problem, objective: Objective, coef: Floats) -
             return False
         coef = reached.coef
     return False
+
+
+def loosened(problem: Problem, shrunk: Floats) -> Floats:
+    """Follow the optimum roughly as the prior weakens, until no row is on the wrong side. With many
+    classes that is far quicker than Newton's method on a likelihood that has no curvature left."""
+    coef, ridge = shrunk, problem.prior().ridge
+    for share in _WEAKER_PRIORS:
+        nearest = partial(_nearest, problem.family, coef, problem.origin, 0.0)
+        if min(margin for margin, _ in problem.rows.map(nearest)) > _CLEAR_MARGIN:
+            break
+        objective = problem.objective(problem.penalty(share * ridge[1:]))
+        with showing_progress(None):
+            reached = by_quasi_newton(problem, objective, coef, lambda value: 0.1 * abs(value))
+        coef = reached.coef if reached else coef
+    return coef
 
 
 def _nearest(

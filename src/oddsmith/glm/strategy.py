@@ -48,6 +48,7 @@ _MOST_SHARED = 2048  # Terms. Past it, the preconditioner is diagonal.
 _MOST_PAIRED = 100  # Terms.
 _ROUGH = 4  # Passes. A Hessian that costs more is formed in float32.
 _DEAR = 8  # Passes. A Hessian that costs more is put off.
+_DEAR_FOR_CLASSES = 25  # Passes. With a ridge and several classes, L-BFGS finishes sooner.
 _VERY_DEAR = 60  # Passes. With a ridge, conjugate gradients finish sooner than this.
 _SINGLE_DIGITS = 9  # Larger or smaller values and weights could leave the range of float32.
 _MANY_CLASSES = 17
@@ -221,7 +222,7 @@ def suits_quasi_newton(problem: "Problem", objective: "Objective") -> bool:
     rows = objective.rows
     if not (objective.family.n_reference and isinstance(rows, MemoryRows) and _is_dense(rows)):
         return False
-    if hessian_cost(objective) <= _VERY_DEAR or not suits_class_blocks(objective):
+    if hessian_cost(objective) <= _DEAR_FOR_CLASSES or not suits_class_blocks(objective):
         return False
     sizes = np.append(objective.reach[objective.reach > 0], problem.total_weight / problem.n_rows)
     in_range = bool((np.abs(np.log10(sizes)) < _SINGLE_DIGITS).all())

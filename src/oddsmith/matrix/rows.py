@@ -26,6 +26,7 @@ Ts = TypeVarTuple("Ts")
 
 _BLOCK_CELLS = 1 << 20
 _SMALLEST_SPLIT = 1 << 18  # Cells. Below it, waking a second thread costs more than it saves.
+_UNTHREADED_CELLS = 1 << 13  # BLAS starts no threads for so few.
 _LONGEST_BLOCK = 1 << 16  # Rows. It bounds the per-row temporaries of a narrow design.
 
 
@@ -128,9 +129,11 @@ class ChangedRows:
 
 
 def sharing_cores(rows: Rows) -> AbstractContextManager[None]:
-    """Hold BLAS to one thread between passes too: its idle threads spin, and would take a core."""
-    is_small = isinstance(rows, MemoryRows) and len(rows.blocks) == 1
-    return nullcontext() if is_small else single_threaded_blas()
+    """Hold BLAS to one thread between passes too. Its idle threads spin, and would take a core from
+    ours, or from the other BLAS: NumPy and SciPy each have one."""
+    x = rows.blocks[0].x if isinstance(rows, MemoryRows) and len(rows.blocks) == 1 else None
+    is_tiny = x is not None and x.n_rows * x.n_terms <= _UNTHREADED_CELLS
+    return nullcontext() if is_tiny else single_threaded_blas()
 
 
 def changed(rows: Rows, change: Callable[[Block], Block]) -> Rows:
