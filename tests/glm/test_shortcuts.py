@@ -17,10 +17,10 @@ from oddsmith.matrix.forms import coded_if_quicker
 from oddsmith.matrix.rows import MemoryRows
 
 
-def fitted(X, y, **options):
+def fitted(X, y, C=np.inf, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return LogisticRegression().fit(X, y, **options)
+        return LogisticRegression(C=C).fit(X, y, **options)
 
 
 def labels(X, generator, n_classes=2):
@@ -72,12 +72,15 @@ def test_a_copy_of_a_column_that_separates_is_aliased():
     assert (model.separated_terms_, model.aliased_terms_) == (["x0"], ["x1"])
 
 
-def test_compiled_steps_are_newtons():
+@pytest.mark.parametrize("n_classes", [2, 3, 5])
+@pytest.mark.parametrize("C", [np.inf, 0.1])
+def test_compiled_steps_are_newtons(n_classes, C):
     generator = np.random.default_rng(0)
     X = generator.normal(size=(700, 6)) + np.array([0, 0, 0, 0, 0, 1990])
     X[:, 2] = X[:, 0] - X[:, 1]
-    options = {"sample_weight": generator.integers(0, 4, 700), "offset": generator.random(700)}
-    compiled = fitted(X, y := labels(X[:, :5], generator), **options)
+    options = {"sample_weight": generator.integers(0, 4, 700), "C": C}
+    options["offset"] = generator.random(700) if n_classes == 2 else None
+    compiled = fitted(X, y := labels(X[:, :5], generator, n_classes), **options)
     with mock.patch.object(solve, "compiled_steps", return_value=None):
         plain = fitted(X, y, **options)
     assert_same(compiled, plain)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from oddsmith.glm.families import Binomial
+from oddsmith.glm.families import Binomial, Multinomial
 from oddsmith.glm.objective import Objective
 from oddsmith.glm.strategy import suits_compiled_steps
 from oddsmith.kernels.gram import as_tiles
@@ -25,24 +25,32 @@ def compiled_steps(
     """Newton's steps toward a decrement of `goal`, or an objective that is `enough`. The
     objective keeps the Hessian at the last point as its latest, if that is well-conditioned."""
     rows, penalty = objective.rows, objective.penalty
-    is_binomial = type(objective.family) is Binomial and not (penalty and penalty.blocks)
-    if not (is_binomial and isinstance(rows, MemoryRows) and suits_compiled_steps(objective)):
+    is_logit = type(objective.family) in (Binomial, Multinomial) and not (
+        penalty and penalty.blocks
+    )
+    if not (is_logit and isinstance(rows, MemoryRows) and suits_compiled_steps(objective)):
         return None
-    block, size = rows.whole or stack(rows.blocks), coef.size
+    block, (n_predictors, size) = rows.whole or stack(rows.blocks), coef.shape
     x = block.x if isinstance(block.x, Dense) else Dense.of(block.x.array())
-    tiles, vectors = as_tiles(*x.for_kernels(), x.n_rows, objective.origin), np.empty((3, x.n_rows))
+    tiles = as_tiles(*x.for_kernels(), x.n_rows, objective.origin)
+    vectors = np.zeros((2 + n_predictors, x.n_rows))
     vectors[0] = 2 * block.codes - 1
     vectors[1] = 1 if block.weight is None else block.weight
-    vectors[2] = 0 if block.offset is None else block.offset
-    free, trail = objective.free[0].nonzero()[0], np.zeros((min(limit, _MOST_STEPS) + 1, 3 + size))
-    trail[:, 3:] = coef
+    block.with_offset(vectors[2:])
+    y = None if n_predictors == 1 else block.codes.astype(np.int16)
+    free, trail = (
+        np.flatnonzero(objective.free),
+        np.zeros((min(limit, _MOST_STEPS) + 1, 3 + coef.size)),
+    )
+    trail[:, 3:] = coef.ravel()
     ridge = np.zeros(size) if penalty is None else np.array(penalty.ridge)
     found = np.empty(len(free)), np.empty((len(free), len(free)))
-    count = take_steps(tiles, vectors, free, ridge, objective.reach, goal, enough, trail, *found)
+    count = take_steps(tiles, vectors, y, free, ridge, objective.reach, goal, enough, trail, *found)
     if not count:
         return None
-    entries, coefs, gradient = trail[:count, :3].tolist(), trail[:, None, 3:], np.zeros(coef.shape)
-    gradient[0, free] = found[0]
+    entries, coefs = trail[:count, :3].tolist(), trail[:count, 3:].reshape(count, *coef.shape)
+    gradient = np.zeros(coef.shape)
+    gradient.put(free, found[0])
     steps = [Step(loglik, length, coefs[at]) for at, (_, loglik, length) in enumerate(entries)]
     for at in range(1, count):
         progress("Step {}: log-likelihood {:,.4f}", at, steps[at].loglik)

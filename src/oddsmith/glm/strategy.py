@@ -2,7 +2,7 @@
 
 | Data  | Newton's step comes from                                                 |
 |-------|--------------------------------------------------------------------------|
-| tiny  | the exact Hessian, in one compiled loop (two classes only)               |
+| tiny  | the exact Hessian, in one compiled loop                                  |
 | small | the exact Hessian, at every step but the last                            |
 | long  | a sample's Hessian, starting at the optimum of growing samples           |
 | broad | the diagonal while that makes good progress, then the Hessian in float32 |
@@ -57,7 +57,7 @@ _PAIR_COST = 8  # Of a listed pair of a row and a class, against one in a dense 
 _NEARLY_SEPARATED = 0.2  # Of the null log-likelihood. More leaves many rows on the wrong side.
 _SMALL_CELLS = 500_000
 _FEW_UNKNOWNS = 200
-_MOST_COMPILED = 40  # Unknowns.
+_MOST_COMPILED, _MOST_COMPILED_WORK = 56, 1e7  # Unknowns; rows × unknowns².
 _ROWS_PER_UNKNOWN = 8  # From here on, a Hessian repays what it costs.
 _QUICKLY_FACTORED = 1_000  # Unknowns.
 _FEWEST_SCREENED = 1_500  # Terms.
@@ -144,9 +144,11 @@ def _curvature(objective: "Objective", rough: bool, coef: Floats) -> Curvature:
 
 def suits_compiled_steps(objective: "Objective") -> bool:
     """Whether an exact Hessian at every step costs less than the calls that would spare some."""
-    size = objective.free.size
-    is_small = size <= _MOST_COMPILED and 0 < objective.rows.n_rows * size <= _SMALL_CELLS / 2
-    return is_small and not objective.is_fixed
+    n_sloped = max(len(objective.free) - 1, 1)
+    size = n_sloped * objective.free.shape[1]
+    cells = objective.rows.n_rows * size
+    is_small = 0 < cells <= min(_SMALL_CELLS / 2, _MOST_COMPILED_WORK / size)
+    return is_small and size <= _MOST_COMPILED and not objective.is_fixed
 
 
 def suits_samples(problem: "Problem", objective: "Objective") -> bool:
