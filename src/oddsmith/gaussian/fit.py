@@ -33,7 +33,7 @@ from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.dense import Dense
 from oddsmith.matrix.forms import written_out_if_quicker
-from oddsmith.matrix.rows import ChangedRows, Rows, S, Sums, shared_sum, sharing_cores
+from oddsmith.matrix.rows import ChangedRows, MemoryRows, Rows, S, Sums, shared_sum, sharing_cores
 from oddsmith.models.model import Model
 from oddsmith.models.power import PowerTransform
 from oddsmith.notices import collecting, option, progress, warn
@@ -243,6 +243,8 @@ def _gather(data: Dataset, plan: Plan, statistic: Callable[[Block], S]) -> tuple
         whole = stack(list(data.rows.map(_counted_rows)))
         return statistic(whole), whole
     picked = partial(_picked, _stratified_picks(data.rows.n_rows, data.width))
+    if isinstance(data.rows, MemoryRows) and data.rows.whole:  # Its parts need no joining.
+        return data.rows.sum(statistic), picked(data.rows.whole)[0]
     total, sample = data.rows.sum(partial(Sums.both, statistic, picked))
     return total, stack(sample)
 

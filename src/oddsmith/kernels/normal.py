@@ -23,10 +23,13 @@ def first_rows(y: Codes, weight: Floats, n_classes: int) -> Indices:
 def deviations(x: Matrix, start: int, y: Codes, means: Floats) -> Floats:
     """Each row less the mean of its class, in C order whatever the order of `x`."""
     out = np.empty((y.size, means.shape[1]))
-    for i in range(y.size):
-        row, mean = np.uintp(start + i), means[y[i]]
-        for j in range(np.uintp(mean.size)):
-            out[i, j] = x[row, j] - mean[j]
+    # A strip of a few columns stays in the cache, where a whole row of a Fortran array would not.
+    strip = max(means.shape[1], 1) if x.flags.c_contiguous else 8
+    for first in range(0, means.shape[1], strip):
+        for i in range(y.size):
+            row, mean = np.uintp(start + i), means[y[i]]
+            for j in range(np.uintp(first), np.uintp(min(first + strip, mean.size))):
+                out[i, j] = x[row, j] - mean[j]
     return out
 
 
