@@ -85,7 +85,7 @@ def hessian_cost(objective: "Objective") -> float:
     if n_rows * unknowns**2 < 2e6:
         return 0.0
     gram = 1.5 + x.width / (35 if isinstance(x, Dense) else 3)
-    factor = unknowns**2 * (unknowns / 150 + 10) / (n_rows * (x.width + 4) * n_predictors)
+    factor = unknowns**2 * (unknowns / 50 + 10) / (n_rows * (x.width + 4) * n_predictors)
     return float(gram * max(n_predictors - 1, 1) + factor)
 
 

@@ -26,7 +26,8 @@ from oddsmith.typedefs import Indices, Matrix
 T = TypeVar("T")
 R = TypeVar("R")
 
-LONG = 20_000  # Rows. From here on, threads and the avoidance of copies pay.
+LONG = 20_000  # Rows. From here on, it pays to avoid copies.
+_THREADED = 60_000  # Rows. From here on, it pays to share the columns among threads.
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Table:
 
     def each(self, work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
         """Do some work for each column, on threads if the columns are long."""
-        if threads == 1 or self.n_rows < LONG:
+        if threads == 1 or self.n_rows < _THREADED:
             return [work(item) for item in items]
         return list(map_in_order(work, items, threads))
 
