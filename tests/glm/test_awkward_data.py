@@ -14,7 +14,7 @@ GUIDED = 50_000  # Folds start from a path on all rows.
 
 # For each route, the seeds at each number of rows.
 SEEDS = {
-    verdict: {60: range(8), 400: range(8, 30), LONG: [2006, 2007, 2009, 2011, 2014, 2015]},
+    verdict: {60: range(8), 400: range(8, 30), LONG: [2006, 2007, 2009, 2011, 2014, 2015, 701840]},
     routes.path: {400: range(1, 12), LONG: [2009]},
     routes.tuning: {400: [2, 4, 5, 10, 626], GUIDED: [2013]},
     routes.gradient_ascent: {400: [2, 3, 9, 16, 20], LONG: [2013]},

@@ -1,7 +1,7 @@
 """A block: some rows of the design, with what is known about each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -77,6 +77,8 @@ def stack(blocks: Sequence[Block]) -> Block:
     first, *others = blocks
     if not others:
         return first
+    if len({block.weight is None for block in blocks}) > 1:  # As where a sample gains other rows.
+        blocks = [replace(block, weight=block.weights()) for block in blocks]
     vectors = zip(*(block._vectors for block in blocks), strict=True)
     joined = (None if v[0] is None else np.concatenate(v, -1) for v in vectors)
     y, weight, offset, group, *rest = joined
