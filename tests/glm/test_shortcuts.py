@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from sklearn.datasets import load_digits
 
 from oddsmith import LogisticRegression
-from oddsmith.glm import existence, fit, solve
+from oddsmith.glm import existence, fit, quick_separation, solve
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded, CodedCategory, Layout
 from oddsmith.matrix.dense import Dense
@@ -86,6 +87,14 @@ def test_compiled_steps_are_newtons(n_classes, C):
     assert_same(compiled, plain)
     for ours, theirs in zip(*(m.model_.fit.history[:4] for m in (compiled, plain)), strict=True):
         np.testing.assert_allclose(ours.coef, theirs.coef, rtol=1e-8, atol=1e-10)
+
+
+def test_a_weaker_prior_shows_the_separation_of_many_classes():
+    X, y = load_digits(return_X_y=True)
+    with mock.patch.object(quick_separation, "_toward_all_right", side_effect=AssertionError):
+        quick = fitted(X, y)
+    with mock.patch.object(existence, "suits_prior_first", return_value=False):
+        assert_same(quick, fitted(X, y))
 
 
 def dummies(generator):

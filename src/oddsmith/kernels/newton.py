@@ -138,10 +138,10 @@ def take_steps(
     """Ascend from `trail[0]` while the steps are ordinary, and return how many points were reached.
 
     `rows` holds the labels as ±1, the weights and each predictor's offsets. With more than two
-    classes, `y` has the labels, and the `ridge` acts on the centred coefficients. It stops where the
-    next step would leave a decrement below the `goal`, or where the objective is `enough`. Each line
-    of the `trail` gets a point's objective, log-likelihood, step length and coefficients. `gradient`
-    and `hessian` get those of the last point, over the `free` coefficients.
+    classes, `y` has the labels, and the `ridge` acts on the centred coefficients. It stops where
+    the next step would leave a decrement below the `goal`, or where the objective is `enough`. Each
+    line of the `trail` gets a point's objective, log-likelihood, step length and coefficients.
+    `gradient` and `hessian` get those of the last point, over the `free` coefficients.
     """
     size, padded, n_predictors = reach.size, tiles.shape[1], len(rows) - 2
     n_reference = min(n_predictors - 1, 1)
