@@ -9,8 +9,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.datasets import load_digits
 
-from oddsmith import LogisticRegression
+from oddsmith import LogisticRegression, logistic_path
 from oddsmith.glm import existence, fit, quick_separation, solve
+from oddsmith.glm.penalty_check import PenaltyCheck
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.coded import Coded, CodedCategory, Layout
 from oddsmith.matrix.dense import Dense
@@ -95,6 +96,23 @@ def test_a_weaker_prior_shows_the_separation_of_many_classes():
         quick = fitted(X, y)
     with mock.patch.object(existence, "suits_prior_first", return_value=False):
         assert_same(quick, fitted(X, y))
+
+
+def test_a_lasso_path_needs_no_hessian_of_aliased_terms():
+    """Two copies of a column share its slope, so they change no score."""
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(30_000, 20))
+    y, doubled = labels(X, generator), np.c_[X, X[:, 0]]
+    renewed = mock.patch.object(
+        PenaltyCheck, "_renewed", autospec=True, side_effect=PenaltyCheck._renewed
+    )
+    with renewed as calls:
+        path = logistic_path(doubled, y, Cs=30)
+    assert calls.call_count <= 2
+    expected = logistic_path(X, y, Cs=path.Cs).coefs[:, 0]
+    np.testing.assert_allclose(
+        path.coefs[:, 0] @ np.r_[np.eye(20), np.eye(20)[:1]], expected, atol=1e-3
+    )
 
 
 def dummies(generator):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from oddsmith.glm.certificate import (
 from oddsmith.glm.objective import Objective
 from oddsmith.glm.problem import Problem
 from oddsmith.glm.strategy import can_factor, suits_tree
+from oddsmith.matrix.basis import find_basis
 from oddsmith.matrix.rows import Rows
 from oddsmith.optimize.acceptance import Certificate, Stage, accept
 from oddsmith.optimize.active_set import ActiveSetNewton
@@ -88,7 +89,7 @@ class PenaltyCheck:
         on_all_rows = partial(self._renewed, objective, problem.rows, 1.0)
         if penalty.is_elastic_net and suits_tree(objective):
             yield first_order(own, True)
-        elif factored and not self._wide:
+        elif factored and not self._wide and not self._lacks_hessian(penalty):
             if self._kept:
                 yield second_order(partial(self._stale, objective), own, False)
             for sample in problem.samples[-1:]:
@@ -109,8 +110,21 @@ class PenaltyCheck:
                 minorant, ahead = Minorant(objective.hessian(point.coef)), plain.solution(point)[1]
                 return _penalised_bound(objective, penalty, lambda _: minorant, point, goal, ahead)
 
+            if self._lacks_hessian(penalty):
+                yield first_order(plain, False)
             yield Stage(certify, tolerance, plain, safe=True)
         yield first_order(own, True)
+
+    def _lacks_hessian(self, penalty: Penalty) -> bool:
+        """Whether aliased terms make every Hessian singular. It is asked once one has failed."""
+        is_bare = not (penalty.ridge.any() or penalty.blocks)
+        return is_bare and not self._rough and self._has_aliases
+
+    @cached_property
+    def _has_aliases(self) -> bool:
+        problem = self._problem
+        basis = find_basis(problem.rows, problem.origin, intercept=problem.settings.fit_intercept)
+        return not basis.independent[1:].all()
 
     def _renewed(
         self, objective: Objective, rows: Rows, share: float, coef: Floats
