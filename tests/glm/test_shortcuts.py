@@ -115,6 +115,18 @@ def test_a_lasso_path_needs_no_hessian_of_aliased_terms():
     )
 
 
+@pytest.mark.parametrize("C", [np.inf, 1.0])
+def test_a_wide_ridge_takes_newtons_steps_from_its_rows(C):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(50, 120))
+    y, X = labels(X, generator), X * generator.lognormal(size=120)
+    options = {"sample_weight": generator.integers(0, 4, 50), "offset": generator.random(50)}
+    with mock.patch.object(solve, "maximize", side_effect=AssertionError):
+        quick = fitted(X, y, C, **options)
+    with mock.patch.object(solve, "suits_woodbury", return_value=False):
+        assert_same(quick, fitted(X, y, C, **options))
+
+
 def dummies(generator):
     table = pd.DataFrame(generator.integers(0, 25, (3000, 3)).astype(str))
     return np.c_[generator.normal(size=(3000, 2)), pd.get_dummies(table, drop_first=True)]

@@ -17,12 +17,14 @@ from oddsmith.glm.strategy import (
     suits_quasi_newton,
     suits_samples,
     suits_surrogate,
+    suits_woodbury,
 )
+from oddsmith.glm.woodbury import Woodbury
 from oddsmith.matrix.subsample import Subsample
 from oddsmith.optimize.ascent import ascend
 from oddsmith.optimize.conjugate import ConjugateNewton
 from oddsmith.optimize.gradient import DecrementGauge, GradientAscent, StochasticAscent
-from oddsmith.optimize.newton import Curvature
+from oddsmith.optimize.newton import Curvature, Newton
 from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Direction, Outcome, Point, Step, Tolerance
 from oddsmith.optimize.quasi_newton import QuasiNewton
@@ -156,6 +158,7 @@ def propose(problem: Problem, objective: Objective, start: Start) -> Outcome:
     so_far, limit = start.so_far, problem.settings.step_limit
     if not (so_far or start.curvature):
         so_far = by_quasi_newton(problem, objective, start.coef, problem.target)
+        so_far = so_far or _by_woodbury(problem, objective, start.coef)
     if so_far is None:
         if start.curvature is None or not suits_surrogate(problem):
             return maximize(problem, objective, start, limit)
@@ -164,6 +167,16 @@ def propose(problem: Problem, objective: Objective, start: Start) -> Outcome:
         point, steps = start.point or objective(start.coef), min(_SURROGATE_STEPS, limit)
         so_far = ascend(objective, direction, point, problem.target, steps, extent=problem.reach)
     return so_far if so_far.converged else resume(problem, objective, so_far, limit)
+
+
+def _by_woodbury(problem: Problem, objective: Objective, coef: Floats) -> Outcome | None:
+    """None where that does not suit."""
+    if not (suits_woodbury(objective) and (form := Woodbury.of(objective))):
+        return None
+    direction, limit = Newton(form.curvature), min(problem.settings.step_limit, _MOST_ROUNDS)
+    return ascend(
+        objective, direction, objective(coef), problem.target, limit, extent=problem.reach
+    )
 
 
 def by_quasi_newton(

@@ -7,6 +7,7 @@
 | long  | a sample's Hessian, starting at the optimum of growing samples           |
 | broad | the diagonal while that makes good progress, then the Hessian in float32 |
 | wide  | conjugate gradients on Hessian-vector products                           |
+| short | a matrix of rows × rows, where a ridge holds more terms than rows        |
 
 Many classes with a ridge take L-BFGS steps instead, from each class's own block of the Hessian.
 
@@ -62,6 +63,7 @@ _ROWS_PER_UNKNOWN = 8  # From here on, a Hessian repays what it costs.
 _QUICKLY_FACTORED = 1_000  # Unknowns.
 _FEWEST_SCREENED = 1_500  # Terms.
 _TERMS_PER_ROW = 4
+_FEWEST_WIDE, _MOST_WIDE_ROWS = 60, 400  # Terms; rows.
 _MOST_ROW_SPACE = 1_500  # Rows. Past it, the eigenvectors cost more than they save.
 _MOST_SEARCH = 2e9  # Multiplications in one step of the exact search.
 _MOST_GUIDED = 400  # Predictors, over all penalties.
@@ -237,6 +239,17 @@ def _fits_float32(block: Block) -> bool:
         return block.offset is None
     bounds = block.x.bounds()
     return bool(np.abs([bounds.low, bounds.high]).max() < 100.0**_SINGLE_DIGITS)
+
+
+def suits_woodbury(objective: "Objective") -> bool:
+    """Whether a matrix of rows × rows is so much the smaller that Newton's step comes from it."""
+    rows, penalty, n_terms = objective.rows, objective.penalty, len(objective.origin)
+    if not (penalty and _is_dense(rows) and objective.family.n_predictors == 1):
+        return False
+    is_wide = n_terms >= _FEWEST_WIDE and rows.n_rows <= min(0.8 * n_terms, _MOST_WIDE_ROWS)
+    is_plain = objective.positions is None and not (objective.family.couples_rows or penalty.blocks)
+    fits = rows.n_rows * n_terms <= _MOST_GUIDE_CELLS
+    return is_wide and is_plain and fits and bool(penalty.ridge[1:].all())
 
 
 def suits_prior_first(problem: "Problem", objective: "Objective") -> bool:
