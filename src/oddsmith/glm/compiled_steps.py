@@ -9,9 +9,8 @@ from oddsmith.glm.objective import Objective
 from oddsmith.glm.strategy import suits_compiled_steps
 from oddsmith.kernels.gram import as_tiles
 from oddsmith.kernels.newton import take_steps
-from oddsmith.matrix.block import stack
 from oddsmith.matrix.dense import Dense
-from oddsmith.matrix.rows import MemoryRows
+from oddsmith.matrix.rows import MemoryRows, whole_block
 from oddsmith.notices import progress
 from oddsmith.optimize.point import Outcome, Point, Step
 from oddsmith.typedefs import Floats
@@ -30,7 +29,7 @@ def compiled_steps(
     )
     if not (is_logit and isinstance(rows, MemoryRows) and suits_compiled_steps(objective)):
         return None
-    block, (n_predictors, size) = rows.whole or stack(rows.blocks), coef.shape
+    block, (n_predictors, size) = whole_block(rows), coef.shape
     x = block.x if isinstance(block.x, Dense) else Dense.of(block.x.array())
     tiles = as_tiles(*x.for_kernels(), x.n_rows, objective.origin)
     vectors = np.zeros((2 + n_predictors, x.n_rows))

@@ -22,7 +22,7 @@ from oddsmith.glm.lone_levels import (
 from oddsmith.glm.matched import as_pairs, open_in_sets
 from oddsmith.glm.objective import Hessian, Objective
 from oddsmith.glm.open_directions import OpenDirections
-from oddsmith.glm.problem import Problem
+from oddsmith.glm.problem import Problem, aliased_terms
 from oddsmith.glm.quick_separation import (
     WELL_POSED,
     isolates_a_class,
@@ -55,7 +55,7 @@ from oddsmith.glm.strategy import (
     suits_tree,
 )
 from oddsmith.linalg import cholesky
-from oddsmith.matrix.basis import find_basis, weighted_gram
+from oddsmith.matrix.basis import weighted_gram
 from oddsmith.optimize.point import Outcome
 from oddsmith.typedefs import Floats, Mask
 
@@ -167,15 +167,6 @@ def _by_every_term(objective: Objective, *, complete: bool) -> Separation:
 def _is_clearly_independent(problem: Problem) -> bool:
     gram = problem.rows.sum(partial(weighted_gram, problem.origin))
     return cholesky(gram).is_independent(WELL_POSED)
-
-
-def aliased_terms(problem: Problem) -> Mask | None:
-    origin, intercept = problem.origin, problem.settings.fit_intercept
-    if intercept:
-        stats = problem.column_stats
-        origin = np.where(stats.mean**2 > 4 * stats.variance, stats.mean, 0.0)
-    aliased = ~find_basis(problem.rows, origin, intercept=intercept).independent[1:]
-    return aliased if aliased.any() else None
 
 
 def _survey(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from oddsmith.errors import DataError
-from oddsmith.glm.existence import aliased_terms
 from oddsmith.glm.firth_multistart import GLOBAL, MOST_RESTARTS, Multistart
 from oddsmith.glm.firth_objective import FirthObjective
-from oddsmith.glm.problem import Problem
+from oddsmith.glm.problem import Problem, aliased_terms
 from oddsmith.glm.quick_separation import WELL_POSED
 from oddsmith.glm.solve import fit_samples
 from oddsmith.glm.strategy import MOST_FACTORED

@@ -20,6 +20,7 @@ from oddsmith.glm.problem import Problem
 from oddsmith.kernels.compiled import optional
 from oddsmith.kernels.extremes import mark_departures
 from oddsmith.linalg import WELL_CONDITIONED, cholesky, span
+from oddsmith.matrix.basis import gram_of_terms
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.class_sums import class_sums
 from oddsmith.matrix.coded import Coded
@@ -105,12 +106,8 @@ def are_independent(problem: Problem, levels: Sequence[LoneLevel]) -> bool:
     terms = np.array(sorted({term for level in levels for term in level.terms}))
     if len(terms) == 1:
         return True
-    gram = problem.rows.sum(partial(_gram_of, terms, problem.origin[terms]))
+    gram = problem.rows.sum(partial(gram_of_terms, terms, problem.origin[terms]))
     return cholesky(gram).is_independent(WELL_CONDITIONED)
-
-
-def _gram_of(terms: Indices, origin: Floats, block: Block) -> Floats:
-    return block.x.choose(terms).sandwich(block.weights(), origin)
 
 
 def _lone(problem: Problem, factor: _Factor, held: Mask) -> list[LoneLevel]:

@@ -90,7 +90,7 @@ class Objective:
         )
 
     def rough(self, coef: Floats) -> Point:
-        """The same in float32, where `suits_single_precision`."""
+        """The same in float32, where `suits_quasi_newton`."""
         found = self._long_blocks.sum(partial(single_precision.value_and_grad, coef, self.origin))
         return self._point(coef, found)._replace(noise=single_precision.NOISE)
 

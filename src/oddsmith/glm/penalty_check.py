@@ -14,9 +14,8 @@ from oddsmith.glm.certificate import (
     second_order_bound,
 )
 from oddsmith.glm.objective import Objective
-from oddsmith.glm.problem import Problem
+from oddsmith.glm.problem import Problem, aliased_terms
 from oddsmith.glm.strategy import can_factor, suits_tree
-from oddsmith.matrix.basis import find_basis
 from oddsmith.matrix.rows import Rows
 from oddsmith.optimize.acceptance import Certificate, Stage, accept
 from oddsmith.optimize.active_set import ActiveSetNewton
@@ -122,9 +121,7 @@ class PenaltyCheck:
 
     @cached_property
     def _has_aliases(self) -> bool:
-        problem = self._problem
-        basis = find_basis(problem.rows, problem.origin, intercept=problem.settings.fit_intercept)
-        return not basis.independent[1:].all()
+        return aliased_terms(self._problem) is not None
 
     def _renewed(
         self, objective: Objective, rows: Rows, share: float, coef: Floats

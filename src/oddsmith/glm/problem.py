@@ -16,7 +16,7 @@ from oddsmith.design.schema import Schema
 from oddsmith.errors import DataError, ParameterError
 from oddsmith.glm.families import Family
 from oddsmith.glm.objective import Objective
-from oddsmith.matrix.basis import runs
+from oddsmith.matrix.basis import find_basis, runs
 from oddsmith.matrix.block import Block, stack
 from oddsmith.matrix.class_counts import ClassCounts
 from oddsmith.matrix.column_stats import ColumnStats, origin_for, without_sentinels
@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 
 PRIOR_C = 2.5**2
 _TIGHT_CELLS = 1_400_000  # Up to here, the default tolerance is the tight one.
-_TRACE = 1e-9
 _FEW_CLASSES = 16
 _LOOSEST = 1e-3  # Standard errors, at a mean weight of 1.
 _FINISHING_STEPS = 200
@@ -252,6 +251,15 @@ class Problem:
         return self.origin.astype(np.longdouble) if np.count_nonzero(self.origin) else None
 
 
+def aliased_terms(problem: Problem) -> Mask | None:
+    origin, intercept = problem.origin, problem.settings.fit_intercept
+    if intercept:
+        stats = problem.column_stats
+        origin = np.where(stats.mean**2 > 4 * stats.variance, stats.mean, 0.0)
+    aliased = ~find_basis(problem.rows, origin, intercept=intercept).independent[1:]
+    return aliased if aliased.any() else None
+
+
 def _term_penalties(schema: Schema) -> tuple[tuple[QuadraticBlock, ...], Box | None]:
     blocks, box = [], None
     for term, span in schema.spans:
@@ -303,4 +311,4 @@ def _with_trace(classes: Indices, weight: float, block: Block) -> Block:
         return block
     rows = block.take(np.full(len(classes), block.weights().argmax()))
     trace = replace(rows, y=classes.astype(np.int16), weight=np.full(len(classes), weight))
-    return stack([replace(block, weight=block.weights()), trace])
+    return stack([block, trace])

@@ -146,8 +146,8 @@ def _curvature(objective: "Objective", rough: bool, coef: Floats) -> Curvature:
 
 def suits_compiled_steps(objective: "Objective") -> bool:
     """Whether an exact Hessian at every step costs less than the calls that would spare some."""
-    n_sloped = max(len(objective.free) - 1, 1)
-    size = n_sloped * objective.free.shape[1]
+    family = objective.family
+    size = (family.n_sloped - family.n_reference) * objective.free.shape[1]
     cells = objective.rows.n_rows * size
     is_small = 0 < cells <= min(_SMALL_CELLS / 2, _MOST_COMPILED_WORK / size)
     return is_small and size <= _MOST_COMPILED and not objective.is_fixed

@@ -3,14 +3,12 @@
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from oddsmith.design.arrays import checked_bounds
 from oddsmith.design.dataset import Dataset
-from oddsmith.matrix.block import Block
+from oddsmith.matrix.basis import gram_of_terms
 from oddsmith.matrix.column_stats import ColumnStats, origin_for
 from oddsmith.matrix.scan import scan_of
-from oddsmith.typedefs import Floats, Indices
+from oddsmith.typedefs import Floats
 
 _MOST_JOINT = 512
 
@@ -30,9 +28,5 @@ def term_moments(data: Dataset) -> TermMoments:
         stats = ColumnStats.of(rows, origin_for(bounds))
     if schema.is_raw or not 1 < len(terms := schema.layout.number_terms) <= _MOST_JOINT:
         return TermMoments(stats.mean, stats.variance)
-    products = rows.sum(partial(_products, terms, stats.mean[terms]))
+    products = rows.sum(partial(gram_of_terms, terms, stats.mean[terms]))[1:, 1:]
     return TermMoments(stats.mean, stats.variance, products / stats.total)
-
-
-def _products(terms: Indices, mean: Floats, block: Block) -> Floats:
-    return np.asarray(block.x.choose(terms).sandwich(block.weights(), mean)[1:, 1:])

@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from oddsmith.kernels.alignment import SLACK, aligned
 from oddsmith.kernels.compiled import kernel
 from oddsmith.typedefs import Floats, Matrix
 
@@ -70,12 +71,6 @@ def _add_dots(_typing: Any, left: Any, right: Any, length: Any, out: Any) -> Any
 
 
 @kernel
-def _aligned(spare: Matrix) -> Matrix:
-    """The part that starts on a cache line, so that no vector straddles two."""
-    return spare[-np.intp(spare.ctypes.data) % 64 // spare.itemsize :][: spare.size - _WIDEST]
-
-
-@kernel
 def _padded(size: int, unit: int) -> int:
     return (size + unit - 1) // unit * unit
 
@@ -102,8 +97,8 @@ def _lay_out(x: Matrix, first: int, count: int, origin: Floats, lines: Matrix) -
 
 @kernel
 def add_products(lines: Matrix, size: int, by: Matrix, spare: Matrix, gram: Floats) -> None:
-    """Add to the lower triangle of the flat, padded `gram`. `spare` is 16 longer than `lines`."""
-    scaled, padded, length = _aligned(spare), _padded(size, _SIDE), _padded(by.size, _WIDEST)
+    """Add to the lower triangle of the flat, padded `gram`. `spare` is `lines` plus `SLACK`."""
+    scaled, padded, length = aligned(spare), _padded(size, _SIDE), _padded(by.size, _WIDEST)
     for line in range(0, size * LINE, LINE):
         source, target = lines[line:], scaled[line:]
         for i in range(by.size):
@@ -119,7 +114,7 @@ def add_products(lines: Matrix, size: int, by: Matrix, spare: Matrix, gram: Floa
 def as_tiles(x: Matrix, start: int, n_rows: int, origin: Floats) -> Floats:
     """All the rows, as tiles × lines × `LINE`."""
     n_tiles, padded = _padded(n_rows, LINE) // LINE, _padded(origin.size + 1, _SIDE)
-    out = _aligned(np.empty(n_tiles * padded * LINE + _WIDEST))
+    out = aligned(np.empty(n_tiles * padded * LINE + SLACK))
     for first in range(0, n_rows, LINE):
         lines = out[first * padded :]
         _lay_out(x, start + first, min(LINE, n_rows - first), origin, lines)
@@ -135,8 +130,8 @@ def dense_gram(
     """Write Σ weight·(1, row)(1, row)ᵀ, without the rows whose weight is of a size below `least`.
     The products have the type of `like`."""
     padded = _padded(len(out), _SIDE)
-    lines = _aligned(np.zeros(padded * LINE + _WIDEST, like.dtype))
-    spare, by = np.zeros(padded * LINE + _WIDEST, like.dtype), np.zeros(LINE, like.dtype)
+    lines = aligned(np.zeros(padded * LINE + SLACK, like.dtype))
+    spare, by = np.zeros(padded * LINE + SLACK, like.dtype), np.zeros(LINE, like.dtype)
     gram = np.zeros(padded * padded)
     for first in range(0, weight.size, LINE):
         own = weight[first : first + LINE]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numba.extending import overload
 
+from oddsmith.kernels.alignment import aligned_zeros
 from oddsmith.kernels.compiled import kernel, prefetch, reduction
 from oddsmith.typedefs import Codes, Floats, Matrix
 
@@ -442,13 +443,6 @@ def _sum_lines(terms: Floats, residuals: Floats, gradient: Floats, x: Matrix, co
 
 
 @kernel
-def _aligned(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    spare = np.zeros(size + 8)
-    return spare[-np.intp(spare.ctypes.data) % 64 // 8 :][:size]
-
-
-@kernel
 def softmax_pass(
     x: Matrix,
     start: int,
@@ -461,7 +455,7 @@ def softmax_pass(
 ) -> float:
     """As `binary_pass`, for more classes. `coef` and `gradient` are padded with zeros to an even
     count of lines, each a multiple of 4 long."""
-    terms, scores = _aligned(coef.shape[1] * _LINE), _aligned(coef.shape[0] * _LINE)
+    terms, scores = aligned_zeros(coef.shape[1] * _LINE), aligned_zeros(coef.shape[0] * _LINE)
     by_class = scores[: n_classes * _LINE].reshape(n_classes, _LINE)
     codes, weights, loglik = np.zeros(_LINE, np.int16), np.empty(_LINE), 0.0
     for first in range(0, y.size, _LINE):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from oddsmith.kernels.alignment import SLACK
 from oddsmith.kernels.compiled import kernel, reduction
 from oddsmith.kernels.gram import LINE, add_products
 from oddsmith.kernels.logit import NEGLIGIBLE, exp_negative, log_above_one, softmax
@@ -78,7 +79,8 @@ def _evaluate(
 ) -> float:
     """Return the log-likelihood, and add to its `gradient` and to the blocks of its information."""
     (n_predictors, size), loglik = coef.shape, 0.0
-    spare, work = np.zeros(tiles.shape[1] * LINE + 16), np.empty((n_predictors + len(grams)) * LINE)
+    spare = np.zeros(tiles.shape[1] * LINE + SLACK)
+    work = np.empty((n_predictors + len(grams)) * LINE)
     for t in range(len(tiles)):
         first, count = t * LINE, min(LINE, rows.shape[1] - t * LINE)
         lines = work[: (n_predictors + len(grams)) * count].reshape(-1, count)

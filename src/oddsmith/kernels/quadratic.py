@@ -14,6 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from oddsmith.kernels.alignment import aligned_zeros
 from oddsmith.kernels.compiled import kernel, reduction
 from oddsmith.typedefs import Codes, Floats, Indices, Matrix
 
@@ -74,16 +75,6 @@ def padded(size: int) -> int:
 
 
 @kernel
-def _aligned_zeros(size: int) -> Floats:
-    """Zeros that start on a cache line, so that no vector straddles two."""
-    spare = np.empty(size + 8)
-    for i in range(spare.size):
-        spare[i] = 0
-    skip = -np.intp(spare.ctypes.data) % 64 // 8
-    return spare[skip : skip + size]
-
-
-@kernel
 def _copy_centred(x: Matrix, rows: Indices, centre: Floats, out: Floats, step: int) -> None:
     if x.flags.c_contiguous:
         for i in range(rows.size):
@@ -125,7 +116,7 @@ def add_class_products(
     step = size + 8  # An odd count of cache lines keeps the rows from evicting each other.
     most = max(min(_CHUNK_CELLS // step, _BUFFER_ROWS), 1) if diagonal else _BUFFER_ROWS
     chunk = max(_CHUNK_CELLS // n_terms, 2 * most * n_classes)
-    buffer, roots = _aligned_zeros(most * step), _aligned_zeros(most)
+    buffer, roots = aligned_zeros(most * step), aligned_zeros(most)
     ends, order = np.empty(n_classes, np.intp), np.empty(min(chunk, y.size), np.intp)
     for first in range(0, y.size, chunk):
         _sort_by_class(y[first : first + chunk], start + first, ends, order)
@@ -167,7 +158,7 @@ def pack_panels(factor: Floats) -> tuple[Floats, Indices]:
     """A factor as panels of 16 rows, and for each the terms before its trailing zeros."""
     rank, n_terms = factor.shape
     skip = padded(rank) - rank  # The short panel goes first, where a triangle is narrow.
-    panels = _aligned_zeros((skip + rank) * n_terms)
+    panels = aligned_zeros((skip + rank) * n_terms)
     depths = np.empty((skip + rank) // _WIDE, np.intp)
     for panel in range(depths.size):
         depths[panel] = n_terms if panel == depths.size - 1 else 0  # One must meet every NaN.
@@ -197,7 +188,7 @@ def add_squared_products(
 ) -> None:
     """Add sign·‖factor·(row − centre)‖² to each row's entry of `out`, for a packed factor."""
     step, most = centre.size, min(_BUFFER_ROWS, (out.size // _HIGH + 1) * _HIGH)
-    buffer, squares = _aligned_zeros(most * step), _aligned_zeros(most * _WIDE)
+    buffer, squares = aligned_zeros(most * step), aligned_zeros(most * _WIDE)
     rows = np.empty(most, np.intp)
     for first in range(0, out.size, most):
         count = min(most, out.size - first)

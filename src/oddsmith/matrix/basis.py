@@ -17,7 +17,7 @@ from oddsmith.matrix.coded import Coded
 from oddsmith.matrix.design_matrix import RUN_CELLS, slices
 from oddsmith.matrix.rows import Rows
 from oddsmith.matrix.sparse import Sparse
-from oddsmith.typedefs import Floats, Matrix
+from oddsmith.typedefs import Floats, Indices, Matrix
 
 _DOUBLE, _SINGLE = 1e-14, 2.0**-23  # Relative errors. A text file often keeps only 15 digits.
 _GLANCE = 16  # Rows. They show of most columns that float32 cannot hold them.
@@ -43,6 +43,11 @@ def find_basis(rows: Rows, origin: Floats, *, intercept: bool = True) -> ColumnS
 
 def weighted_gram(origin: Floats, block: Block) -> Floats:
     return block.x.sandwich(block.weights(), origin)
+
+
+def gram_of_terms(terms: Indices, origin: Floats, block: Block) -> Floats:
+    """The same of these terms alone, about their own `origin`."""
+    return block.x.choose(terms).sandwich(block.weights(), origin)
 
 
 def weighted_root(origin: Floats, block: Block) -> Root:

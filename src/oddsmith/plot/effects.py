@@ -84,12 +84,13 @@ def _draw_curve(ax: Axes, shape: Shape) -> style.Key:
     key: style.Key = []
     x, at = np.clip(scale.grid, *scale.limits), scale.along
     step: Any = "post" if scale.is_stepped else None
+    names = _class_names(shape)
     for position, (_, values, low, high) in enumerate(shape.series):
         colour, alpha = style.colour(position), 0.2 if len(shape.values) == 1 else 0.1
         ax.fill_between(x, at(low), at(high), step=step, color=colour, alpha=alpha, lw=0)
         drawstyle = "steps-post" if step else "default"
         (drawn,) = ax.plot(x, at(values), drawstyle=drawstyle, **style.line(position))
-        key.append((_class_names(shape)[position], drawn))
+        key.append((names[position], drawn))
         if scale.has_gap:
             ax.vlines(scale.gap_place, low[-1], high[-1], color=colour, lw=1.5)
             ax.plot(scale.gap_place, values[-1], style.marker(position), color=colour, ms=5)
@@ -106,15 +107,11 @@ def _draw_curve(ax: Axes, shape: Shape) -> style.Key:
 
 def _draw_levels(ax: Axes, shape: Shape) -> style.Key:
     (scale,), key = shape.scales, []
-    rows = np.arange(len(scale.slots))
+    rows, names = np.arange(len(scale.slots)), _class_names(shape)
     for position, (_, values, low, high) in enumerate(shape.series):
         heights = style.dodged(rows, position, len(shape.values))
-        key.append(
-            (
-                _class_names(shape)[position],
-                style.dots(ax, heights, values, np.array([low, high]), position),
-            )
-        )
+        dots = style.dots(ax, heights, values, np.array([low, high]), position)
+        key.append((names[position], dots))
     ax.axvline(0, **style.guide())
     ends = shape.reach(np.ones(len(rows), bool))
     floor, room = ends[0] - (ends[1] - ends[0]) * (_DENSITY + 0.03), ends[1] - ends[0]
