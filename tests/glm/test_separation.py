@@ -131,3 +131,17 @@ def test_too_many_terms_for_the_exact_test(density, category):
     )
     with pytest.warns(category, match="LogisticRegressionCV"):
         assert LogisticRegression().fit(X, generator.integers(2, size=X.shape[0])).converged_
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("unit", [1e-6, 1, 100])
+def test_residues_of_rounding_leave_the_prior_as_zeros_do(form, unit):
+    X, _ = simulated(200, 2)
+    wave = np.sin(np.arange(200) * np.pi / 2)
+    y = X[:, 0] + wave + X[:, 1] * wave > 0
+    with pytest.warns(SeparationWarning):
+        found, expected = (
+            LogisticRegression().fit(form(np.c_[X[:, 0], unit * v, unit * v * X[:, 1]]), y)
+            for v in (wave, wave.round())
+        )
+    np.testing.assert_allclose(found.coef_, expected.coef_, rtol=1e-6)

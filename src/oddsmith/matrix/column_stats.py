@@ -16,6 +16,7 @@ from oddsmith.typedefs import Floats, Indices, Mask
 
 _SENTINEL = 1e3
 _SWAMPED = 1e4  # The factor by which sentinels must inflate a variance to be left out of it.
+_RESIDUE = 1e-10  # Rounding leaves values below this where 0 is meant, as in sin(π).
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,13 +64,15 @@ def without_sentinels(
 ) -> ColumnStats:
     """The same, less values such as 999999999 for a missing one, where they would swamp the others.
 
-    A sentinel is over 1,000 times the geometric mean size of its column's non-zero values. The
+    A sentinel is over 1,000 times the geometric mean size of its column's non-zero values.
+    Residues of rounding count as 0, or they would make sentinels of all the true values. The
     `sample` only tells which columns may hold any. Only the `chosen` ones are looked at.
     """
     largest, terms = np.maximum(bounds.high, -bounds.low), np.arange(len(stats.mean))
     terms = terms if chosen is None else np.flatnonzero(chosen)
+    residues = _RESIDUE * np.minimum(largest, 1.0)
     for source, margin in ((sample, 0.5), (rows, 1.0)):
-        weights, logs = source.sum(partial(_log_sums, terms))
+        weights, logs = source.sum(partial(_log_sums, terms, residues[terms]))
         bars = _SENTINEL * np.exp(logs / np.maximum(weights, 1e-300))
         terms, bars = (v[largest[terms] > margin * bars] for v in (terms, bars))
         if not terms.size:
@@ -82,19 +85,22 @@ def without_sentinels(
     return ColumnStats(stats.total, mean, variance)
 
 
-def _log_sums(terms: Indices, block: Block) -> Floats:
-    """For each term, the weight of its non-zero values, and the weighted sum of their log sizes."""
+def _log_sums(terms: Indices, floors: Floats, block: Block) -> Floats:
+    """For each term, the weight of its sizes above a floor, and the weighted sum of their logs."""
     x, weight = block.x if len(terms) == block.x.n_terms else block.x.choose(terms), block.weights()
     if isinstance(x, Dense):
         sizes = np.abs(x.array())
-        return np.array([weight @ (sizes > 0), weight @ np.log(sizes + (sizes == 0))])
+        counted = sizes > floors
+        return np.array([weight @ counted, weight @ np.log(np.where(counted, sizes, 1.0))])
     if isinstance(x, Coded):  # An indicator holds no code.
-        out = np.zeros((2, x.n_terms))
-        out[:, x.number_terms] = _log_sums(x.number_terms, Block(x.numbers, weight=weight))
+        out, numbers = np.zeros((2, x.n_terms)), x.number_terms
+        out[:, numbers] = _log_sums(numbers, floors[numbers], Block(x.numbers, weight=weight))
         return out
     stored = as_scipy(x).tocoo()
-    weight, sizes = weight[stored.row] * (stored.data != 0), np.abs(stored.data)
-    logs = weight * np.log(sizes + (sizes == 0))
+    sizes = np.abs(stored.data)
+    counted = sizes > floors[stored.col]
+    weight = weight[stored.row] * counted
+    logs = weight * np.log(np.where(counted, sizes, 1.0))
     return np.array([np.bincount(stored.col, v, len(terms)) for v in (weight, logs)])
 
 
