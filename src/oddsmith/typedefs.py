@@ -12,6 +12,7 @@ Matrix: TypeAlias = NDArray[np.floating[Any]]  # float32 or float64, as the user
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Codes: TypeAlias = NDArray[np.int16]  # positions in the sorted classes
+LinearMap: TypeAlias = Callable[[Floats], Floats]
 Labels: TypeAlias = NDArray[Any]
 Label: TypeAlias = Hashable  # A class, as the user names it.
 ByClass: TypeAlias = Mapping[Any, float]  # Keyed by `Label`, which a mapping cannot say.

@@ -14,7 +14,6 @@ from oddsmith.glm.bordered import BorderedCholesky, bordered_sums
 from oddsmith.glm.families import Family
 from oddsmith.glm.families.base import PerBlock, ValueAndGrad
 from oddsmith.glm.likely_classes import LikelyClasses, count_likely, likely_times
-from oddsmith.glm.preconditioner import LinearMap
 from oddsmith.glm.strategy import (
     dominant_factor,
     has_few_likely,
@@ -30,7 +29,7 @@ from oddsmith.matrix.rows import MemoryRows, Rows
 from oddsmith.optimize.newton import Curvature
 from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Point
-from oddsmith.typedefs import Floats, Indices, Mask
+from oddsmith.typedefs import Floats, Indices, LinearMap, Mask
 
 _ROUGH_INDEPENDENCE = 3e-5  # A float32 Hessian steers well only above this.
 _DAMPING, _ROUGH_DAMPING = 1e-13, 1e-6  # They keep a step finite where terms repeat each other.

@@ -4,17 +4,13 @@ Each class's own block, Σ w·p(1 − p)·x·xᵀ + ridge, is formed whole where
 more, the blocks keep their own sizes and centres, and share one covariance.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from oddsmith.glm.families.base import PerBlock
 from oddsmith.glm.products import grams
 from oddsmith.linalg import cholesky
 from oddsmith.matrix.block import Block
-from oddsmith.typedefs import Floats
-
-LinearMap = Callable[[Floats], Floats]
+from oddsmith.typedefs import Floats, LinearMap
 
 _MOST_FACTORS = 4
 

@@ -18,10 +18,9 @@ from oddsmith.notices import progress
 from oddsmith.optimize.line_search import line_search
 from oddsmith.optimize.newton import SecantPairs
 from oddsmith.optimize.point import Move, Outcome, Point, Step, Tolerance
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, LinearMap
 
 Function = Callable[[Floats], Point]
-LinearMap = Callable[[Floats], Floats]
 
 _STALE = 0.2  # Of the objective. After a larger gain, the preconditioner is renewed.
 _PAIRS = 6
