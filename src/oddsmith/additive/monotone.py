@@ -6,7 +6,7 @@ with each partner at its worst slot. The constraints of that kind are many, and 
 they are violated (Kelley, 1960). With more classes, the event must gain on every other class.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from oddsmith.additive.coordinates import Coordinates
 from oddsmith.additive.grid import Grid
 from oddsmith.compat import solve_triangular
 from oddsmith.linalg import cholesky
-from oddsmith.typedefs import Floats, Indices
+from oddsmith.typedefs import Floats, Indices, LinearMap
 
 _SLACK = 1e-9  # In log-odds. What is left of a violation is mended exactly, by `mended`.
 _MOST_ROUNDS = 50
@@ -65,7 +65,7 @@ class Cone:
         self._normals: Floats = np.empty((0, coords.diagonal.size))
         self.push: Floats = np.zeros(coords.diagonal.shape)  # Their force at the last projection.
 
-    def projected(self, coef: Floats, solve: Callable[[Floats], Floats]) -> Floats:
+    def projected(self, coef: Floats, solve: LinearMap) -> Floats:
         """The nearest point of the cone, in the metric whose inverse `solve` applies. The dual is
         a non-negative least-squares problem."""
         from scipy.optimize import nnls

@@ -1,6 +1,6 @@
 """A fit under missing="auto": fill the gaps, then fit and damp in turn until both have settled."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ from oddsmith.matrix.column_stats import ColumnStats, origin_for
 from oddsmith.matrix.rows import Rows, changed
 from oddsmith.notices import collecting, warn_again
 from oddsmith.optimize.fixed_point import fixed_point
-from oddsmith.typedefs import Floats, Indices
+from oddsmith.typedefs import Floats, Indices, LinearMap
 
 if TYPE_CHECKING:
     from oddsmith.glm.settings import LogisticSettings
@@ -169,7 +169,7 @@ class _Rounds:
         with collecting():  # Each fit gives the same warnings.
             return self.settings.prepared(self.data)[1]
 
-    def _size_of_moves(self) -> Callable[[Floats], Floats]:
+    def _size_of_moves(self) -> LinearMap:
         """A move of the coefficients, scaled to have the length of the scores' typical move."""
         assert self.data.bounds is not None
         origin = origin_for(self.data.bounds)

@@ -7,7 +7,7 @@ Johnson and Zhang (2013), Accelerating stochastic gradient descent using predict
 reduction.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from oddsmith.glm.objective import Objective
 from oddsmith.matrix.block import Block
 from oddsmith.matrix.rows import MemoryRows
 from oddsmith.optimize.point import Point
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, LinearMap
 
 _BATCH_ROWS = 32
 _MOST_BATCHES = 32  # In a block. Longer blocks take larger batches.
@@ -27,7 +27,7 @@ _CURVATURE = 0.04  # Assumed of the flattest direction, per unit weight; it sets
 @dataclass(frozen=True)
 class Sweeper:
     objective: Objective
-    standardize: Callable[[Floats], Floats]
+    standardize: LinearMap
     total_weight: float
     generator: np.random.Generator
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from oddsmith.optimize.newton import Curvature, decrement_after_newton
 from oddsmith.optimize.point import Move, Point
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, LinearMap
 
 _MOST_PRODUCTS = 250
 _SETTLED = 0.01  # Of the objective. After a smaller decrement, the diagonal has hardly changed.
@@ -22,9 +22,7 @@ class ConjugateNewton:
 
     def __init__(
         self,
-        model_at: Callable[
-            [Floats, Curvature | None], tuple[Callable[[Floats], Floats], Curvature]
-        ],
+        model_at: Callable[[Floats, Curvature | None], tuple[LinearMap, Curvature]],
     ) -> None:
         self._model_at = model_at
         self._first_size = 0.0
@@ -52,8 +50,8 @@ class ConjugateNewton:
 
 
 def conjugate_gradients(
-    times: Callable[[Floats], Floats],
-    solve: Callable[[Floats], Floats],
+    times: LinearMap,
+    solve: LinearMap,
     residual: Floats,
     forcing: Callable[[float], float],
 ) -> tuple[Floats, float]:

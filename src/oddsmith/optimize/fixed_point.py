@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, LinearMap
 
 _MEMORY = 10
 
@@ -38,7 +38,7 @@ class Anderson:
 def fixed_point(
     function: Callable[[Floats], Floats | None],
     start: Floats,
-    scaled: Callable[[Floats], Floats],
+    scaled: LinearMap,
     tol: float,
     limit: int,
 ) -> tuple[Floats, bool]:

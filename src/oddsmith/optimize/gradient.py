@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from oddsmith.optimize.point import Move, Point
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, LinearMap
 
 
 class DecrementGauge:
@@ -31,9 +31,7 @@ class GradientAscent:
     Barzilai and Borwein (1988), Two-point step size gradient methods.
     """
 
-    def __init__(
-        self, standardize: Callable[[Floats], Floats], rate: float | None, gauge: DecrementGauge
-    ) -> None:
+    def __init__(self, standardize: LinearMap, rate: float | None, gauge: DecrementGauge) -> None:
         self._standardize, self._fixed, self._gauge = standardize, rate is not None, gauge
         self._rate = 1.0 if rate is None else rate
         self._previous: Point | None = None
@@ -56,7 +54,7 @@ class StochasticAscent:
     def __init__(
         self,
         sweep: Callable[[Point, float], Floats],
-        standardize: Callable[[Floats], Floats],
+        standardize: LinearMap,
         rate: float | None,
         gauge: DecrementGauge,
     ) -> None:

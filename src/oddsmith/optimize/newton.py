@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from oddsmith.optimize.point import Move, Point
-from oddsmith.typedefs import Floats
+from oddsmith.typedefs import Floats, LinearMap
 
 _PAIRS = 12
 _NEWTON_PASSES = 3  # What a new H still needs.
@@ -30,7 +30,7 @@ _NEARLY = 1e-7  # Of the log-likelihood. A step with a smaller decrement hardly 
 class Curvature(NamedTuple):
     """A way to apply H⁻¹. The true gᵀH⁻¹g is at most `slack` times what it gives."""
 
-    solve: Callable[[Floats], Floats]
+    solve: LinearMap
     slack: float = 1.0  # Exactly 1 only for the exact H at the current point.
 
 
@@ -52,7 +52,7 @@ class SecantPairs:
         if (curvature := float(np.vdot(step, grad_change))) > 0:
             self._pairs.append((step, grad_change, curvature))
 
-    def solve(self, stand_in: Callable[[Floats], Floats], gradient: Floats) -> Floats:
+    def solve(self, stand_in: LinearMap, gradient: Floats) -> Floats:
         """H⁻¹·gradient, by the two-loop recursion."""
         rest, alphas = gradient, []
         for s, y, sy in reversed(self._pairs):

@@ -13,9 +13,7 @@ from oddsmith.optimize.conjugate import conjugate_gradients
 from oddsmith.optimize.matrix_model import maximum
 from oddsmith.optimize.penalty import Penalty
 from oddsmith.optimize.point import Point
-from oddsmith.typedefs import Floats
-
-Product = Callable[[Floats], Floats]
+from oddsmith.typedefs import Floats, LinearMap
 
 _MOST_ROUNDS = 6
 _SHRINKAGE = 0.01  # Of the gain so far. A round that adds less is the last.
@@ -25,7 +23,7 @@ _DAMPING = 1e-13  # It keeps a step finite where terms repeat each other.
 class ProductModel:
     """`curvature_at` gives the product with H, and each predictor's block on its diagonal."""
 
-    def __init__(self, curvature_at: Callable[[Floats], tuple[Product, Floats]]) -> None:
+    def __init__(self, curvature_at: Callable[[Floats], tuple[LinearMap, Floats]]) -> None:
         self._curvature_at = curvature_at
 
     def maximize(
@@ -58,7 +56,7 @@ def _by_blocks(
 
 
 def _on_face(
-    times: Product, blocks: Floats, coef: Floats, slope: Floats, penalty: Penalty
+    times: LinearMap, blocks: Floats, coef: Floats, slope: Floats, penalty: Penalty
 ) -> Floats:
     """Roughly, the best move of the coefficients that are not zero, were their signs to hold."""
     face, terms = penalty.face(coef), np.arange(coef.shape[1])

@@ -4,7 +4,6 @@ A *drop* is the likelihood-ratio statistic: twice what the objective loses again
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -24,7 +23,7 @@ from oddsmith.optimize.acceptance import Certificate, Stage, accept
 from oddsmith.optimize.ascent import ascend
 from oddsmith.optimize.newton import Curvature, Newton
 from oddsmith.optimize.point import Outcome, Point
-from oddsmith.typedefs import Floats, Indices
+from oddsmith.typedefs import Floats, Indices, LinearMap
 
 _MOST_STEPS = 300
 _MOST_TRIES = 100
@@ -163,7 +162,7 @@ def _drop(fitted: Fitted, outcome: Outcome) -> float:
     return max(2 * fitted.losses(outcome.last.value), 0.0)
 
 
-def _within(hessian: Hessian, contrasts: Floats) -> Callable[[Floats], Floats]:
+def _within(hessian: Hessian, contrasts: Floats) -> LinearMap:
     """From a gradient to Newton's move among those that leave the contrasts as they are."""
 
     def projected(gradient: Floats) -> Floats:
